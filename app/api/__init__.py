@@ -1,0 +1,1 @@
+"""The HTTP door. A route parses, calls the core and renders."""

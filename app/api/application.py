@@ -1,0 +1,67 @@
+"""Builds the FastAPI application around a service."""
+
+from collections.abc import AsyncIterator, Callable
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from typing import Any
+
+from fastapi import FastAPI
+from fastapi.responses import RedirectResponse
+from fastapi_offline import FastAPIOffline
+
+from app import __version__
+from app.api import health_routes, log_routes, recall_routes, search_routes
+from app.api.access import DOCS_ASSETS
+from app.api.errors import install_error_handlers
+from app.api.gate import Gate
+from app.service import Service
+
+_DESCRIPTION = """
+Long-term memory for LLM agents. Store messages, then recall them with quotes that were checked.
+
+To try it, send the example of **Append Messages**, and then that of **Recall**.
+"""
+
+
+def create_app(opener: Callable[[], AbstractAsyncContextManager[Service]]) -> FastAPI:
+    @asynccontextmanager
+    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        async with opener() as app.state.service:
+            yield
+
+    app = FastAPIOffline(  # The page's scripts come from this server, not from a CDN.
+        title="Quoth",
+        version=__version__,
+        description=_DESCRIPTION,
+        lifespan=lifespan,
+        static_url=DOCS_ASSETS,
+        redoc_url=None,
+        swagger_ui_parameters={"validatorUrl": None, "tryItOutEnabled": True},
+        # An id that is empty by mistake must not turn one DELETE into a wider one.
+        redirect_slashes=False,
+        generate_unique_id_function=lambda route: route.name,
+        telemetry={"auto_configure": False, "tracing": False, "metrics": False, "logs": False},
+    )
+    for routes in (log_routes, recall_routes, search_routes, health_routes):
+        app.include_router(routes.router)
+    app.add_api_route("/", _home, include_in_schema=False)
+    app.add_middleware(Gate)
+    install_error_handlers(app)
+    _document_key(app)
+    return app
+
+
+async def _home() -> RedirectResponse:
+    return RedirectResponse("docs")
+
+
+def _document_key(app: FastAPI) -> None:
+    """The gate checks the key, so no route declares it. The page still needs its Authorize button."""
+    generate = app.openapi
+
+    def openapi() -> dict[str, Any]:
+        document = generate()
+        document["components"]["securitySchemes"] = {"apiKey": {"type": "http", "scheme": "bearer"}}
+        document["security"] = [{"apiKey": []}, {}]
+        return document
+
+    app.openapi = openapi  # type: ignore[method-assign]

@@ -1,0 +1,102 @@
+"""How every route reads its request: bounded JSON, no unknown query keys, and ids from paths and headers."""
+
+import json
+from collections.abc import Callable, Coroutine
+from typing import Annotated, Any
+from urllib.parse import unquote
+
+from fastapi import APIRouter, Depends, Header, Path, Request, Response
+from fastapi.dependencies.utils import get_flat_params
+from fastapi.params import Query
+from fastapi.routing import APIRoute
+from pydantic import AfterValidator
+
+from app.api.errors import ERROR_RESPONSES
+from app.errors import InvalidArgument, TooLarge, Unauthenticated
+from app.log.fields import checked_id
+from app.service import Service
+
+
+class _JsonRequest(Request):
+    """Reads the body as JSON whatever its Content-Type says, so that a bare `curl -d` works."""
+
+    async def read(self, limit: int) -> None:
+        too_large = TooLarge(f"The request body is over {limit} bytes (QUOTH_MAX_BODY_BYTES).")
+        if int(self.headers.get("content-length", 0)) > limit:
+            raise too_large
+        body = bytearray()
+        async for chunk in self.stream():
+            body += chunk
+            if len(body) > limit:
+                raise too_large
+        self._body = bytes(body)
+        if body:
+            self._json = _parse(self._body)
+
+
+def _parse(body: bytes) -> Any:
+    try:
+        return json.loads(body)
+    except UnicodeDecodeError as error:
+        raise InvalidArgument(f"body: byte {error.start} is not UTF-8. Encode the JSON as UTF-8.") from None
+    except json.JSONDecodeError as error:
+        raise InvalidArgument(f"body: not JSON ({error.msg}: line {error.lineno}, column {error.colno})") from None
+    except (RecursionError, ValueError):
+        raise InvalidArgument("body: nested too deeply, or holds a number of thousands of digits") from None
+
+
+class StrictRoute(APIRoute):
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handle = super().get_route_handler()
+        known = {each.alias for each in get_flat_params(self.dependant) if isinstance(each.field_info, Query)}
+
+        async def handle_strictly(request: Request) -> Response:
+            _check_query_keys(request, known)
+            if self.body_field:
+                headers = [(key, value) for key, value in request.scope["headers"] if key != b"content-type"]
+                request.scope["headers"] = [*headers, (b"content-type", b"application/json")]
+                request = _JsonRequest(request.scope, request.receive)
+                await request.read(request.app.state.service.settings.max_body_bytes)
+            return await handle(request)
+
+        return handle_strictly
+
+
+def _check_query_keys(request: Request, known: set[str]) -> None:
+    for key in request.query_params:
+        if key not in known:
+            raise InvalidArgument(f"{key[:100]}: unknown query key. Known: {', '.join(sorted(known)) or 'none'}.")
+        if len(request.query_params.getlist(key)) > 1:
+            raise InvalidArgument(f"{key}: given more than once")
+
+
+def make_router(tag: str, prefix: str = "") -> APIRouter:
+    return APIRouter(prefix=prefix, tags=[tag], route_class=StrictRoute, responses=ERROR_RESPONSES)
+
+
+def path_id(field: str, example: str) -> tuple[Any, AfterValidator]:
+    return Path(examples=[example]), AfterValidator(lambda value: checked_id(unquote(value), field))
+
+
+async def _service(request: Request) -> Service:
+    service: Service = request.app.state.service
+    return service
+
+
+async def _header_user(
+    x_user_id: Annotated[str | None, Header(description="Required. UTF-8, percent-encoded.", examples=["ada"])] = None,
+) -> str:
+    if not x_user_id:
+        raise Unauthenticated("The X-User-Id header is needed, to say whose memory this is.")
+    try:
+        # The server has read the header's bytes as Latin-1.
+        return checked_id(unquote(x_user_id.encode("latin-1").decode(), errors="strict"), "user_id")
+    except UnicodeDecodeError:
+        raise InvalidArgument("X-User-Id: is not UTF-8") from None
+
+
+Core = Annotated[Service, Depends(_service)]
+HeaderUser = Annotated[str, Depends(_header_user)]
+PathUser = Annotated[str, *path_id("user_id", "ada")]
+PathMessage = Annotated[str, *path_id("message_id", "m1")]
+PathConversation = Annotated[str, *path_id("conversation_id", "dinner")]

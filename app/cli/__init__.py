@@ -1,0 +1,46 @@
+"""The `quoth` command. Commands import the core only when they run, so that `--help` is instant."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from app import __version__
+
+cli = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"quoth {__version__}")
+        raise typer.Exit
+
+
+@cli.callback()
+def quoth(
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+) -> None:
+    """Long-term memory for LLM agents that quotes what was said."""
+
+
+@cli.command()
+def serve(
+    host: Annotated[str | None, typer.Option(help="The address to listen on.", show_default="127.0.0.1")] = None,
+    port: Annotated[int | None, typer.Option(min=0, max=65535, help="The port.", show_default="PORT or 8001")] = None,
+    demo: Annotated[bool, typer.Option("--demo", help="Load a small history and print a recall of it.")] = False,
+) -> None:
+    """Start the database if it is the embedded one, migrate it, load the embedder, and serve."""
+    from app.cli.server import run_server
+
+    run_server(host, port, demo)
+
+
+def main() -> None:
+    try:
+        cli(prog_name="quoth")
+    except Exception as error:
+        from app.errors import QuothError
+
+        if not isinstance(error, QuothError):
+            raise
+        sys.exit(f"quoth: {error.message}")

@@ -1,0 +1,105 @@
+"""`quoth serve`."""
+
+import asyncio
+import errno
+import logging
+import signal
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
+
+import uvicorn
+
+from app.api.application import create_app
+from app.cli.demo import show_demo
+from app.errors import SetupError, load_settings
+from app.main import configure_logging
+from app.models.endpoint import is_loopback
+from app.service import Service, open_service
+from app.settings import Settings
+
+logger = logging.getLogger(__name__)
+
+_GRACE_SECONDS = 5
+_STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
+
+
+def run_server(host: str | None, port: int | None, demo: bool) -> None:
+    settings = load_settings()
+    configure_logging(settings)
+    host = host or settings.host
+    if not (settings.api_key or is_loopback(host)):
+        logger.warning("With no QUOTH_API_KEY set, callers from other machines will be refused")
+    # Bound first, so that a port in use is reported before any download.
+    with (
+        _bind(host, settings.port if port is None else port) as listener,
+        asyncio.Runner(loop_factory=uvicorn.Config("", log_config=None).get_loop_factory()) as runner,
+        suppress(asyncio.CancelledError),
+    ):
+        runner.run(_Launcher(settings, listener).run(demo))
+
+
+class _Server(uvicorn.Server):
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        """uvicorn would raise the signal again once it has stopped, before the database has."""
+        yield
+
+
+class _Launcher:
+    def __init__(self, settings: Settings, listener: socket.socket) -> None:
+        self._settings = settings
+        self._listener = listener
+        self._server: _Server | None = None
+
+    async def run(self, demo: bool) -> None:
+        loop, task = asyncio.get_running_loop(), asyncio.current_task()
+        assert task
+        for number in _STOP_SIGNALS:
+            if signal.getsignal(number) != signal.SIG_IGN or number == signal.SIGINT:  # Honour nohup.
+                signal.signal(number, lambda *_: loop.call_soon_threadsafe(self._stop, task))
+        async with open_service(self._settings) as service:
+            if demo:
+                await show_demo(service, self._url)
+            await self._serve(service)
+
+    def _stop(self, task: asyncio.Task[None]) -> None:
+        if self._server:
+            self._server.force_exit = self._server.should_exit
+            self._server.should_exit = True
+        elif not task.cancelling():  # A second signal must not interrupt the cleaning up.
+            task.cancel()
+
+    async def _serve(self, service: Service) -> None:
+        config = uvicorn.Config(
+            create_app(lambda: nullcontext(service)),
+            log_config=None,
+            access_log=self._settings.log_level == "debug",
+            timeout_graceful_shutdown=_GRACE_SECONDS,
+        )
+        logging.getLogger("uvicorn.access").setLevel(logging.INFO)
+        self._server = _Server(config)
+        self._listener.listen(config.backlog)
+        store = "DATABASE_URL" if self._settings.database_url else self._settings.data_dir
+        print(f"Quoth is serving on {self._url} (API page: {self._url}/docs, data: {store})", flush=True)
+        await self._server.serve([self._listener])
+
+    @property
+    def _url(self) -> str:
+        host, port = self._listener.getsockname()[:2]
+        host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+        return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+def _bind(host: str, port: int) -> socket.socket:
+    # With the protocol named, asyncio turns off Nagle's delay on the connections that it accepts.
+    listener = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET, proto=socket.IPPROTO_TCP)
+    listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    try:
+        listener.bind((host, port))
+    except OSError as error:
+        listener.close()
+        if error.errno == errno.EADDRINUSE:
+            raise SetupError(f"Port {port} is in use. Stop what is using it, or set PORT to another.") from None
+        raise SetupError(f"Cannot listen on {host}:{port} ({error.strerror}). Check --host and PORT.") from None
+    return listener

@@ -1,0 +1,1 @@
+"""A private PostgreSQL with pgvector, for when there is no DATABASE_URL."""

@@ -1,0 +1,98 @@
+"""The account that PostgreSQL runs as. It refuses root, and containers and CI are root."""
+
+import logging
+import os
+import pwd
+import shutil
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from app.errors import SetupError
+
+logger = logging.getLogger(__name__)
+
+_NAME = "quoth"
+
+
+@dataclass(frozen=True)
+class Account:
+    name: str
+    uid: int
+    gid: int
+
+    @property
+    def is_ours(self) -> bool:
+        return self.uid == os.geteuid()
+
+    def process_options(self) -> dict[str, Any]:
+        """Arguments for `subprocess`. The environment is not passed on, since it holds our keys."""
+        switch = {} if self.is_ours else {"user": self.uid, "group": self.gid, "extra_groups": []}
+        return {"cwd": "/", "env": {"PATH": os.defpath, "LC_ALL": "C"}, "start_new_session": True, **switch}
+
+    def own(self, folder: Path) -> None:
+        """Make `folder` private to this account."""
+        folder.mkdir(exist_ok=True)
+        folder.chmod(0o700)
+        if not self.is_ours:
+            os.chown(folder, self.uid, self.gid)
+
+    def prepare(self, folder: Path, variable: str) -> None:
+        """Create one of Quoth's folders, and make sure that this account can pass through it."""
+        _make_reachable(folder)
+        if self.is_ours or self._enters(folder):
+            return
+        # Only an empty folder is known to be Quoth's alone. A parent is never ours to open up.
+        if self._enters(folder.parent) and not any(folder.iterdir()):
+            os.chown(folder, -1, self.gid)
+            folder.chmod(0o710)
+            return
+        closed = next(each for each in [*reversed(folder.parents), folder] if not self._enters(each))
+        raise SetupError(
+            f"PostgreSQL cannot run as root, and its account '{self.name}' may not enter {closed}. "
+            f"Set {variable} to a folder outside it, or run Quoth as an ordinary user."
+        )
+
+    def _enters(self, folder: Path) -> bool:
+        return subprocess.run(["test", "-x", folder], check=False, **self.process_options()).returncode == 0
+
+
+def choose_account(cluster: Path) -> Account:
+    if os.geteuid() != 0:
+        return Account(str(os.geteuid()), os.geteuid(), os.getegid())
+    if cluster.exists() and (status := cluster.stat()).st_uid != 0:
+        return Account(str(status.st_uid), status.st_uid, status.st_gid)
+    entry = _find(_NAME) or _create(_NAME) or _shared_account()
+    return Account(entry.pw_name, entry.pw_uid, entry.pw_gid)
+
+
+def _make_reachable(folder: Path) -> None:
+    """Create a folder and its missing parents so that others can pass, whatever the umask."""
+    for each in [*reversed(folder.parents), folder]:
+        if not each.exists():
+            each.mkdir(exist_ok=True)
+            each.chmod(0o755)
+
+
+def _find(name: str) -> pwd.struct_passwd | None:
+    try:
+        return pwd.getpwnam(name)
+    except KeyError:
+        return None
+
+
+def _create(name: str) -> pwd.struct_passwd | None:
+    # An account of its own, because other services run as `nobody` and could then read the data.
+    if useradd := shutil.which("useradd", path=f"/usr/sbin:/sbin:{os.defpath}"):
+        logger.info("Creating the system account '%s' to run PostgreSQL, which refuses root", name)
+        options = ["--system", "--user-group", "--home-dir", "/nonexistent", "--shell", "/bin/false"]
+        subprocess.run([useradd, *options, name], check=False, capture_output=True)
+    return _find(name)
+
+
+def _shared_account() -> pwd.struct_passwd:
+    if not (entry := _find("nobody")):
+        raise SetupError(f"PostgreSQL cannot run as root. Create an account '{_NAME}', or set DATABASE_URL.")
+    logger.warning("PostgreSQL runs as 'nobody', so any other process of that account can read the data")
+    return entry

@@ -1,0 +1,64 @@
+"""Shares one embedded PostgreSQL between processes: the first to come starts it, the last stops it.
+
+Each process holds a shared lock on `members.lock` while it needs the server. Whoever can turn that
+into an exclusive lock is the last. The system frees the locks of a killed process, so there is no
+count to go stale. Coming and going happen under `control.lock`, so nobody joins a stopping server.
+"""
+
+import asyncio
+import fcntl
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import IO
+
+from app.db.address import Address
+from app.db.embedded.account import choose_account
+from app.db.embedded.cluster import Cluster
+from app.db.embedded.programs import ensure_programs
+from app.db.processes import locked
+from app.errors import SetupError
+
+
+class EmbeddedServer:
+    def __init__(self, data_dir: Path, cache_dir: Path) -> None:
+        self._data_dir = data_dir
+        self._cache_dir = cache_dir
+        self._control = data_dir / "control.lock"
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[Address]:
+        try:
+            cluster = await self._prepare()
+            members = (self._data_dir / "members.lock").open("ab")
+        except OSError as error:
+            raise SetupError(
+                f"Cannot use {error.filename}: {error.strerror}. "
+                "Set QUOTH_DATA_DIR and QUOTH_CACHE_DIR to folders that you can write."
+            ) from None
+
+        async def join() -> str:
+            async with locked(self._control):
+                fcntl.flock(members, fcntl.LOCK_SH)
+                return await cluster.ensure_running()
+
+        try:
+            yield Address(await join(), revive=join)
+        finally:
+            await asyncio.shield(self._leave(cluster, members))
+
+    async def _prepare(self) -> Cluster:
+        folder = self._data_dir / "postgres"
+        account = choose_account(folder)
+        account.prepare(self._data_dir, "QUOTH_DATA_DIR")
+        account.prepare(self._cache_dir, "QUOTH_CACHE_DIR")
+        return Cluster(folder, await ensure_programs(self._cache_dir), account)
+
+    async def _leave(self, cluster: Cluster, members: IO[bytes]) -> None:
+        async with locked(self._control):
+            with members:
+                try:
+                    fcntl.flock(members, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                except BlockingIOError:
+                    return
+                cluster.stop()

@@ -1,0 +1,114 @@
+"""Brings a database to the schema of this release."""
+
+import logging
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import asyncpg
+
+from app.db.address import Address, Connection
+from app.errors import SetupError
+from app.settings import bundled
+
+if TYPE_CHECKING:
+    import sqlalchemy
+
+logger = logging.getLogger(__name__)
+
+_LOCK = int.from_bytes(b"quoth", "big")
+_PACKAGES = {"vector": "pgvector 0.7 or later", "btree_gin": "PostgreSQL's contrib package"}
+
+
+def known_revisions() -> list[str]:
+    return sorted(path.name.partition("_")[0] for path in bundled("migrations").glob("versions/[0-9]*.py"))
+
+
+async def current_revision(connection: Connection) -> str | None:
+    if not await connection.fetchval("SELECT to_regclass('quoth.alembic_version') IS NOT NULL"):
+        return None
+    revision: str | None = await connection.fetchval("SELECT version_num FROM quoth.alembic_version")
+    return revision
+
+
+async def migrate(address: Address) -> None:
+    connection = await address.connect_at_start()
+    try:
+        revision = await current_revision(connection)
+    except asyncpg.PostgresError as error:
+        raise _refused(error) from None
+    finally:
+        await connection.close()
+    known = known_revisions()
+    if revision and revision not in known:
+        raise SetupError(f"The database has schema {revision}, from a newer release. Upgrade Quoth.")
+    if revision != known[-1]:
+        logger.info("Migrating the database to schema %s", known[-1])
+        await run_with_schema(address, _upgrade)
+
+
+async def run_with_schema(address: Address, work: "Callable[[sqlalchemy.Connection], None]") -> None:
+    """Run Alembic's `work` in one transaction, alone, with the extensions and the schema in place."""
+    # SQLAlchemy and Alembic are slow to import, and a start with nothing to migrate needs neither.
+    from sqlalchemy import NullPool
+    from sqlalchemy.exc import DBAPIError
+    from sqlalchemy.ext.asyncio import create_async_engine
+
+    driver = await address.connect_at_start()
+
+    async def reuse_driver() -> Connection:
+        return driver
+
+    engine = create_async_engine("postgresql+asyncpg://", async_creator=reuse_driver, poolclass=NullPool)
+    try:
+        async with engine.begin() as connection:
+            await connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_LOCK})")
+            await _prepare(driver)
+            await connection.run_sync(work)
+    except (DBAPIError, asyncpg.PostgresError) as error:
+        raise _refused(getattr(error, "orig", error)) from None
+    finally:
+        await driver.close()
+
+
+def _upgrade(connection: "sqlalchemy.Connection") -> None:
+    from alembic import command
+    from alembic.config import Config
+
+    config = Config(attributes={"connection": connection})
+    config.set_main_option("script_location", str(bundled("migrations")).replace("%", "%%"))
+    command.upgrade(config, "head")
+
+
+async def _prepare(connection: Connection) -> None:
+    if (encoding := await connection.fetchval("SHOW server_encoding")) != "UTF8":
+        raise SetupError(f"The database's encoding is {encoding}. Create one with ENCODING 'UTF8'.")
+    for extension in _PACKAGES:
+        await _create_extension(connection, extension)
+    if not await connection.fetchval("SELECT to_regtype('halfvec') IS NOT NULL"):
+        raise SetupError(
+            "The vector extension has no halfvec type here. Update pgvector to 0.7 or later "
+            "(ALTER EXTENSION vector UPDATE), and keep its schema on the search_path."
+        )
+    # IF NOT EXISTS would ask for the right to create schemas even when there is nothing to create.
+    if not await connection.fetchval("SELECT to_regnamespace('quoth') IS NOT NULL"):
+        await connection.execute("CREATE SCHEMA quoth")
+
+
+async def _create_extension(connection: Connection, name: str) -> None:
+    try:
+        await connection.execute(f"CREATE EXTENSION IF NOT EXISTS {name}")
+    except asyncpg.InsufficientPrivilegeError:
+        raise SetupError(
+            f"This database role may not create the {name} extension. "
+            f"Have an administrator run: CREATE EXTENSION {name};"
+        ) from None
+    except (asyncpg.FeatureNotSupportedError, asyncpg.UndefinedFileError):
+        raise SetupError(
+            f"The database server lacks the {name} extension. Install {_PACKAGES[name]} on it, "
+            "or unset DATABASE_URL to use the embedded database."
+        ) from None
+
+
+def _refused(error: BaseException) -> SetupError:
+    cause = str(error).splitlines()[0].rpartition(">: ")[2]
+    return SetupError(f"The database cannot be migrated: {cause}. Use a role that owns the schema quoth.")

@@ -1,0 +1,135 @@
+"""Jobs as rows. There is one for each user, kind and subject, however often it is requested."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import dataclass
+from uuid import UUID, uuid4
+
+from app.db.address import Connection
+from app.db.pool import Database
+
+# Short, because this is how long the work of a killed process waits. A running job renews it.
+LEASE_SECONDS = 10.0
+# Fresh requests go before backlogs, so that one user's import never delays another's new message.
+FRESH, BACKLOG = 0, 1
+
+_HELD = "user_id = $1 AND kind = $2 AND subject = $3 AND lease = $4"
+
+
+@dataclass(frozen=True)
+class Job:
+    user_id: str
+    kind: str
+    subject: str
+    lease: UUID
+    requests: int
+    attempts: int
+
+    @property
+    def held(self) -> tuple[str, str, str, UUID]:
+        return self.user_id, self.kind, self.subject, self.lease
+
+
+class Queue:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+        # Spares a worker in this process the wait for its next poll.
+        self.wakeup = asyncio.Event()
+
+    async def request(self, connection: Connection, kind: str, user_ids: Sequence[str], priority: int = FRESH) -> None:
+        """Call this inside the transaction that causes the work. A job that is backing off keeps its time."""
+        await connection.execute(
+            """
+            INSERT INTO quoth.jobs AS j (user_id, kind, subject, priority)
+            SELECT unnest($1::text[]), $2, '', $3
+            ON CONFLICT (user_id, kind, subject) DO UPDATE SET
+                requests = j.requests + 1,
+                priority = least(j.priority, $3),
+                run_at = CASE WHEN j.attempts = 0 THEN least(j.run_at, now()) ELSE j.run_at END
+            """,
+            user_ids,
+            kind,
+            priority,
+        )
+
+    async def ensure(self, kind: str, user_id: str) -> None:
+        """Request a job unless there is one, without disturbing it."""
+        await self._db.fetch(
+            """INSERT INTO quoth.jobs (user_id, kind, subject, priority) VALUES ($1, $2, '', $3)
+            ON CONFLICT DO NOTHING""",
+            user_id,
+            kind,
+            BACKLOG,
+        )
+
+    async def hurry(self, kind: str, user_id: str | None = None) -> None:
+        """End the backoff of jobs whose obstacle is known to be gone."""
+        await self._db.fetch(
+            """UPDATE quoth.jobs SET run_at = now(), attempts = 0
+            WHERE kind = $1 AND attempts > 0 AND ($2::text IS NULL OR user_id = $2)""",
+            kind,
+            user_id,
+        )
+        self.wakeup.set()
+
+    async def last_error(self, kind: str, user_id: str) -> str | None:
+        error: str | None = await self._db.fetchval(
+            "SELECT max(error) FROM quoth.jobs WHERE user_id = $1 AND kind = $2", user_id, kind
+        )
+        return error
+
+    async def forget_user(self, connection: Connection, user_id: str) -> None:
+        await connection.execute("DELETE FROM quoth.jobs WHERE user_id = $1", user_id)
+
+    async def claim(self, kinds: Sequence[str]) -> Job | None:
+        row = await self._db.fetchrow(
+            """
+            UPDATE quoth.jobs SET lease = $2, leased_until = now() + make_interval(secs => $3)
+            WHERE (user_id, kind, subject) = (
+                SELECT user_id, kind, subject FROM quoth.jobs
+                WHERE kind = ANY($1) AND run_at <= now() AND (leased_until IS NULL OR leased_until < now())
+                ORDER BY priority, run_at LIMIT 1 FOR UPDATE SKIP LOCKED
+            )
+            RETURNING user_id, kind, subject, lease, requests, attempts
+            """,
+            kinds,
+            uuid4(),
+            LEASE_SECONDS,
+        )
+        return Job(*row) if row else None
+
+    async def renew(self, job: Job) -> None:
+        sql = f"UPDATE quoth.jobs SET leased_until = now() + make_interval(secs => $5) WHERE {_HELD}"
+        await self._db.fetch(sql, *job.held, LEASE_SECONDS)
+
+    async def finish(self, job: Job) -> None:
+        """Remove the job, unless it was requested again while it ran."""
+        sql = f"DELETE FROM quoth.jobs WHERE {_HELD} AND requests = $5 RETURNING true"
+        if not await self._db.fetchval(sql, *job.held, job.requests):
+            await self.resume(job, 0)
+
+    async def resume(self, job: Job, delay: float) -> None:
+        """Put a job that has more to do at the back of the queue."""
+        await self._db.fetch(
+            f"""
+            UPDATE quoth.jobs SET lease = NULL, leased_until = NULL, attempts = 0, error = NULL,
+                priority = CASE WHEN requests = $5 THEN {BACKLOG} ELSE priority END,
+                run_at = now() + make_interval(secs => CASE WHEN requests = $5 THEN $6::float8 ELSE 0 END)
+            WHERE {_HELD}
+            """,
+            *job.held,
+            job.requests,
+            delay,
+        )
+
+    async def postpone(self, job: Job, delay: float, error: str) -> None:
+        await self._db.fetch(
+            f"""
+            UPDATE quoth.jobs SET lease = NULL, leased_until = NULL, attempts = attempts + 1, error = $6,
+                run_at = now() + make_interval(secs => $5)
+            WHERE {_HELD}
+            """,
+            *job.held,
+            delay,
+            error,
+        )

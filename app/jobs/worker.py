@@ -1,0 +1,85 @@
+"""Runs jobs. A job may run twice, after a lost lease, so handlers must be safe to repeat."""
+
+import asyncio
+import logging
+import random
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
+
+from app.errors import Unavailable, describe_bug
+from app.jobs.queue import LEASE_SECONDS, Job, Queue
+
+logger = logging.getLogger(__name__)
+
+# Does a short slice of the work. Returns the seconds until the next slice is due, or None when done.
+Handler = Callable[[Job], Awaitable[float | None]]
+
+_JOBS_AT_ONCE = 4
+_POLL_SECONDS = 1.0
+_MAX_BACKOFF_SECONDS = 30.0
+
+
+class Worker:
+    def __init__(self, queue: Queue, handlers: Mapping[str, Handler]) -> None:
+        self._queue = queue
+        self._handlers = handlers
+
+    async def run(self) -> None:
+        """Work until cancelled."""
+        free = asyncio.Semaphore(_JOBS_AT_ONCE)
+        async with asyncio.TaskGroup() as running:
+            while True:
+                await free.acquire()
+                task = running.create_task(self._run_job(await self._next_job()))
+                task.add_done_callback(lambda _: free.release())
+
+    async def _next_job(self) -> Job:
+        while True:
+            self._queue.wakeup.clear()
+            try:
+                if job := await self._queue.claim(list(self._handlers)):
+                    return job
+            except Unavailable:
+                pass
+            except Exception as error:  # noqa: BLE001 - the worker must outlive any one failure
+                logger.error("Cannot claim a job: %s", describe_bug(error))
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_POLL_SECONDS):
+                    await self._queue.wakeup.wait()
+
+    async def _run_job(self, job: Job) -> None:
+        renewing = asyncio.create_task(self._keep_lease(job))
+        try:
+            await self._attempt(job)
+        except asyncio.CancelledError:
+            with suppress(Unavailable):
+                await self._queue.resume(job, 0)  # The next start need not wait for the lease.
+            raise
+        except Exception as error:  # noqa: BLE001 - the lease runs out, and the job is claimed again
+            logger.warning("Cannot record the outcome of a %s job (%s)", job.kind, type(error).__name__)
+        finally:
+            renewing.cancel()
+            self._queue.wakeup.set()
+
+    async def _attempt(self, job: Job) -> None:
+        try:
+            delay = await self._handlers[job.kind](job)
+        except Unavailable as error:
+            if not job.attempts:
+                logger.warning("A %s job will be retried: %s", job.kind, error.message)
+            await self._queue.postpone(job, max(_backoff(job), error.retry_after), error.message)
+        except Exception as error:  # noqa: BLE001 - the job boundary
+            logger.error("A %s job failed: %s", job.kind, describe_bug(error))
+            await self._queue.postpone(job, _backoff(job), f"Internal error ({type(error).__name__}).")
+        else:
+            await (self._queue.finish(job) if delay is None else self._queue.resume(job, delay))
+
+    async def _keep_lease(self, job: Job) -> None:
+        while True:
+            await asyncio.sleep(LEASE_SECONDS / 3)
+            with suppress(Unavailable):
+                await self._queue.renew(job)
+
+
+def _backoff(job: Job) -> float:
+    return min(_MAX_BACKOFF_SECONDS, 2.0 ** min(job.attempts, 10)) * random.uniform(0.5, 1)

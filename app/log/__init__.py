@@ -1,0 +1,1 @@
+"""The append-only message log: writing, reading and erasing."""

@@ -1,0 +1,143 @@
+"""Appending to the log. When a batch is acknowledged, it is durable and its keywords are indexed."""
+
+import asyncio
+from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
+from typing import Any
+from uuid import uuid4
+
+from app.db.address import Connection
+from app.db.pool import Database, dump_json
+from app.errors import Conflict
+from app.jobs.queue import Queue
+from app.log.drafts import Draft, Drafter
+from app.log.message import COLUMNS, Message, from_rows
+from app.log.schemas import Batch, BatchResult
+from app.settings import Settings
+from app.text import analysis
+
+_MAX_WARNINGS = 20
+
+
+class Appender:
+    def __init__(self, db: Database, queue: Queue, settings: Settings, follow_ups: Sequence[str]) -> None:
+        """`follow_ups` are the kinds of job that new messages call for."""
+        self._db = db
+        self._queue = queue
+        self._settings = settings
+        self._follow_ups = follow_ups
+
+    async def append(self, user_id: str, batch: Batch, idempotency_key: str | None = None) -> BatchResult:
+        drafter = Drafter(self._settings, user_id, idempotency_key)
+        drafts = await asyncio.to_thread(drafter.drafts, batch.items)
+        new = await self._store(user_id, drafts, drafter.warnings) if drafts else []
+        warnings = drafter.warnings[:_MAX_WARNINGS]
+        if more := len(drafter.warnings) - len(warnings):
+            warnings.append(f"and {more} more warnings")
+        return BatchResult(
+            inserted=len(new),
+            ignored=len(drafts) - len(new),
+            message_ids=[draft.message_id for draft in drafts],
+            warnings=warnings,
+        )
+
+    async def _store(self, user_id: str, drafts: list[Draft], warnings: list[str]) -> list[Draft]:
+        async with self._db.transaction() as connection:
+            last_seq = await _lock_user(connection, user_id)
+            new = _new_drafts(drafts, await _stored(connection, user_id, drafts), warnings)
+            if new:
+                await _insert(connection, user_id, last_seq, new)
+                for kind in self._follow_ups:
+                    await self._queue.request(connection, kind, [user_id])
+        self._queue.wakeup.set()
+        return new
+
+
+async def _lock_user(connection: Connection, user_id: str) -> int:
+    """One user's writers queue here until commit, so `seq` follows commit order and has no holes."""
+    last_seq: int = await connection.fetchval(
+        """INSERT INTO quoth.users AS u (user_id, epoch) VALUES ($1, $2)
+        ON CONFLICT (user_id) DO UPDATE SET last_seq = u.last_seq RETURNING last_seq""",
+        user_id,
+        uuid4(),
+    )
+    return last_seq
+
+
+async def _stored(connection: Connection, user_id: str, drafts: list[Draft]) -> list[Message]:
+    sql = f"SELECT {COLUMNS} FROM quoth.messages WHERE user_id = $1 AND message_id = ANY($2)"
+    return from_rows(await connection.fetch(sql, user_id, [draft.message_id for draft in drafts]))
+
+
+def _new_drafts(drafts: list[Draft], stored: list[Message], warnings: list[str]) -> list[Draft]:
+    known: dict[str, Draft | Message] = {message.message_id: message for message in stored}
+    new = []
+    for draft in drafts:
+        first = known.setdefault(draft.message_id, draft)
+        if first is draft:
+            new.append(draft)
+        elif changed := [key for key in ("role", "content", "extra") if getattr(first, key) != getattr(draft, key)]:
+            raise Conflict(
+                f"{draft.place}: message '{draft.message_id}' exists with another {' and '.join(changed)}. "
+                "Messages never change: use a new message_id or Idempotency-Key. Nothing was stored.",
+                {"message_id": draft.message_id},
+            )
+        elif changed := [
+            key
+            for key in ("ts", "conversation_id", "name", "meta")
+            if getattr(draft, key) not in (None, getattr(first, key))
+        ]:
+            warnings.append(f"{draft.place}: already stored, and keeps its first {' and '.join(changed)}")
+    return new
+
+
+async def _insert(connection: Connection, user_id: str, last_seq: int, drafts: list[Draft]) -> None:
+    now = datetime.now(UTC)
+    messages, terms = [], []
+    for seq, draft in enumerate(drafts, last_seq + 1):
+        ts = draft.ts or now
+        shared = (seq, ts, draft.role, draft.conversation_id)
+        offset = int((ts.utcoffset() or timedelta()).total_seconds())
+        messages.append(
+            (
+                *shared,
+                draft.message_id,
+                offset,
+                draft.content,
+                draft.name,
+                _json(draft.meta),
+                _json(draft.extra),
+            )
+        )
+        terms += [(*shared, *chunk) for chunk in draft.terms]
+    await connection.execute(_INSERT_MESSAGES, user_id, *zip(*messages, strict=True))
+    if terms:
+        await connection.execute(_INSERT_TERMS, user_id, *zip(*terms, strict=True))
+    tokens = sum(chunk.length for draft in drafts for chunk in draft.terms)
+    await connection.execute(_COUNT, user_id, len(drafts), len(terms), tokens)
+
+
+def _json(value: dict[str, Any] | None) -> str | None:
+    return None if value is None else dump_json(value)
+
+
+_INSERT_MESSAGES = """
+INSERT INTO quoth.messages
+    (user_id, seq, ts, role, conversation_id, message_id, utc_offset, content, name, meta, extra)
+SELECT $1, * FROM unnest(
+    $2::bigint[], $3::timestamptz[], $4::text[], $5::text[], $6::text[], $7::int[], $8::text[], $9::text[],
+    $10::text[]::jsonb[], $11::text[]::json[]
+)
+"""
+_INSERT_TERMS = f"""
+INSERT INTO quoth.terms (user_id, analyser, seq, ts, role, conversation_id, span_start, span_end, length, terms)
+SELECT $1, {analysis.VERSION}, * FROM unnest(
+    $2::bigint[], $3::timestamptz[], $4::text[], $5::text[], $6::int[], $7::int[], $8::smallint[],
+    $9::text[]::tsvector[]
+)
+"""
+_COUNT = """
+UPDATE quoth.users SET last_seq = last_seq + $2, message_count = message_count + $2,
+    chunk_count = chunk_count + $3, token_count = token_count + $4
+WHERE user_id = $1
+"""

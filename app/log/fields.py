@@ -1,0 +1,104 @@
+"""Field types that requests share. Each accepts what people send, and yields what can be stored."""
+
+import re
+from datetime import datetime
+from typing import Annotated, Any, Literal
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    WithJsonSchema,
+)
+
+from app.errors import InvalidArgument
+from app.text.clean import clean_text
+from app.text.times import format_time, parse_time
+
+_NOT_IN_ID = re.compile("[\x00-\x1f\x7f\ud800-\udfff]")
+_ROLE_SYNONYMS = {
+    "human": "user",
+    "ai": "assistant",
+    "bot": "assistant",
+    "model": "assistant",
+    "function": "tool",
+}
+
+
+class Request(BaseModel):
+    """An unknown key is refused, because a misspelt filter that is ignored widens a search."""
+
+    model_config = ConfigDict(extra="forbid")
+
+
+def _id(value: Any) -> Any:
+    if isinstance(value, int) and not isinstance(value, bool):
+        return str(value)
+    if not isinstance(value, str):
+        return value
+    if _NOT_IN_ID.search(value):
+        raise ValueError("may not hold NUL, other control characters or lone surrogates")
+    if value.strip() in ("", ".", ".."):  # HTTP clients would resolve dots in a URL's path.
+        raise ValueError("may not be blank, '.' or '..'")
+    return value
+
+
+def _user_id(value: str) -> str:
+    if "%" in value or "/" in value:
+        raise ValueError("may not hold % or /")
+    if value != value.strip():  # A header would lose it, and so name another user.
+        raise ValueError("may not begin or end with white space")
+    return value
+
+
+def _role(value: Any) -> Any:
+    if not isinstance(value, str):
+        return value
+    role = clean_text(value).strip().lower()
+    return _ROLE_SYNONYMS.get(role, role)
+
+
+def _text(value: Any) -> Any:
+    return clean_text(value) if isinstance(value, str) else value
+
+
+def _query(value: str) -> str:
+    if not value.strip():
+        raise ValueError("may not be blank")
+    return value
+
+
+def checked_id(value: str, field: str) -> str:
+    """Check an id that comes from outside a request body."""
+    try:
+        _id(value)
+        return _user_id(value) if field == "user_id" else value
+    except ValueError as error:
+        raise InvalidArgument(f"{field}: {error}") from None
+
+
+Id = Annotated[str, BeforeValidator(_id)]
+UserId = Annotated[Id, AfterValidator(_user_id), Field(examples=["ada"])]
+Role = Annotated[Literal["user", "assistant", "system", "developer", "tool"], BeforeValidator(_role)]
+Text = Annotated[str, BeforeValidator(_text)]
+QueryText = Annotated[Text, AfterValidator(_query)]
+Time = Annotated[
+    datetime,
+    BeforeValidator(parse_time),
+    WithJsonSchema(
+        {
+            "anyOf": [{"type": "string"}, {"type": "number"}],
+            "description": "ISO 8601, a date, or epoch seconds or milliseconds. UTC if it has no zone.",
+        },
+        mode="validation",
+    ),
+]
+UtcTime = Annotated[
+    datetime,
+    PlainSerializer(format_time, when_used="json"),
+    WithJsonSchema({"type": "string", "format": "date-time"}),
+]
+PageSize = Annotated[int, Field(ge=1, le=200)]

@@ -1,0 +1,50 @@
+"""A stored message, and how to read one from a row."""
+
+from collections.abc import Sequence
+from datetime import datetime, timedelta, timezone
+from typing import Any
+
+from pydantic import BaseModel, Field
+
+from app.db.pool import Database
+from app.log.fields import Role, UtcTime
+
+COLUMNS = "message_id, ts, user_id, role, content, meta, conversation_id, name, extra, seq, utc_offset"
+
+
+class Message(BaseModel):
+    message_id: str = Field(examples=["m1"])
+    ts: UtcTime = Field(examples=["2026-02-02T08:00:00Z"])
+    user_id: str = Field(examples=["ada"])
+    role: Role
+    content: str = Field(examples=["I am allergic to peanuts."])
+    meta: dict[str, Any] | None = Field(description="What the caller attached.", examples=[{"app": "chef"}])
+    conversation_id: str | None = Field(examples=["dinner"])
+    name: str | None = Field(description="The speaker.", examples=["Ada"])
+    extra: dict[str, Any] | None = Field(
+        description="The rest of an OpenAI chat message, such as `tool_calls`.", examples=[None]
+    )
+    seq: int = Field(exclude=True)
+    utc_offset: int = Field(exclude=True)
+
+    @property
+    def order(self) -> tuple[datetime, int]:
+        return self.ts, self.seq
+
+    @property
+    def local_time(self) -> datetime:
+        """The time on the speaker's clock, which decides what day "yesterday" was."""
+        offset = timedelta(seconds=self.utc_offset)
+        return (self.ts + offset).replace(tzinfo=timezone(offset))
+
+
+def from_rows(rows: Sequence[Any]) -> list[Message]:
+    return [Message(**row) for row in rows]
+
+
+async def by_seq(db: Database, user_id: str, seqs: Sequence[int]) -> dict[int, Message]:
+    """The messages that a search found. One that was erased meanwhile is absent."""
+    if not seqs:
+        return {}
+    sql = f"SELECT {COLUMNS} FROM quoth.messages WHERE user_id = $1 AND seq = ANY($2::bigint[])"
+    return {message.seq: message for message in from_rows(await db.fetch(sql, user_id, seqs))}

@@ -1,0 +1,94 @@
+"""Reading the log by position: ranges, neighbours, and the lists of users and conversations."""
+
+from datetime import datetime
+
+from app.db.cursors import Cursors
+from app.db.pool import Database, Params
+from app.errors import NotFound
+from app.log.message import COLUMNS, Message, from_rows
+from app.log.schemas import ConversationSummary, NeighborsQuery, Page, PageQuery, RangeQuery, UserSummary
+from app.log.users import user_state
+from app.log.visibility import Filter, TimeRange, Visibility
+
+
+class Reader:
+    def __init__(self, db: Database, cursors: Cursors) -> None:
+        self._db = db
+        self._cursors = cursors
+
+    async def message(self, visible: Visibility, message_id: str) -> Message:
+        params = Params()
+        where = f"{visible.on_messages(params)} AND message_id = {params(message_id)}"
+        rows = await self._db.fetch(f"SELECT {COLUMNS} FROM quoth.messages m WHERE {where}", *params)
+        if not rows:
+            raise NotFound(f"There is no message '{message_id[:300]}' for this user.")
+        return from_rows(rows)[0]
+
+    async def range(self, visible: Visibility, query: RangeQuery) -> Page[Message]:
+        times = TimeRange(since=query.since, until=query.until)
+        visible = visible.narrowed(Filter(role=query.role, conversation_id=query.conversation_id, time_range=times))
+        epoch = (await user_state(self._db, visible.user_id)).epoch
+        scope = ["range", epoch, visible.identity(), query.order]
+        params = Params()
+        where = visible.on_messages(params)
+        if query.cursor:
+            ts, seq = self._cursors.open(scope, query.cursor)
+            beyond = "<" if query.order == "desc" else ">"
+            where += f" AND (ts, seq) {beyond} ({params(datetime.fromisoformat(ts))}, {params(seq)})"
+        rows = await self._db.fetch(_ordered(where, query.order, params(query.page_size + 1)), *params)
+        items = from_rows(rows[: query.page_size])
+        more = len(rows) > len(items)
+        cursor = self._cursors.seal(scope, [items[-1].ts.isoformat(), items[-1].seq]) if more else None
+        return Page(items=items, next_cursor=cursor)
+
+    async def neighbors(self, visible: Visibility, message_id: str, query: NeighborsQuery) -> list[Message]:
+        anchor = await self.message(visible, message_id)
+        params = Params()
+        where = visible.on_messages(params)
+        if query.scope == "conversation":
+            same = "IS NULL" if anchor.conversation_id is None else f"= {params(anchor.conversation_id)}"
+            where += f" AND conversation_id {same}"
+        position = f"({params(anchor.ts)}, {params(anchor.seq)})"
+        before = _ordered(f"{where} AND (ts, seq) < {position}", "desc", params(query.before))
+        after = _ordered(f"{where} AND (ts, seq) > {position}", "asc", params(query.after))
+        around = from_rows(await self._db.fetch(f"({before}) UNION ALL ({after})", *params))
+        return sorted([*around, anchor], key=lambda message: message.order)
+
+    async def users(self, query: PageQuery) -> Page[UserSummary]:
+        rows = await self._db.fetch(
+            """SELECT user_id, message_count AS messages, created_at FROM quoth.users
+            WHERE user_id > $1 ORDER BY user_id LIMIT $2""",
+            self._cursors.open("users", query.cursor) if query.cursor else "",
+            query.page_size + 1,
+        )
+        items = [UserSummary(**row) for row in rows[: query.page_size]]
+        cursor = self._cursors.seal("users", items[-1].user_id) if len(rows) > len(items) else None
+        return Page(items=items, next_cursor=cursor)
+
+    async def conversations(self, user_id: str, query: PageQuery) -> Page[ConversationSummary]:
+        """The most recently active first. The cursor freezes `seq`, so new messages cannot reorder pages."""
+        user = await user_state(self._db, user_id)
+        scope = ["conversations", user.epoch, user_id]
+        frozen, ts, name = self._cursors.open(scope, query.cursor) if query.cursor else (user.last_seq, None, "")
+        rows = await self._db.fetch(
+            """
+            SELECT conversation_id, count(*) AS messages, min(ts) AS first_ts, max(ts) AS last_ts
+            FROM quoth.messages WHERE user_id = $1 AND seq <= $2 AND conversation_id IS NOT NULL
+            GROUP BY conversation_id HAVING $3::timestamptz IS NULL OR (max(ts), conversation_id) < ($3, $4)
+            ORDER BY last_ts DESC, conversation_id DESC LIMIT $5
+            """,
+            user_id,
+            frozen,
+            ts and datetime.fromisoformat(ts),
+            name,
+            query.page_size + 1,
+        )
+        items = [ConversationSummary(**row) for row in rows[: query.page_size]]
+        if len(rows) == len(items):
+            return Page(items=items, next_cursor=None)
+        position = [frozen, items[-1].last_ts.isoformat(), items[-1].conversation_id]
+        return Page(items=items, next_cursor=self._cursors.seal(scope, position))
+
+
+def _ordered(where: str, order: str, limit: str) -> str:
+    return f"SELECT {COLUMNS} FROM quoth.messages m WHERE {where} ORDER BY ts {order}, seq {order} LIMIT {limit}"

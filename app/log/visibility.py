@@ -1,0 +1,94 @@
+"""The one predicate that decides which messages a request may see."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from datetime import datetime
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, Field, model_validator
+
+from app.db.pool import Params
+from app.log.fields import Id, Request, Role, Text, Time
+from app.text.clean import clean_json
+
+_MAX_FILTER_DEPTH = 128
+
+
+class TimeRange(Request):
+    since: Time | None = Field(None, description="Inclusive.")
+    until: Time | None = Field(None, description="Exclusive.")
+
+    @model_validator(mode="after")
+    def _in_order(self) -> Self:
+        if self.since and self.until and self.since > self.until:
+            raise ValueError("since is after until")
+        return self
+
+
+class Filter(Request):
+    role: Role | None = None
+    time_range: TimeRange | None = None
+    conversation_id: Id | None = None
+    name: Text | None = None
+    meta: Annotated[dict[str, Any], AfterValidator(lambda meta: clean_json(meta, _MAX_FILTER_DEPTH))] | None = Field(
+        None, description="Matches messages whose `meta` contains this."
+    )
+
+
+@dataclass(frozen=True)
+class Visibility:
+    """A user's messages that pass every filter. Filters only add up, so nothing can widen a view."""
+
+    user_id: str
+    filters: tuple[Filter, ...] = ()
+    as_of: datetime | None = None
+
+    def narrowed(self, by: Filter | None) -> "Visibility":
+        return replace(self, filters=(*self.filters, by)) if by and by != Filter() else self
+
+    @property
+    def is_whole_history(self) -> bool:
+        return not self.filters and self.as_of is None
+
+    @property
+    def time_range(self) -> tuple[datetime | None, datetime | None]:
+        ranges = [each.time_range for each in self.filters if each.time_range]
+        since = max((each.since for each in ranges if each.since), default=None)
+        return since, min((each.until for each in ranges if each.until), default=None)
+
+    def identity(self) -> object:
+        """What a cursor is bound to."""
+        return [self.user_id, [each.model_dump(exclude_none=True) for each in self.filters], self.as_of]
+
+    def on_messages(self, params: Params, alias: str = "m") -> str:
+        return " AND ".join([*self._shared_columns(params, alias), *self._message_columns(params, alias)])
+
+    def on_passages(self, params: Params, alias: str) -> str:
+        """For `terms` and `vectors`, which copy all filtered columns but `name` and `meta`."""
+        conditions = list(self._shared_columns(params, alias))
+        if others := " AND ".join(self._message_columns(params, "source")):
+            # OFFSET 0 keeps this a lookup by key. As a join, stale statistics make it quadratic.
+            conditions.append(
+                f"EXISTS (SELECT FROM quoth.messages source WHERE source.user_id = {params(self.user_id)} "
+                f"AND source.seq = {alias}.seq AND {others} OFFSET 0)"
+            )
+        return " AND ".join(conditions)
+
+    def _shared_columns(self, params: Params, alias: str) -> Iterator[str]:
+        since, until = self.time_range
+        tests: list[tuple[str, object]] = [
+            ("user_id =", self.user_id),
+            ("ts <=", self.as_of),
+            ("ts >=", since),
+            ("ts <", until),
+        ]
+        for each in self.filters:
+            tests += [("role =", each.role), ("conversation_id =", each.conversation_id)]
+        return (f"{alias}.{test} {params(value)}" for test, value in tests if value is not None)
+
+    def _message_columns(self, params: Params, alias: str) -> Iterator[str]:
+        for each in self.filters:
+            if each.name is not None:
+                yield f"{alias}.name = {params(each.name)}"
+            if each.meta:
+                yield f"{alias}.meta @> {params(each.meta)}::jsonb"

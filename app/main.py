@@ -1,0 +1,47 @@
+"""The ASGI application, for `uvicorn app.main:app`."""
+
+import logging
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from app.api.application import create_app
+from app.errors import SetupError, load_settings
+from app.service import Service, open_service
+from app.settings import Settings
+
+_SETUP_ERROR = f"{SetupError.__module__}.{SetupError.__name__}: "
+
+
+def configure_logging(settings: Settings) -> None:
+    # Only Quoth's own loggers follow the setting: libraries log request bodies when debugging.
+    logging.basicConfig(format="%(levelname)s: %(message)s")
+    logging.getLogger("app").setLevel(settings.log_level.upper())
+
+
+@asynccontextmanager
+async def _open_from_environment() -> AsyncIterator[Service]:
+    settings = load_settings()
+    configure_logging(settings)
+    async with open_service(settings) as service:
+        yield service
+
+
+class _BriefSetupErrors:
+    """Starlette reports any failed start as a traceback. A SetupError's own line says all there is to say."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_briefly(message: Message) -> None:
+            if message["type"] == "lifespan.startup.failed":
+                message["message"] = message["message"].rpartition(_SETUP_ERROR)[2].strip()
+            await send(message)
+
+        await self._app(scope, receive, send_briefly if scope["type"] == "lifespan" else send)
+
+
+app = create_app(_open_from_environment)
+app.add_middleware(_BriefSetupErrors)

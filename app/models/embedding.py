@@ -1,0 +1,162 @@
+"""The configured embedding model: whether it is ready, which vectors are its own, and safe calls to it."""
+
+import asyncio
+import hashlib
+import logging
+from collections.abc import Sequence
+from itertools import islice
+
+import numpy as np
+from pydantic import BaseModel
+
+from app.db.instance import read_value, write_value
+from app.db.pool import Database
+from app.errors import Unavailable
+from app.models.embedder import Embedder, EmbedderDown, EmbeddingFailed, Vector, unit_vector
+from app.models.local import LocalEmbedder
+from app.models.remote import RemoteEmbedder
+from app.settings import Settings
+from app.text.chunking import chunks
+
+logger = logging.getLogger(__name__)
+
+# Embedded at every start. They share no topic, so their cosines show what "unrelated" is to a model.
+_PROBES = (
+    "My train leaves at seven tomorrow.",
+    "Which fertiliser is best for tomatoes?",
+    "The invoice was paid twice by mistake.",
+    "She plays the cello in a small orchestra.",
+    "How do glaciers carve valleys?",
+    "Our puppy chewed through another shoe.",
+)
+_SAME_MODEL_COSINE = 0.98
+_QUERY_CHUNKS = 4
+
+
+class Space(BaseModel):
+    """Vectors under one fingerprint can be compared with each other, and with no others."""
+
+    fingerprint: str
+    probe: list[float]
+    unrelated_cosine: float
+
+    @property
+    def dimensions(self) -> int:
+        return len(self.probe)
+
+
+class EmbeddingModel:
+    def __init__(self, db: Database, settings: Settings) -> None:
+        self._db = db
+        self._query_prefix = settings.embedding_query_prefix
+        self._text_prefix = settings.embedding_text_prefix
+        self.embedder = _choose_embedder(settings)
+        # Known from an earlier start even while the model is away, so that coverage stays true.
+        self.space: Space | None = None
+        self.problem: str | None = "No embedding model is set (QUOTH_EMBEDDING_MODEL=none)."
+
+    async def load(self) -> None:
+        """Try once. Afterwards `problem` says what is missing, or is None."""
+        if not (embedder := self.embedder):
+            return
+        key = f"embedding:{embedder.provider}:{embedder.name}:{self._text_prefix}"
+        if stored := await read_value(self._db, key):
+            self.space = Space.model_validate(stored)
+        try:
+            await embedder.load()
+            probes = await self._probe(embedder)
+        except Unavailable as error:
+            if error.message != self.problem:
+                logger.warning("%s Until then, search and recall use keywords only.", error.message)
+            self.problem = error.message
+            return
+        if not (self.space and _is_same_model(self.space, probes[0])):
+            self.space = _new_space(key, self.space, probes)
+            await write_value(self._db, key, self.space.model_dump())
+        self.problem = None
+
+    async def wait_until_loaded(self) -> None:
+        delay = 1.0
+        while self.embedder and self.problem:
+            await asyncio.sleep(delay)
+            delay = min(2 * delay, self.embedder.max_retry_seconds)
+            await self.load()
+
+    def ready(self) -> tuple[Embedder, Space]:
+        if self.problem or not self.embedder or not self.space:
+            raise EmbedderDown(self.problem or "The embedding model is not loaded.")
+        return self.embedder, self.space
+
+    async def embed_query(self, text: str) -> Vector:
+        """A query longer than the model reads is the mean of its first pieces."""
+        embedder, space = self.ready()
+        pieces = [span.of(text) for span in islice(chunks(text, embedder.chunk_tokens), _QUERY_CHUNKS)]
+        vectors = await embedder.embed([self._query_prefix + piece for piece in pieces or [text]], urgent=True)
+        return _checked(np.mean([_checked(each, space.dimensions) for each in vectors], 0), space.dimensions)
+
+    async def embed_texts(self, texts: Sequence[str], *, urgent: bool) -> list[Vector | EmbeddingFailed]:
+        """A vector or a failure for each text. Raises EmbedderDown when the texts are not to blame."""
+        size = self.ready()[0].batch_size
+        results: list[Vector | EmbeddingFailed] = []
+        for start in range(0, len(texts), size):
+            results += await self._embed_or_split(texts[start : start + size], urgent)
+        return results
+
+    async def _embed_or_split(self, texts: Sequence[str], urgent: bool) -> list[Vector | EmbeddingFailed]:
+        """Halve a failing batch. That finds a bad text, and also a provider's smaller batch limit."""
+        embedder, space = self.ready()
+        try:
+            vectors = await embedder.embed([self._text_prefix + text for text in texts], urgent=urgent)
+            return [_checked(vector, space.dimensions) for vector in vectors]
+        except EmbeddingFailed as error:
+            if len(texts) == 1:
+                await _confirm_working(embedder, urgent)
+                return [error]
+        first = await self._embed_or_split(texts[: len(texts) // 2], urgent)
+        return first + await self._embed_or_split(texts[len(texts) // 2 :], urgent)
+
+    async def _probe(self, embedder: Embedder) -> list[Vector]:
+        texts = [self._text_prefix + text for text in _PROBES]
+        try:
+            vectors = await embedder.embed(texts, urgent=True)
+        except EmbeddingFailed:  # It may take fewer texts at once.
+            vectors = [(await embedder.embed([text], urgent=True))[0] for text in texts]
+        return [_checked(vector, vectors[0].size) for vector in vectors]
+
+
+def _choose_embedder(settings: Settings) -> Embedder | None:
+    if settings.embedding_model.lower() == "none":
+        return None
+    if settings.embedding_base_url:
+        return RemoteEmbedder(settings.embedding_base_url, settings)
+    return LocalEmbedder(settings.embedding_model, settings.cache_dir, settings.embedding_threads)
+
+
+async def _confirm_working(embedder: Embedder, urgent: bool) -> None:
+    try:
+        await embedder.embed(_PROBES[:1], urgent=urgent)
+    except EmbeddingFailed as error:
+        raise EmbedderDown(error.message) from None
+
+
+def _checked(vector: Vector, dimensions: int) -> Vector:
+    try:
+        return unit_vector(vector, dimensions)
+    except ValueError as error:
+        raise EmbeddingFailed(f"The embedder's vector {error}.") from None
+
+
+def _is_same_model(space: Space, probe: Vector) -> bool:
+    """A name can come to mean other weights, so the model is known by what it answers."""
+    return space.dimensions == probe.size and float(np.dot(space.probe, probe)) > _SAME_MODEL_COSINE
+
+
+def _new_space(key: str, previous: Space | None, probes: list[Vector]) -> Space:
+    # Not random, so that servers which start together agree on it.
+    identity = f"{key}:{probes[0].size}:{previous.fingerprint if previous else ''}"
+    cosines = (np.array(probes) @ np.array(probes).T)[np.triu_indices(len(probes), 1)]
+    return Space(
+        fingerprint=hashlib.sha256(identity.encode()).hexdigest()[:12],
+        probe=probes[0].tolist(),
+        unrelated_cosine=min(0.95, float(cosines.mean())),
+    )

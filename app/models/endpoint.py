@@ -1,0 +1,38 @@
+"""What OpenAI-compatible endpoints have in common when they fail."""
+
+import re
+from collections.abc import Mapping
+from ipaddress import ip_address
+from urllib.parse import urlsplit
+
+_MAX_WAIT_SECONDS = 600
+_CODE = re.compile(r"[\w.-]{1,60}")
+
+
+def error_code(body: object) -> str:
+    """The provider's short code. Its message is left out, since it may quote the text or the key."""
+    if isinstance(body, list) and body:  # Gemini wraps the error in an array.
+        body = body[0]
+    if isinstance(body, dict) and isinstance(error := body.get("error", body), dict):
+        for key in ("code", "type", "status"):
+            if error.get(key) is not None and _CODE.fullmatch(code := str(error[key])):
+                return code
+    return ""
+
+
+def retry_after(headers: Mapping[str, str]) -> float:
+    value = headers.get("retry-after", "")
+    return min(float(value), _MAX_WAIT_SECONDS) if re.fullmatch(r"[0-9]+(\.[0-9]+)?", value) else 0
+
+
+def is_local(url: str) -> bool:
+    """Whether a URL is on this machine, where the environment's proxy must not carry the text away."""
+    return is_loopback(urlsplit(url).hostname or "")
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        address = ip_address(host)
+    except ValueError:
+        return host.lower() == "localhost"
+    return (getattr(address, "ipv4_mapped", None) or address).is_loopback

@@ -1,0 +1,82 @@
+"""Run as a module: fetches a model and writes `model.onnx`, `tokenizer.json` and `model.json` to a folder."""
+
+import json
+import shutil
+import sys
+from pathlib import Path
+from typing import Any
+
+import huggingface_hub
+
+from app.models.bert_graph import convert
+from app.settings import DEFAULT_EMBEDDING_MODEL
+
+_DESCRIPTIONS = (
+    "config.json",
+    "tokenizer.json",
+    "modules.json",
+    "sentence_bert_config.json",
+    "1_Pooling/config.json",
+)
+_EXPORTS = ("onnx/model.onnx", "model.onnx")
+_SAFETENSORS = "model.safetensors"
+
+
+def prepare(name: str, target: Path) -> None:
+    source = Path(name)
+    if source.is_dir():
+        weights = _choose_weights(name, [each for each in (*_EXPORTS, _SAFETENSORS) if (source / each).exists()])
+    else:
+        source, weights = _download(name)
+    (target / "model.json").write_text(json.dumps(_describe(source)))
+    shutil.copyfile(source / "tokenizer.json", target / "tokenizer.json")
+    if weights == _SAFETENSORS:
+        print("Converting the model to 8 bits", file=sys.stderr)
+        convert(source / weights, _read(source / "config.json"), target / "model.onnx")
+        return
+    for file in (source / weights).parent.glob("model.onnx*"):
+        shutil.copyfile(file, target / file.name)
+
+
+def _choose_weights(name: str, files: list[str]) -> str:
+    # The default is always converted, so that users run the very graph that the tests run.
+    choices = (_SAFETENSORS,) if name == DEFAULT_EMBEDDING_MODEL else (*_EXPORTS, _SAFETENSORS)
+    for choice in choices:
+        if choice in files:
+            return choice
+    raise ValueError(f"it has none of {', '.join(choices)}")
+
+
+def _download(name: str) -> tuple[Path, str]:
+    files = huggingface_hub.list_repo_files(name)
+    weights = _choose_weights(name, files)
+    for file in files:
+        if file in _DESCRIPTIONS or file in (weights, f"{weights}_data"):
+            path = huggingface_hub.hf_hub_download(name, file)
+            folder = Path(path).parents[file.count("/")]
+    return folder, weights
+
+
+def _describe(source: Path) -> dict[str, Any]:
+    steps = {module["type"].rpartition(".")[2] for module in _read(source / "modules.json")}
+    if unknown := steps - {"Transformer", "Pooling", "Normalize"}:
+        raise ValueError(f"it needs a {unknown.pop()} step, which Quoth does not run")
+    pooling = _read(source / "1_Pooling/config.json")
+    first = pooling.get("pooling_mode_cls_token", False)
+    if not (first or pooling.get("pooling_mode_mean_tokens", True)):
+        raise ValueError("it pools neither by the mean nor by the first token")
+    max_tokens = min(512, _read(source / "config.json").get("max_position_embeddings", 512))
+    trained_tokens = _read(source / "sentence_bert_config.json").get("max_seq_length") or max_tokens
+    return {"pool_first": first, "max_tokens": max_tokens, "chunk_tokens": min(256, trained_tokens) - 2}
+
+
+def _read(path: Path) -> Any:
+    return json.loads(path.read_bytes()) if path.exists() else {}
+
+
+if __name__ == "__main__":
+    try:
+        prepare(sys.argv[1], Path(sys.argv[2]))
+    except Exception as error:  # noqa: BLE001 - whatever went wrong, the server needs it as one line
+        print(" ".join(str(error).split())[:300] or type(error).__name__)
+        sys.exit(1)

@@ -1,0 +1,95 @@
+"""An OpenAI-compatible embeddings endpoint."""
+
+import asyncio
+from collections.abc import Sequence
+from typing import Any
+
+import httpx
+import numpy as np
+
+from app.models.embedder import EmbedderDown, EmbeddingFailed, Vector
+from app.models.endpoint import error_code, is_local, retry_after
+from app.settings import BIGMODEL_URL, Settings
+
+_URGENT_TIMEOUT_SECONDS = 5
+# These say nothing about the texts. Any other failure may be one text's doing, 500 included.
+_DOWN = {
+    401: "Check QUOTH_EMBEDDING_API_KEY.",
+    402: "Check the account's balance.",
+    403: "Check QUOTH_EMBEDDING_API_KEY.",
+    404: "Check QUOTH_EMBEDDING_BASE_URL and QUOTH_EMBEDDING_MODEL.",
+    408: "",
+    429: "",
+    502: "",
+    503: "",
+    504: "",
+}
+
+
+class RemoteEmbedder:
+    max_retry_seconds = 10.0
+
+    def __init__(self, base_url: str, settings: Settings) -> None:
+        self.provider = "bigmodel" if base_url == BIGMODEL_URL else "openai-compatible"
+        self.name = settings.embedding_model
+        self.batch_size = settings.embedding_batch_size
+        self.chunk_tokens = settings.embedding_chunk_tokens
+        self._timeout = settings.embedding_timeout_seconds
+        self._url = base_url.removesuffix("/embeddings") + "/embeddings"
+        # Floats, because some servers fail on base64.
+        self._body: dict[str, Any] = {"model": self.name, "encoding_format": "float"}
+        if settings.embedding_dimensions:
+            self._body["dimensions"] = settings.embedding_dimensions
+        key = settings.embedding_api_key
+        self._client = httpx.AsyncClient(
+            headers={"Authorization": f"Bearer {key.get_secret_value()}"} if key else {},
+            timeout=None,
+            trust_env=not is_local(base_url),
+        )
+
+    async def load(self) -> None:
+        """There is nothing to load."""
+
+    async def embed(self, texts: Sequence[str], *, urgent: bool) -> list[Vector]:
+        timeout = min(self._timeout, _URGENT_TIMEOUT_SECONDS) if urgent else self._timeout
+        try:
+            async with asyncio.timeout(timeout):
+                response = await self._client.post(self._url, json={**self._body, "input": list(texts)})
+        except TimeoutError:
+            raise EmbedderDown(f"The embeddings endpoint did not answer within {timeout:g} s.") from None
+        except httpx.HTTPError as error:
+            raise EmbedderDown(
+                f"The embeddings endpoint cannot be reached ({type(error).__name__}). Check QUOTH_EMBEDDING_BASE_URL."
+            ) from None
+        return _vectors(_checked_body(response), len(texts))
+
+    async def close(self) -> None:
+        await self._client.aclose()
+
+
+def _checked_body(response: httpx.Response) -> Any:
+    try:
+        body = response.json()
+    except ValueError:
+        body = None
+    if response.is_success:
+        return body
+    cause = f"The embeddings endpoint answered {response.status_code} {error_code(body)}".strip() + "."
+    if response.status_code in _DOWN:
+        raise EmbedderDown(f"{cause} {_DOWN[response.status_code]}".strip(), retry_after(response.headers))
+    raise EmbeddingFailed(cause)
+
+
+def _vectors(body: Any, count: int) -> list[Vector]:
+    try:
+        # Answers may come in any order. Gemini omits the index when it is 0.
+        indexed = any("index" in item for item in body["data"])
+        found = {
+            (item.get("index") or 0) if indexed else place: np.asarray(item["embedding"], dtype=np.float32)
+            for place, item in enumerate(body["data"])
+        }
+        if len(body["data"]) == count:
+            return [found[place] for place in range(count)]
+    except (AttributeError, KeyError, TypeError, ValueError):
+        pass
+    raise EmbeddingFailed("The embeddings endpoint did not answer with one vector for each text.")

@@ -1,0 +1,80 @@
+"""The request and the result of a recall."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field
+
+from app.log.fields import QueryText, Role, Text, UtcTime
+from app.log.message import Message
+from app.search.schemas import Anchored, Coverage, example
+
+
+class RecallRequest(Anchored):
+    model_config = example(question="What can't I eat?")
+
+    question: QueryText
+    skill: Text | None = None
+    mode: Literal["auto", "agent", "extractive"] = Field(
+        "auto", description="`auto` is the agent when a chat model is configured, and extractive otherwise."
+    )
+    max_tokens: int = Field(1500, ge=1, le=100_000, description="The most that `memory_view` may hold.")
+
+
+class Citation(BaseModel):
+    message_id: str
+    quote: str
+    start: int = Field(description="`content[start:end] == quote`, counted in code points.")
+    end: int
+
+
+class Claim(BaseModel):
+    text: str
+    citations: list[Citation]
+
+
+class SearchedRange(BaseModel):
+    since: UtcTime | None
+    until: UtcTime | None
+
+
+class Limits(BaseModel):
+    """What the view was built from. It says nothing of messages outside these bounds."""
+
+    time_range: SearchedRange
+    role: Role | None
+    conversation_id: str | None
+    as_of: UtcTime | None
+    messages_considered: int
+    max_tokens: int
+    coverage: Coverage
+
+
+class Step(BaseModel):
+    tool: str
+    arguments: dict[str, Any] = {}
+    hits: list[str] = Field([], description="The ids of the messages that the step found.")
+    error: str | None = None
+    ms: float
+
+
+class Usage(BaseModel):
+    model_calls: int = 0
+    prompt_tokens: int = 0
+    completion_tokens: int = 0
+    total_tokens: int = 0
+    view_tokens: int = Field(0, description="The size of `memory_view`, estimated on the high side.")
+
+
+class RecallResult(BaseModel):
+    memory_view: str = Field(description="Text for a prompt. A marker `[n]` points to `evidence[n - 1]`.")
+    evidence: list[Message] = Field(description="The cited messages, oldest first.")
+    answer: str | None = None
+    data: Any = Field(None, description="A skill's structured result.")
+    claims: list[Claim]
+    status: Literal["ok", "no_evidence", "partial"]
+    mode: Literal["agent", "extractive"]
+    skill: str | None
+    limits: Limits
+    warnings: list[str]
+    trace: list[Step]
+    usage: Usage

@@ -1,0 +1,69 @@
+"""Writes `memory_view`. The server does this from checked quotes, so the text holds nothing else."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+from app.log.message import Message
+from app.recall.schemas import Citation, Claim
+from app.text.analysis import is_chinese
+from app.text.chunking import Span
+from app.text.clean import one_line
+from app.text.tokens import count_tokens
+
+_WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
+_CHINESE_WEEKDAYS = ("周一", "周二", "周三", "周四", "周五", "周六", "周日")
+_NOTHING = {
+    False: "Nothing in the history bears on this question.",
+    True: "历史记录中没有与此问题相关的内容。",
+}
+
+
+@dataclass(frozen=True)
+class View:
+    text: str
+    claims: list[Claim]
+    evidence: list[Message]
+
+
+def cite(message: Message, span: Span) -> Citation:
+    return Citation(message_id=message.message_id, quote=span.of(message.content), start=span.start, end=span.end)
+
+
+def attribution(message: Message, chinese: bool = False) -> str:
+    """Who spoke and when, on the speaker's own clock."""
+    moment = message.local_time
+    weekday = (_CHINESE_WEEKDAYS if chinese else _WEEKDAYS)[moment.weekday()]
+    speaker = f"{one_line(message.name)} ({message.role})" if message.name else message.role
+    return f"{moment.date().isoformat()} {weekday} {moment:%H:%M} {speaker}"
+
+
+def source_line(number: int, message: Message, quotes: Iterable[str], chinese: bool) -> str:
+    quoted = " … ".join(f"“{one_line(quote)}”" for quote in quotes)
+    return f"[{number}] {attribution(message, chinese)}: {quoted}"
+
+
+def empty_view(question: str, max_tokens: int) -> View:
+    text = _NOTHING[is_chinese(question)]
+    return View(text if count_tokens(text) <= max_tokens else "", [], [])
+
+
+def write_view(claims: Sequence[Claim], messages: Mapping[str, Message], question: str) -> View:
+    """The claims, then their sources in time order. A claim that is only its quote is said once."""
+    quotes: dict[str, dict[int, str]] = {}
+    for citation in (each for claim in claims for each in claim.citations):
+        by_start = quotes.setdefault(citation.message_id, {})
+        by_start[citation.start] = max(citation.quote, by_start.get(citation.start, ""), key=len)
+    evidence = sorted((messages[message_id] for message_id in quotes), key=lambda message: message.order)
+    numbers = {message.message_id: number for number, message in enumerate(evidence, 1)}
+    statements = [
+        f"- {one_line(claim.text)} "
+        + "".join(f"[{n}]" for n in sorted({numbers[c.message_id] for c in claim.citations}))
+        for claim in claims
+        if [claim.text] != [each.quote for each in claim.citations]
+    ]
+    chinese = is_chinese(question)
+    sources = [
+        source_line(number, message, (quote for _, quote in sorted(quotes[message.message_id].items())), chinese)
+        for number, message in enumerate(evidence, 1)
+    ]
+    return View("\n\n".join("\n".join(part) for part in (statements, sources) if part), list(claims), evidence)

@@ -1,0 +1,1 @@
+"""Finding messages by keyword, by meaning, and by both."""

@@ -1,0 +1,135 @@
+"""BM25 in SQL. PostgreSQL's own ranking has no IDF, so rare words would earn nothing.
+
+The documents are the chunks of `terms`, and a message scores as its best chunk. Statistics come from
+the messages that the request can see, so a hidden message cannot show in a score.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from app.db.pool import Database, Params
+from app.log.users import UserState
+from app.log.visibility import Visibility
+from app.search.query import LexicalQuery, Rule
+from app.text.chunking import Span
+from app.text.tsvector import any_of
+
+K1, B = 1.2, 0.75
+# Scores are summed as whole millionths. A sum of floats depends on its order, and paging needs the
+# same score on every page.
+_SCALE = 1_000_000
+
+
+class Statistics(NamedTuple):
+    last_seq: int
+    chunks: int
+    tokens: int
+    frequencies: list[int] | None = None  # For each term of the query, the chunks that hold it.
+
+    def weights(self, terms: list[str]) -> dict[str, float]:
+        """Each term's IDF."""
+        counts = zip(terms, self.frequencies or [0] * len(terms), strict=True)
+        return {term: math.log(1 + (self.chunks - count + 0.5) / (count + 0.5)) for term, count in counts}
+
+
+@dataclass(frozen=True)
+class LexicalMatch:
+    seq: int
+    points: int
+    span: Span
+
+    @property
+    def score(self) -> float:
+        return self.points / _SCALE
+
+
+async def statistics(db: Database, visible: Visibility, user: UserState) -> Statistics:
+    if visible.is_whole_history:
+        return Statistics(user.last_seq, user.chunks, user.tokens)
+    params = Params()
+    where = f"{visible.on_passages(params, 't')} AND seq <= {params(user.last_seq)}"
+    rows = await db.fetch(f"SELECT count(*), coalesce(sum(length), 0) FROM quoth.terms t WHERE {where}", *params)
+    return Statistics(user.last_seq, *rows[0])
+
+
+async def best_matches(
+    db: Database,
+    visible: Visibility,
+    query: LexicalQuery,
+    stats: Statistics,
+    limit: int,
+    after: tuple[int, int] | None = None,
+) -> tuple[list[LexicalMatch], Statistics]:
+    """The best matches below `after` (points, seq), and `stats` with the frequencies that were used."""
+    if not query.finder or not stats.chunks:
+        return [], stats
+    params = Params()
+    rows = await db.fetch(_statement(params, visible, query, stats, limit, after), *params)
+    matches = [LexicalMatch(row["seq"], row["best"][0], Span(-row["best"][1], row["best"][2])) for row in rows]
+    return matches, stats._replace(frequencies=rows[0]["frequencies"]) if rows else stats
+
+
+def _statement(
+    params: Params,
+    visible: Visibility,
+    query: LexicalQuery,
+    stats: Statistics,
+    limit: int,
+    after: tuple[int, int] | None,
+) -> str:
+    tests: dict[str, int] = {}
+    having = [_condition(query.rule, tests)] if query.rule else []
+    if query.finder != any_of(query.terms):
+        having.append(_condition(query.finder, tests))
+    if after:
+        having.append(f"(max(points), seq) < ({params(after[0])}::bigint, {params(after[1])}::bigint)")
+    terms, chunks = f"{params(query.terms)}::text[]", f"{params(stats.chunks)}::float8"
+    # Chunks that only a test matches are read too: an excluded word may be in another chunk.
+    anything = " | ".join(f"({each})" for each in [any_of(query.terms), *tests])
+    passed = (
+        f"ARRAY(SELECT terms @@ test FROM unnest({params(list(tests))}::text[]::tsquery[]) test)" if tests else "true"
+    )
+    # Nothing here is a join, so no estimate can lead the planner to a slow plan.
+    return f"""
+    WITH occurrence AS MATERIALIZED (
+        SELECT seq, span_start, span_end, length, passed,
+            array_position({terms}, found.lexeme) AS term, cardinality(found.positions) AS tf
+        FROM (
+            SELECT seq, span_start, span_end, length, {passed} AS passed,
+                ts_filter(setweight(terms, 'A', {terms}), '{{a}}') AS wanted
+            FROM quoth.terms t
+            WHERE {visible.on_passages(params, "t")} AND seq <= {params(stats.last_seq)}
+                AND terms @@ {params(anything)}::text::tsquery
+            OFFSET 0
+        ) chunk LEFT JOIN LATERAL unnest(wanted) found ON true
+    ), frequency AS MATERIALIZED (
+        SELECT coalesce({params(stats.frequencies)}::int[], ARRAY(
+            SELECT count(*)::int - 1 FROM (
+                SELECT term FROM occurrence WHERE term IS NOT NULL
+                UNION ALL SELECT generate_subscripts({terms}, 1)
+            ) counted GROUP BY term ORDER BY term
+        )) AS counts
+    ), weight AS MATERIALIZED (
+        SELECT ARRAY(SELECT ln(1 + ({chunks} - n + 0.5) / (n + 0.5)) FROM unnest(counts) n) AS idf FROM frequency
+    ), scored AS (
+        SELECT seq, span_start, span_end, passed, coalesce(sum((
+            (SELECT idf FROM weight)[term] * tf * {_SCALE * (K1 + 1)}::float8
+            / (tf + {K1 * (1 - B)}::float8 + length * {params(K1 * B * stats.chunks / stats.tokens)}::float8)
+        )::int), 0) AS points
+        FROM occurrence GROUP BY seq, span_start, span_end, passed
+    )
+    SELECT seq, max(ARRAY[points, -span_start, span_end]) AS best, (SELECT counts FROM frequency) AS frequencies
+    FROM scored GROUP BY seq HAVING {" AND ".join(["max(points) > 0", *having])}
+    ORDER BY max(points) DESC, seq DESC LIMIT {params(limit)}
+    """
+
+
+def _condition(rule: Rule | str, tests: dict[str, int]) -> str:
+    """SQL for a rule over a message's chunks. `tests` collects the tsqueries that it refers to."""
+    if isinstance(rule, str):
+        return f"bool_or(passed[{tests.setdefault(rule, len(tests) + 1)}])"
+    operands = [_condition(operand, tests) for operand in rule.operands]
+    if rule.kind == "not":
+        return f"NOT {operands[0]}"
+    return "(" + f" {rule.kind} ".join(operands or ["true"]) + ")"

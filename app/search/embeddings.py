@@ -1,0 +1,161 @@
+"""Keeps every message embedded: the background job, the catch-up before a query, and their status."""
+
+import asyncio
+from contextlib import suppress
+
+from app.db.pool import Database
+from app.errors import Unavailable
+from app.jobs.queue import BACKLOG, Job, Queue
+from app.log.message import Message
+from app.models.embedder import EmbeddingFailed
+from app.models.embedding import EmbeddingModel
+from app.search.backlog import Backlog, Outcome, users_behind
+from app.search.schemas import Coverage, EmbeddingStatus, EnqueueRequest, EnqueueResult, ModelChoice
+from app.text.chunking import Span, chunks
+
+EMBED_JOB = "embed"
+
+# A slice is about half a second of the local model. Then the job goes to the back of the queue.
+_SLICE_MESSAGES = 64
+_SLICE_BYTES = 12_000
+# A query embeds this many pending messages itself, so that it finds what was just said.
+_CATCH_UP_MESSAGES = 32
+_CATCH_UP_SECONDS = 5
+_USERS_AT_ONCE = 1000
+
+
+class Embeddings:
+    def __init__(self, db: Database, queue: Queue, model: EmbeddingModel, max_chunks: int) -> None:
+        self._db = db
+        self._queue = queue
+        self._model = model
+        self._max_chunks = max_chunks
+
+    async def run_job(self, job: Job) -> float | None:
+        self._model.ready()
+        backlog = self._backlog(job.user_id)
+        await self._embed_slice(backlog, urgent=False)
+        if (delay := await backlog.seconds_until_due()) is None:
+            await backlog.drop_retired_models()
+        return delay
+
+    async def backfill(self) -> None:
+        """Once the model is loaded, queue every user whom it has not covered, as after a change of model."""
+        while True:
+            with suppress(Unavailable):
+                await self._model.wait_until_loaded()
+                await self._queue_users_behind(self._model.ready()[1].fingerprint)
+                return await self._queue.hurry(EMBED_JOB)
+            await asyncio.sleep(5)
+
+    async def catch_up(self, user_id: str) -> Coverage:
+        """Embed the pending messages if they are few, and report what a search can then cover."""
+        backlog = self._backlog(user_id)
+        coverage = await backlog.coverage()
+        if not coverage.pending or self._model.problem:
+            return coverage
+        # A process with another model, or with none, may have written these and left no job.
+        await self._queue.ensure(EMBED_JOB, user_id)
+        if coverage.pending > _CATCH_UP_MESSAGES:
+            return coverage
+        with suppress(Unavailable, TimeoutError):
+            async with asyncio.timeout(_CATCH_UP_SECONDS):
+                await self._embed_slice(backlog, urgent=True)
+        return await backlog.coverage()
+
+    async def coverage(self, user_id: str) -> Coverage:
+        return await self._backlog(user_id).coverage()
+
+    async def status(self, user_id: str, choice: ModelChoice) -> EmbeddingStatus:
+        provider, model, enabled = self.resolve(choice)
+        backlog = self._backlog(user_id, enabled)
+        coverage = await backlog.coverage()
+        return EmbeddingStatus(
+            user_id=user_id,
+            provider=provider,
+            model=model,
+            enabled=enabled,
+            messages=coverage.messages,
+            embeddings=coverage.embedded,
+            candidates=coverage.embedded,
+            pending=coverage.pending,
+            failed=coverage.failed,
+            truncated=coverage.truncated,
+            latest_embedding_at=await backlog.embedded_at(),
+            error=self._model.problem or await self._queue.last_error(EMBED_JOB, user_id) or await backlog.last_error(),
+        )
+
+    async def enqueue(self, user_id: str, request: EnqueueRequest) -> EnqueueResult:
+        provider, model, enabled = self.resolve(request)
+        backlog = self._backlog(user_id, enabled)
+        coverage = await backlog.coverage()
+        scheduled = coverage.pending + await backlog.retry_failed(request.limit) if enabled else 0
+        if scheduled:
+            async with self._db.connection() as connection:
+                await self._queue.request(connection, EMBED_JOB, [user_id])
+            await self._queue.hurry(EMBED_JOB, user_id)
+        missing = coverage.pending + coverage.failed
+        return EnqueueResult(
+            user_id=user_id,
+            provider=provider,
+            model=model,
+            enabled=enabled,
+            missing=missing,
+            scheduled=scheduled,
+        )
+
+    def resolve(self, choice: ModelChoice) -> tuple[str | None, str | None, bool]:
+        """The provider and model that a request means, and whether they are the configured ones."""
+        if not (embedder := self._model.embedder):
+            return choice.provider, choice.model, False
+        chosen = (choice.provider or embedder.provider, choice.model or embedder.name)
+        return *chosen, chosen == (embedder.provider, embedder.name)
+
+    def _backlog(self, user_id: str, enabled: bool = True) -> Backlog:
+        space = self._model.space
+        return Backlog(self._db, user_id, space.fingerprint if space and enabled else "")
+
+    async def _queue_users_behind(self, model: str) -> None:
+        after = ""
+        while user_ids := await users_behind(self._db, model, after, _USERS_AT_ONCE):
+            async with self._db.connection() as connection:
+                await self._queue.request(connection, EMBED_JOB, user_ids, BACKLOG)
+            after = user_ids[-1]
+
+    async def _embed_slice(self, backlog: Backlog, urgent: bool) -> None:
+        epoch, messages = await backlog.take(_SLICE_MESSAGES, _SLICE_BYTES)
+        if urgent:  # One very long message is the job's work, not a waiting caller's.
+            messages = [each for each in messages if len(each.content) <= _SLICE_BYTES]
+        if not messages:
+            return
+        plans = await asyncio.to_thread(lambda: [self._spans(message) for message in messages])
+        texts = [span.of(each.content) for each, (spans, _) in zip(messages, plans, strict=True) for span in spans]
+        results = iter(await self._model.embed_texts(texts, urgent=urgent))
+        outcomes = []
+        for message, (spans, truncated) in zip(messages, plans, strict=True):
+            own = [(span, next(results)) for span in spans]
+            vectors = [(span, each) for span, each in own if not isinstance(each, EmbeddingFailed)]
+            errors = [each.message for _, each in own if isinstance(each, EmbeddingFailed)]
+            outcomes.append(Outcome(message, error=errors[0]) if errors else Outcome(message, vectors, truncated))
+        await backlog.store(epoch, outcomes)
+
+    def _spans(self, message: Message) -> tuple[list[Span], bool]:
+        """The chunks to embed, and whether some were left out. A long text keeps both its ends."""
+        spans = list(chunks(message.content, self._model.ready()[0].chunk_tokens))
+        if len(spans) <= self._max_chunks:
+            return spans, False
+        tail = self._max_chunks // 2
+        return spans[: self._max_chunks - tail] + spans[len(spans) - tail :], True
+
+
+def gap_warnings(coverage: Coverage) -> list[str]:
+    counts = (
+        (coverage.pending, "are still waiting to be embedded"),
+        (coverage.failed, "could not be embedded"),
+        (coverage.truncated, "are too long to embed whole"),
+    )
+    return [
+        f"{count} of {coverage.messages} messages {state}, so search by meaning may miss them."
+        for count, state in counts
+        if count
+    ]

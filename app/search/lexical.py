@@ -1,0 +1,48 @@
+"""Keyword search, a page at a time."""
+
+import asyncio
+
+from app.db.cursors import Cursors
+from app.db.pool import Database
+from app.log.message import Message, by_seq
+from app.log.users import user_state
+from app.log.visibility import Visibility
+from app.search import bm25
+from app.search.passages import Clues, snippets
+from app.search.query import parse_query
+from app.search.schemas import Highlight, LexicalRequest, LexicalResult, Score
+
+
+class LexicalSearch:
+    def __init__(self, db: Database, cursors: Cursors) -> None:
+        self._db = db
+        self._cursors = cursors
+
+    async def search(self, visible: Visibility, request: LexicalRequest) -> LexicalResult:
+        query = parse_query(request.query_text, match_all=request.match == "all")
+        user = await user_state(self._db, visible.user_id)
+        scope = ["lexical", user.epoch, visible.identity(), request.query_text, request.match]
+        if request.cursor:
+            # The first page's statistics hold for all pages, so later writes cannot reorder them.
+            frozen, after = self._cursors.open(scope, request.cursor)
+            stats = bm25.Statistics(*frozen)
+        else:
+            stats, after = await bm25.statistics(self._db, visible, user), None
+        found, stats = await bm25.best_matches(self._db, visible, query, stats, request.page_size + 1, after)
+        page = found[: request.page_size]
+        messages = await by_seq(self._db, visible.user_id, [match.seq for match in page])
+        hits = [(messages[match.seq], match) for match in page if match.seq in messages]
+        more = len(found) > len(page)
+        return LexicalResult(
+            items=[message for message, _ in hits],
+            next_cursor=self._cursors.seal(scope, [stats, [page[-1].points, page[-1].seq]]) if more else None,
+            scores=[Score(message_id=message.message_id, score=match.score) for message, match in hits],
+            highlights=await asyncio.to_thread(_highlights, hits, stats.weights(query.terms)),
+        )
+
+
+def _highlights(hits: list[tuple[Message, bm25.LexicalMatch]], weights: dict[str, float]) -> list[Highlight]:
+    return [
+        Highlight(message_id=message.message_id, snippets=snippets(message.content, Clues(weights, match.span)))
+        for message, match in hits
+    ]

@@ -1,0 +1,167 @@
+"""The syntax of lexical queries. Every string parses: what is not an operator in its place is a word.
+
+    sequence = { either }
+    either   = both { "OR" both }
+    both     = operand { "AND" operand }
+    operand  = [ "-" ] ( word | '"' phrase '"' | "(" sequence ")" )
+
+Bare words rank and none is required. Phrases, exclusions and the operands of AND and OR restrict.
+"""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from app.text.analysis import tokenize, topic_terms
+from app.text.tsvector import any_of, phrase_queries
+
+_PIECE = re.compile(
+    r"""
+      (?P<minus>(?<![^\s(])-(?=[^\W\d]|["“「(]|\d+(?![\d.,%°])))
+    | ["“「＂](?P<phrase>[^"“”「」＂]*)["”」＂]
+    | (?P<bracket>[()])
+    | (?P<word>[^\s()"“”「」＂]+)
+    """,
+    re.VERBOSE,
+)
+_MAX_DEPTH = 16
+
+
+@dataclass(frozen=True)
+class Word:
+    text: str
+    quoted: bool = False
+
+
+@dataclass(frozen=True)
+class Node:
+    kind: str  # "sequence", "and", "or" or "not"
+    children: tuple["Node | Word", ...]
+
+
+@dataclass(frozen=True)
+class Rule:
+    """A test on a whole message: "and", "or" or "not" over further rules and tsqueries."""
+
+    kind: str
+    operands: tuple["Rule | str", ...]
+
+
+@dataclass(frozen=True)
+class LexicalQuery:
+    terms: list[str]  # What BM25 scores.
+    finder: str  # A tsquery that every hit matches.
+    rule: Rule | None = None
+
+
+def plain_query(text: str) -> LexicalQuery:
+    """A question in natural language, in which quotes and dashes are only punctuation."""
+    terms = topic_terms(text)
+    return LexicalQuery(terms, any_of(terms))
+
+
+def parse_query(text: str, match_all: bool = False) -> LexicalQuery:
+    tree = _Parser(text).sequence(0)
+    wanted = list(_wanted_words(tree, negated=False))
+    terms = topic_terms(" ".join(word.text for word in wanted))
+    if not all(isinstance(child, Word) and not child.quoted for child in tree.children) or match_all:
+        # An operand ranks even if it is a common word, for it may be the only part that matches.
+        terms += [term for word in _operands(tree) for term in topic_terms(word.text)]
+        terms = list(dict.fromkeys(terms))
+        return LexicalQuery(terms, any_of(terms), _sequence_rule(tree, match_all))
+    return LexicalQuery(terms, _any_word(wanted))
+
+
+class _Parser:
+    def __init__(self, text: str) -> None:
+        pieces = ((match.lastgroup or "", match[match.lastgroup or 0]) for match in _PIECE.finditer(text))
+        self._pieces = [*pieces, ("end", ""), ("end", "")]
+        self._at = 0
+
+    def sequence(self, depth: int) -> Node:
+        children: list[Node | Word] = []
+        while self._pieces[self._at][0] != "end":
+            if self._pieces[self._at] == ("bracket", ")") and depth:
+                self._at += 1
+                break
+            child = self._chain("OR", depth)
+            # Brackets that no operator touches are only punctuation.
+            if isinstance(child, Node) and child.kind == "sequence":
+                children += child.children
+            elif child:
+                children.append(child)
+        return Node("sequence", tuple(children))
+
+    def _chain(self, operator: str, depth: int) -> Node | Word | None:
+        operands = []
+        while True:
+            operands.append(self._chain("AND", depth) if operator == "OR" else self._operand(depth))
+            if self._pieces[self._at] != ("word", operator):
+                break
+            self._at += 1
+            if self._pieces[self._at][0] == "end" or self._pieces[self._at] == ("bracket", ")"):
+                break
+        found = tuple(dict.fromkeys(each for each in operands if each))
+        if len(found) > 1 or (found and len(operands) > 1 and all(operands)):
+            return Node(operator.lower(), found)
+        return found[0] if found else None
+
+    def _operand(self, depth: int) -> Node | Word | None:
+        kind, text = self._pieces[self._at]
+        self._at += kind != "end"
+        if kind == "minus" or ((kind, text) == ("word", "NOT") and self._follows_and()):
+            operand = self._operand(depth)
+            return Node("not", (operand,)) if operand else None
+        if (kind, text) == ("bracket", "(") and depth < _MAX_DEPTH:
+            group = self.sequence(depth + 1)
+            return group if group.children else None
+        return Word(text, quoted=kind == "phrase") if any(tokenize(text)) else None
+
+    def _follows_and(self) -> bool:
+        return self._at >= 2 and self._pieces[self._at - 2] == ("word", "AND")
+
+
+def _wanted_words(node: Node | Word, negated: bool) -> Iterator[Word]:
+    if isinstance(node, Node):
+        for child in node.children:
+            yield from _wanted_words(child, negated != (node.kind == "not"))
+    elif not negated:
+        yield node
+
+
+def _operands(sequence: Node) -> Iterator[Word]:
+    for child in sequence.children:
+        if isinstance(child, Node) or child.quoted:
+            yield from _wanted_words(child, negated=False)
+
+
+def _rule(node: Node | Word, match_all: bool) -> Rule:
+    if isinstance(node, Word):
+        return Rule("and", tuple(phrase_queries(node.text)))
+    if node.kind == "sequence":
+        return _sequence_rule(node, match_all)
+    return Rule(node.kind, tuple(_rule(child, match_all) for child in node.children))
+
+
+def _sequence_rule(sequence: Node, match_all: bool) -> Rule:
+    bare = [child for child in sequence.children if isinstance(child, Word) and not child.quoted]
+    required = [child for child in sequence.children if isinstance(child, Node) or child.quoted]
+    rules: list[Rule | str] = [_rule(child, match_all) for child in required]
+    if match_all:
+        topical = [word for word in bare if not all(token.common for token in tokenize(word.text))]
+        rules += [_rule(word, match_all) for word in topical or bare]
+    elif bare and not any(_operands(sequence)):
+        rules.append(_any_word(bare))
+    return Rule("and", tuple(dict.fromkeys(rules)))
+
+
+def _any_word(words: list[Word]) -> str:
+    """Two characters on their own are one word: 東京 must not find 北京. Longer runs are sentences."""
+    terms = topic_terms(" ".join(word.text for word in words))
+    wanted = set(terms)
+    finders = []
+    for word in words:
+        tokens = list(tokenize(word.text))
+        is_pair = len(tokens) == 2 and tokens[0].unspaced and len(tokens[0].terms) == 2
+        finders += [tokens[0].terms[1]] if is_pair else [term for token in tokens for term in token.terms]
+    return any_of([term for term in dict.fromkeys(finders) if term in wanted])

@@ -1,0 +1,47 @@
+"""Nearest vectors within one user. The scan is exact: a shared HNSW index would starve small users."""
+
+from dataclasses import dataclass
+
+from pgvector import HalfVector
+
+from app.db.pool import Database, Params
+from app.log.visibility import Visibility
+from app.models.embedder import Vector
+from app.text.chunking import Span
+
+
+@dataclass(frozen=True)
+class SemanticMatch:
+    seq: int
+    cosine: float
+    span: Span
+
+
+async def nearest(db: Database, visible: Visibility, model: str, vector: Vector, limit: int) -> list[SemanticMatch]:
+    """Messages by their nearest chunk."""
+    # Asking again when long messages fill the list is cheaper than grouping every chunk each time.
+    chunks = 3 * limit
+    while True:
+        rows = await _nearest_chunks(db, visible, model, vector, chunks)
+        best: dict[int, SemanticMatch] = {}
+        for match in rows:
+            best.setdefault(match.seq, match)
+        if len(best) >= limit or len(rows) < chunks:
+            return list(best.values())[:limit]
+        chunks *= 8
+
+
+async def _nearest_chunks(
+    db: Database, visible: Visibility, model: str, vector: Vector, limit: int
+) -> list[SemanticMatch]:
+    params = Params()
+    rows = await db.fetch(
+        f"""
+        SELECT seq, embedding <#> {params(HalfVector(vector))}::halfvec AS distance, span_start, span_end
+        FROM quoth.vectors v WHERE {visible.on_passages(params, "v")} AND model = {params(model)}
+        ORDER BY distance, seq DESC, span_start LIMIT {params(limit)}
+        """,
+        *params,
+    )
+    # Half precision can take the product of two unit vectors a little past 1.
+    return [SemanticMatch(seq, max(-1, min(1, -distance)), Span(*span)) for seq, distance, *span in rows]

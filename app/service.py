@@ -1,0 +1,105 @@
+"""Puts the parts together. Every door calls this one core."""
+
+import asyncio
+from collections.abc import AsyncIterator, Coroutine
+from contextlib import asynccontextmanager
+from typing import Any
+
+from app.db.cursors import Cursors
+from app.db.locate import locate_database
+from app.db.migrate import current_revision, known_revisions, migrate
+from app.db.pool import Database, open_database
+from app.errors import TooLarge, Unavailable
+from app.jobs.queue import Queue
+from app.jobs.worker import Worker
+from app.log.append import Appender
+from app.log.erase import Eraser
+from app.log.read import Reader
+from app.models.embedding import EmbeddingModel
+from app.recall.recaller import Recaller
+from app.recall.schemas import RecallRequest, RecallResult
+from app.search.embeddings import EMBED_JOB, Embeddings
+from app.search.lexical import LexicalSearch
+from app.search.ranking.ranker import Ranker
+from app.search.schemas import (
+    LexicalRequest,
+    LexicalResult,
+    RankedRequest,
+    RankedResult,
+    SemanticRequest,
+    SemanticResult,
+)
+from app.search.semantic import SemanticSearch
+from app.settings import Settings
+
+
+class Service:
+    def __init__(self, settings: Settings, db: Database, cursors: Cursors) -> None:
+        self.settings = settings
+        self.db = db
+        self.queue = Queue(db)
+        self.model = EmbeddingModel(db, settings)
+        self.appender = Appender(db, self.queue, settings, [EMBED_JOB] if self.model.embedder else [])
+        self.reader = Reader(db, cursors)
+        self.eraser = Eraser(db, self.queue)
+        self.embeddings = Embeddings(db, self.queue, self.model, settings.embedding_max_chunks)
+        self.ranker = Ranker(db, self.model, self.embeddings)
+        self._lexical = LexicalSearch(db, cursors)
+        self._semantic = SemanticSearch(db, self.model, self.embeddings)
+        self._recaller = Recaller(self.ranker)
+
+    async def lexical_search(self, request: LexicalRequest) -> LexicalResult:
+        self._check_query("query_text", request.query_text)
+        return await self._lexical.search(request.visible, request)
+
+    async def semantic_search(self, request: SemanticRequest) -> SemanticResult:
+        self._check_query("query_text", request.query_text or "")
+        return await self._semantic.search(request.visible, request)
+
+    async def search(self, request: RankedRequest) -> RankedResult:
+        self._check_query("query_text", request.query_text)
+        return await self.ranker.search(request.visible, request)
+
+    async def recall(self, user_id: str, request: RecallRequest) -> RecallResult:
+        self._check_query("question", request.question)
+        return await self._recaller.recall(user_id, request)
+
+    async def check_ready(self) -> list[str]:
+        """Raise unless requests can be served. Returns what is degraded all the same."""
+        async with self.db.connection() as connection:
+            revision = await current_revision(connection)
+        if revision != (expected := known_revisions()[-1]):
+            raise Unavailable(f"The database has schema {revision}, and this release needs {expected}.")
+        return [self.model.problem] if self.model.problem else []
+
+    def background_work(self) -> list[Coroutine[Any, Any, None]]:
+        if not self.model.embedder:
+            return []
+        work = [self.embeddings.backfill()]
+        if self.settings.run_worker:
+            work.append(Worker(self.queue, {EMBED_JOB: self.embeddings.run_job}).run())
+        return work
+
+    def _check_query(self, field: str, text: str) -> None:
+        if len(text) > (limit := self.settings.max_query_chars):
+            raise TooLarge(f"{field}: {len(text)} characters, and the limit is {limit} (QUOTH_MAX_QUERY_CHARS)")
+
+
+@asynccontextmanager
+async def open_service(settings: Settings) -> AsyncIterator[Service]:
+    """Start what the service needs, and stop it all again on the way out, however that comes."""
+    async with locate_database(settings) as address:
+        await migrate(address)
+        async with open_database(address, settings.database_pool_size) as db:
+            service = Service(settings, db, await Cursors.load(db))
+            tasks: list[asyncio.Task[None]] = []
+            try:
+                await service.model.load()
+                tasks = [asyncio.create_task(work) for work in service.background_work()]
+                yield service
+            finally:
+                for task in tasks:
+                    task.cancel()
+                await asyncio.gather(*tasks, return_exceptions=True)
+                if service.model.embedder:
+                    await service.model.embedder.close()

@@ -1,0 +1,138 @@
+"""Settings, read from the environment and from `.env` in the working folder."""
+
+import codecs
+import os
+import re
+from pathlib import Path
+from typing import Annotated, Literal, Self
+from urllib.parse import urlsplit
+
+import platformdirs
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    PositiveFloat,
+    PositiveInt,
+    SecretStr,
+    model_validator,
+)
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+DEFAULT_EMBEDDING_MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+BIGMODEL_URL = "https://open.bigmodel.cn/api/paas/v4"
+MIB = 1024 * 1024
+
+_PLACEHOLDER = re.compile(
+    r"<.*>|\$\{.*\}|(sk-)?(x+|\.+|\*+)|(your|replace|change|put|insert)[-_ ].*|changeme|placeholder"
+    r"|todo|none|null|.*[\u4e00-\u9fff].*|",
+    re.IGNORECASE,
+)
+
+
+def _unless_placeholder(value: object) -> object:
+    if isinstance(value, str):
+        return None if _PLACEHOLDER.fullmatch(value.strip()) else value.strip()
+    return value
+
+
+def _http_url(value: str) -> str:
+    parts = urlsplit(value.strip())
+    if parts.scheme not in ("http", "https") or not parts.hostname:
+        raise ValueError("must start with http:// or https://, as in http://127.0.0.1:11434/v1")
+    return value.strip().rstrip("/")
+
+
+def _default_folder(kind: Literal["data", "cache"]) -> Path:
+    # As root, PostgreSQL runs under another account, which cannot reach root's home.
+    if os.name == "posix" and os.geteuid() == 0:
+        return Path("/var/lib/quoth" if kind == "data" else "/var/cache/quoth")
+    find = platformdirs.user_data_path if kind == "data" else platformdirs.user_cache_path
+    return find("quoth", appauthor=False)
+
+
+Folder = Annotated[Path, AfterValidator(lambda path: path.expanduser().resolve())]
+BaseUrl = Annotated[str, AfterValidator(_http_url)]
+
+
+class Settings(BaseSettings):
+    """Each field is the variable `QUOTH_<NAME>`, unless it has an alias."""
+
+    model_config = SettingsConfigDict(env_prefix="QUOTH_", env_ignore_empty=True, extra="ignore")
+
+    host: str = "127.0.0.1"
+    port: int = Field(8001, validation_alias="port", ge=0, le=65535)
+    api_key: SecretStr | None = None
+    log_level: Annotated[Literal["debug", "info", "warning", "error"], BeforeValidator(str.lower)] = "info"
+
+    database_url: SecretStr | None = Field(None, validation_alias="database_url")
+    database_pool_size: PositiveInt = 10
+    data_dir: Folder = Field(default_factory=lambda: _default_folder("data"))
+    cache_dir: Folder = Field(default_factory=lambda: _default_folder("cache"))
+    run_worker: bool = True
+
+    bigmodel_api_key: Annotated[SecretStr | None, BeforeValidator(_unless_placeholder)] = Field(
+        None, validation_alias="bigmodel_api_key"
+    )
+
+    embedding_model: str = DEFAULT_EMBEDDING_MODEL
+    embedding_base_url: BaseUrl | None = None
+    embedding_api_key: SecretStr | None = None
+    embedding_dimensions: int | None = Field(None, ge=1, le=16_000)
+    embedding_query_prefix: str = ""
+    embedding_text_prefix: str = ""
+    embedding_batch_size: PositiveInt = 32
+    embedding_chunk_tokens: int = Field(400, ge=16)
+    embedding_max_chunks: PositiveInt = 256
+    embedding_timeout_seconds: PositiveFloat = 30
+    embedding_threads: PositiveInt = max(1, min(4, (os.cpu_count() or 1) // 2))
+
+    max_body_bytes: PositiveInt = 32 * MIB
+    max_batch_items: PositiveInt = 1000
+    max_content_bytes: PositiveInt = 2 * MIB
+    # Two ids of four-byte characters must fit in one 2,704-byte index entry.
+    max_id_chars: int = Field(256, ge=36, le=320)
+    max_meta_bytes: PositiveInt = 64 * 1024
+    max_meta_depth: int = Field(32, ge=1, le=128)
+    max_query_chars: PositiveInt = 16_000
+
+    @model_validator(mode="after")
+    def _choose_embedder(self) -> Self:
+        named = "embedding_model" in self.model_fields_set
+        if self.embedding_base_url and not named:
+            raise ValueError("QUOTH_EMBEDDING_BASE_URL needs QUOTH_EMBEDDING_MODEL: name the remote model")
+        if self.bigmodel_api_key and not named:
+            self.embedding_base_url, self.embedding_model = BIGMODEL_URL, "embedding-3"
+        if self.embedding_base_url == BIGMODEL_URL:
+            self.embedding_api_key = self.embedding_api_key or self.bigmodel_api_key
+        return self
+
+    @classmethod
+    def variable(cls, field: str) -> str:
+        """The name under which an operator sets `field`."""
+        aliased = field in cls.model_fields and cls.model_fields[field].validation_alias
+        return (field if aliased else f"QUOTH_{field}").upper()
+
+    @classmethod
+    def from_environment(cls) -> Self:
+        env_file = Path(".env")
+        if not env_file.is_file():
+            return cls()
+        return cls(_env_file=env_file, _env_file_encoding=_encoding(env_file.read_bytes()))
+
+
+def _encoding(data: bytes) -> str:
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return "utf-16"
+    try:
+        data.decode()
+    except UnicodeDecodeError:
+        return "gb18030"
+    return "utf-8-sig"
+
+
+def bundled(folder: str) -> Path:
+    """A folder that the wheel carries inside the package and a checkout keeps beside it."""
+    package = Path(__file__).parent
+    in_wheel = package / "bundled" / folder
+    return in_wheel if in_wheel.is_dir() else package.parent / folder

@@ -1,0 +1,1 @@
+"""Pure functions on text: no database, no model, no clock."""

@@ -1,0 +1,114 @@
+"""Text to search terms. Messages and queries pass through the same code, so they always agree.
+
+Case, width and accents are folded, and English is stemmed. Scripts without spaces give one token a
+character, which also carries the pair that the character begins. Identifiers give their parts.
+"""
+
+import threading
+import unicodedata
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import NamedTuple
+
+import regex
+import Stemmer
+
+from app.text import stopwords
+
+# Stored with every row of terms. Raise it when the same text would give different terms.
+VERSION = 1
+
+UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}ーｰ"
+_MARK = r"[\p{M}ﾞﾟ]"
+_LETTER = rf"[\p{{L}}--[{UNSPACED}ﾞﾟ]]"
+_PART = rf"{_LETTER}[{_LETTER}\p{{M}}\u00ad]*"
+_WORD = rf"{_PART}(?:['’]{_PART})*"
+_CHARACTER = rf"[[{UNSPACED}]&&[\p{{L}}\p{{N}}]]{_MARK}*"
+_TOKEN = regex.compile(rf"({_WORD}|\p{{Nd}}+|\p{{Emoji_Presentation}})|({_CHARACTER})", regex.V1)
+_WORD_PARTS = regex.compile(r"['’]|(?<=\p{Ll})(?=\p{Lu})|(?<=\p{Lu})(?=\p{Lu}\p{Ll}{2})", regex.V1)
+# Only the accents of alphabets: in Japanese, Thai or Hindi a mark makes another word.
+_IGNORED = regex.compile(r"[\u0300-\u036f\u00ad\ufe00-\ufe0f]")
+_PLAIN_LETTERS = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "ı": "i", "æ": "ae", "œ": "oe", "’": "'"})
+_MAX_TERM_CHARS = 64
+_HAN = regex.compile(r"\p{Han}")
+_KANA = regex.compile(r"\p{Hiragana}|\p{Katakana}")
+_LATIN_WORD = regex.compile(r"\p{Latin}+")
+
+_stemmer = Stemmer.Stemmer("english", 0)
+_stemmer_lock = threading.Lock()  # A Snowball stemmer keeps the word it works on in itself.
+
+
+class Token(NamedTuple):
+    """One position in a text. `terms[0]` is the token itself; the others also find it."""
+
+    start: int
+    end: int
+    terms: tuple[str, ...]
+    unspaced: bool
+    common: bool
+
+
+def tokenize(text: str) -> Iterator[Token]:
+    held: Token | None = None  # A character waits for the next one, which may complete its pair.
+    for match in _TOKEN.finditer(text):
+        start, end = match.span()
+        if match.lastindex == 1:
+            if held:
+                yield held
+                held = None
+            terms, common = _word_terms(match[0][: 4 * _MAX_TERM_CHARS])
+            yield Token(start, end, terms, False, common)
+            continue
+        character = _fold_character(match[0][:8])
+        if held and held.end == start:
+            yield Token(held.start, held.end, (held.terms[0], held.terms[0] + character), True, held.common)
+        elif held:
+            yield held
+        held = Token(start, end, (character,), True, character in stopwords.CHARACTERS)
+    if held:
+        yield held
+
+
+def topic_terms(text: str) -> list[str]:
+    """The distinct terms that rank a query: all but the common ones, unless there is nothing else."""
+    tokens = list(tokenize(text))
+    terms = list(_uncommon_terms(tokens)) or [term for token in tokens for term in token.terms]
+    return list(dict.fromkeys(terms))
+
+
+def _uncommon_terms(tokens: list[Token]) -> Iterator[str]:
+    in_common_pair = False
+    for token in tokens:
+        pair = token.terms[1] if token.unspaced and len(token.terms) > 1 else ""
+        begins_common_pair = pair in stopwords.PAIRS
+        if not (token.common or begins_common_pair or in_common_pair):
+            yield from token.terms
+        elif pair and not begins_common_pair and not stopwords.CHARACTERS.issuperset(pair):
+            yield pair  # 有 and 过 are common, but 有趣 and 过敏 are words.
+        in_common_pair = begins_common_pair
+
+
+def _fold(text: str) -> str:
+    bare = _IGNORED.sub("", unicodedata.normalize("NFKD", unicodedata.normalize("NFKD", text).casefold()))
+    return unicodedata.normalize("NFC", bare).translate(_PLAIN_LETTERS)
+
+
+@lru_cache(maxsize=16_384)
+def _fold_character(character: str) -> str:
+    return _fold(character) or character
+
+
+@lru_cache(maxsize=65_536)
+def _word_terms(word: str) -> tuple[tuple[str, ...], bool]:
+    whole = _fold(word) or word
+    common = whole in stopwords.ENGLISH
+    parts = [] if common else [_fold(part) for part in _WORD_PARTS.split(word)]
+    forms = [whole, *(part for part in parts if len(part) > 2)]
+    with _stemmer_lock:
+        stems = [_stemmer.stemWord(form[:_MAX_TERM_CHARS]) or form for form in forms]
+    return tuple(dict.fromkeys(stems)), common
+
+
+def is_chinese(text: str) -> bool:
+    """Whether a text is mainly Chinese. One name in Han characters does not make it so, nor does Japanese."""
+    return not _KANA.search(text) and len(_HAN.findall(text)) > len(_LATIN_WORD.findall(text))

@@ -1,0 +1,15 @@
+"""Token counts without a model's tokenizer. They err on the high side, so budgets hold."""
+
+import re
+
+# Tokenizers spend about one token on a short word, a group of digits, a sign or a line break.
+_PIECE = re.compile(r"[A-Z]?[a-z]{1,6}|[A-Z]{1,3}|[0-9]{1,2}|[!-~]|\n|[ \t]{2,8}")
+
+
+def count_tokens(text: str) -> int:
+    ascii_tokens = len(_PIECE.findall(text))
+    if text.isascii():
+        return ascii_tokens
+    # Two thirds of a token for each UTF-8 byte after the first: 1.33 for a Chinese character.
+    further_bytes = len(text.encode(errors="replace")) - len(text)
+    return ascii_tokens + (2 * further_bytes + 2) // 3

@@ -1,0 +1,1 @@
+"""Benchmarks and fitting. They are commands, not tests."""
