@@ -13,7 +13,7 @@ setup() {
     rm -f "$stamp"
     if command -v uv >/dev/null; then
         .venv/bin/python -c '' 2>/dev/null || stoppable uv venv --quiet --clear .venv
-        stoppable uv pip install --python .venv --constraint constraints.txt --editable "$target"
+        stoppable uv pip install --compile-bytecode --python .venv --constraint constraints.txt --editable "$target"
     else
         .venv/bin/python -m pip --version >/dev/null 2>&1 || make_venv
         stoppable .venv/bin/python -m pip install --constraint constraints.txt --editable "$target"

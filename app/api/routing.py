@@ -6,8 +6,6 @@ from typing import Annotated, Any
 from urllib.parse import unquote
 
 from fastapi import APIRouter, Depends, Header, Path, Request, Response
-from fastapi.dependencies.utils import get_flat_params
-from fastapi.params import Query
 from fastapi.routing import APIRoute
 from pydantic import AfterValidator
 
@@ -48,7 +46,9 @@ def _parse(body: bytes) -> Any:
 class StrictRoute(APIRoute):
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
-        known = {each.alias for each in get_flat_params(self.dependant) if isinstance(each.field_info, Query)}
+        # A route takes its whole query string as one model.
+        models: list[Any] = [each.field_info.annotation for each in self.dependant.query_params]
+        known = {key for model in models for key in model.model_fields}
 
         async def handle_strictly(request: Request) -> Response:
             _check_query_keys(request, known)

@@ -3,6 +3,7 @@
 import json
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import Any
 
@@ -13,6 +14,8 @@ from app.db.address import Address, Connection
 from app.errors import SetupError, Unavailable
 
 _ACQUIRE_TIMEOUT_SECONDS = 30
+_POSTGRES_EPOCH = datetime(2000, 1, 1, tzinfo=UTC)
+_MICROSECOND = timedelta(microseconds=1)
 _AWAY = (
     OSError,
     SetupError,
@@ -81,6 +84,14 @@ async def open_database(address: Address, size: int) -> AsyncIterator[Database]:
 async def _init(connection: Any) -> None:
     for name in ("json", "jsonb"):
         await connection.set_type_codec(name, schema="pg_catalog", encoder=dump_json, decoder=json.loads)
+    # The driver's own codec turns the first instant of year 1 into -infinity.
+    await connection.set_type_codec(
+        "timestamptz",
+        schema="pg_catalog",
+        encoder=lambda moment: ((moment - _POSTGRES_EPOCH) // _MICROSECOND,),
+        decoder=lambda stored: _POSTGRES_EPOCH + stored[0] * _MICROSECOND,
+        format="tuple",
+    )
     schema = await connection.fetchval(
         "SELECT nspname FROM pg_extension JOIN pg_namespace n ON n.oid = extnamespace WHERE extname = 'vector'"
     )

@@ -93,7 +93,8 @@ class Backlog:
             if seqs and max_bytes < 0:
                 break
             seqs.append(seq)
-        return epoch, list((await by_seq(self._db, self._user_id, seqs)).values())
+        messages = await by_seq(self._db, self._user_id, seqs)
+        return epoch, [messages[seq] for seq in seqs if seq in messages]
 
     async def store(self, epoch: UUID | None, outcomes: Sequence[Outcome]) -> None:
         """Close the gaps that are still open. Erased messages have none, nor have those that another run did."""

@@ -1,0 +1,101 @@
+"""Drives a Quoth service over HTTP: one that is running, or one started for the occasion."""
+
+import argparse
+import asyncio
+import hashlib
+import json
+import os
+import re
+import subprocess
+import sys
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager, nullcontext
+from pathlib import Path
+from typing import Any
+
+import httpx
+from rich.console import Console
+from rich.progress import Progress
+
+from app.errors import load_settings
+from experiments.histories import History
+
+_BATCH = 200
+
+
+def add_service_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--url", help="a running service; without it, one is started with your settings")
+
+
+def progress() -> Progress:
+    return Progress(console=Console(stderr=True), transient=True)
+
+
+class Driver:
+    def __init__(self, http: httpx.AsyncClient) -> None:
+        self.http = http
+
+    async def call(self, method: str, path: str, **options: Any) -> Any:
+        response = await self.http.request(method, path, **options)
+        if not response.is_success:
+            raise SystemExit(f"{method} {path} answered {response.status_code}: {response.text[:500]}")
+        return response.json()
+
+    async def store(self, histories: list[History], wait: bool = True) -> list[str]:
+        """Store each history under a user of its own, and return the users. A repeat adds nothing."""
+        users = [_user_id(history) for history in histories]
+        for user, history in zip(users, histories, strict=True):
+            for start in range(0, len(history.messages), _BATCH):
+                batch = {"items": history.messages[start : start + _BATCH]}
+                key = {"Idempotency-Key": str(start)}
+                await self.call("POST", f"/v1/users/{user}/messages:batch", json=batch, headers=key)
+        if wait:
+            await self._wait_for_vectors(users, sum(len(history.messages) for history in histories))
+        return users
+
+    async def _wait_for_vectors(self, users: list[str], total: int) -> None:
+        with progress() as bar:
+            task = bar.add_task("Embedding", total=total)
+            for user in users:
+                done = bar.tasks[task].completed
+                while True:
+                    status = await self.call("GET", f"/v1/users/{user}/embeddings/status")
+                    bar.update(task, completed=done + status["embeddings"], description=status["error"] or "Embedding")
+                    if not (status["enabled"] and status["pending"]):
+                        break
+                    await asyncio.sleep(0.3)
+
+
+def _user_id(history: History) -> str:
+    return "bench-" + hashlib.sha256(json.dumps([history.id, history.messages]).encode()).hexdigest()[:16]
+
+
+@asynccontextmanager
+async def connect(url: str | None, **variables: str) -> AsyncIterator[Driver]:
+    key = load_settings().api_key
+    headers = {"Authorization": f"Bearer {key.get_secret_value()}"} if key else {}
+    with nullcontext(url) if url else _own_service(variables) as base_url:
+        async with httpx.AsyncClient(base_url=base_url, headers=headers, timeout=600) as http:
+            try:
+                yield Driver(http)
+            except httpx.ConnectError:
+                raise SystemExit(f"No service answers at {base_url}.") from None
+
+
+def bench_variables() -> dict[str, str]:
+    """Benchmarks keep their data apart from yours, and keep it, so that a second run embeds nothing."""
+    return {"QUOTH_DATA_DIR": str(load_settings().cache_dir / "benchmarks")}
+
+
+@contextmanager
+def _own_service(variables: dict[str, str]) -> Iterator[str]:
+    command = [str(Path(sys.executable).with_name("quoth")), "serve", "--host", "127.0.0.1", "--port", "0"]
+    environment = {**os.environ, **bench_variables(), **variables}
+    with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            assert server.stdout
+            if not (match := re.search(r"http://\S+", server.stdout.readline())):
+                raise SystemExit("The service did not start.")
+            yield match[0]
+        finally:
+            server.terminate()

@@ -1,0 +1,126 @@
+"""Labelled histories: LoCoMo as published, or JSON Lines with one history a line."""
+
+import json
+import re
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ValidationError, field_validator
+
+from app.errors import invalid_fields
+
+# Weights are fitted on these. LoCoMo's other five conversations are kept for checking.
+LOCOMO_FIT = frozenset(["conv-26", "conv-41", "conv-43", "conv-47", "conv-49"])
+UNANSWERABLE = "adversarial"
+_LOCOMO_CATEGORIES = {1: "multi-hop", 2: "temporal", 3: "open-domain", 4: "single-hop", 5: UNANSWERABLE}
+_TURN_ID = re.compile(r"D:?(\d+):(\d+)")
+
+
+class Question(BaseModel):
+    question: str
+    evidence: list[str]
+    category: str = "all"
+    answer: str | None = None
+    now: str | None = None
+
+    @field_validator("category", "answer", mode="before")
+    @classmethod
+    def _numbers_are_text(cls, value: object) -> object:
+        return str(value) if isinstance(value, int | float) else value
+
+
+class History(BaseModel, coerce_numbers_to_str=True):
+    id: str
+    messages: list[dict[str, Any]]
+    questions: list[Question]
+    fit: bool | None = None  # Whether it may be fitted on. None where the data has no fixed split.
+
+    @property
+    def answerable(self) -> list[Question]:
+        return [each for each in self.questions if each.evidence and each.category != UNANSWERABLE]
+
+    def now(self, question: Question) -> Any:
+        """A question is asked when the history ends, unless it says otherwise."""
+        return question.now or self.messages[-1].get("ts")
+
+    def without(self, *fields: str) -> "History":
+        messages = [{key: value for key, value in each.items() if key not in fields} for each in self.messages]
+        return self.model_copy(update={"messages": messages})
+
+
+def load(path: Path) -> list[History]:
+    try:
+        data = path.read_bytes()
+        text = data.decode(json.detect_encoding(data)).strip()
+    except (OSError, UnicodeError) as error:
+        raise SystemExit(f"{path}: cannot be read as UTF-8 or UTF-16 ({error})") from None
+    histories = [_history(record, place) for place, record in _records(text, path)]
+    if not histories:
+        raise SystemExit(f"{path}: holds no history")
+    return histories
+
+
+def _records(text: str, path: Path) -> Iterator[tuple[str, Any]]:
+    """Each value of a JSON array, or of a run of JSON values, with where it stands."""
+    decoder, at = json.JSONDecoder(), 0
+    while match := re.compile(r"\S").search(text, at):
+        place = f"{path}, line {text.count(chr(10), 0, match.start()) + 1}"
+        try:
+            value, at = decoder.raw_decode(text, match.start())
+        except json.JSONDecodeError as error:
+            raise SystemExit(f"{path}: not JSON ({error})") from None
+        yield from ((place, each) for each in (value if isinstance(value, list) else [value]))
+
+
+def _history(record: Any, place: str) -> History:
+    if isinstance(record, dict) and {"conversation", "qa", "sample_id"} <= record.keys():
+        return _from_locomo(record)
+    try:
+        history = History.model_validate(record)
+    except ValidationError as error:
+        raise SystemExit(f"{place}: {invalid_fields(error.errors()).message}") from None
+    known = {str(message.get("message_id")) for message in history.messages}
+    if unknown := {each for question in history.questions for each in question.evidence} - known:
+        raise SystemExit(f"{place}: evidence names no message: {', '.join(sorted(unknown)[:5])}")
+    return history
+
+
+def _from_locomo(sample: dict[str, Any]) -> History:
+    messages = list(_locomo_turns(sample["conversation"]))
+    known = {message["message_id"] for message in messages}
+    questions = [
+        Question(
+            question=each["question"],
+            evidence=[turn for turn in _turn_ids(each.get("evidence", [])) if turn in known],
+            category=_LOCOMO_CATEGORIES[each["category"]],
+            answer=each.get("answer"),
+        )
+        for each in sample["qa"]
+    ]
+    name = sample["sample_id"]
+    return History(id=name, messages=messages, questions=questions, fit=name in LOCOMO_FIT)
+
+
+def _locomo_turns(conversation: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    """Only what was said, captions included. The authors' summaries and image queries stay out."""
+    sittings = [key for key in conversation if re.fullmatch(r"session_\d+", key)]
+    for sitting in sorted(sittings, key=lambda key: int(key.partition("_")[2])):
+        began = datetime.strptime(conversation[f"{sitting}_date_time"], "%I:%M %p on %d %B, %Y").replace(tzinfo=UTC)
+        for turn in conversation[sitting]:
+            caption = f" [shares {turn['blip_caption']}]" if turn.get("blip_caption") else ""
+            yield {
+                "message_id": turn["dia_id"],
+                "ts": began.isoformat(),
+                "role": "user",  # Both speakers are people.
+                "name": turn["speaker"],
+                "content": turn["text"] + caption,
+                "conversation_id": sitting,
+            }
+
+
+def _turn_ids(labels: list[str]) -> list[str]:
+    """The labels hold slips such as `D8:6; D9:17`, `D:11:26` and `D30:05`."""
+    found = _TURN_ID.findall(" ".join(labels))
+    return list(dict.fromkeys(f"D{int(sitting)}:{int(turn)}" for sitting, turn in found))

@@ -1,0 +1,94 @@
+"""Real PostgreSQL and the real local embedder. Only remote model endpoints are scripted."""
+
+import os
+import shutil
+import tempfile
+import uuid
+from contextlib import AsyncExitStack, asynccontextmanager
+from pathlib import Path
+
+import hypothesis
+import pytest
+
+from app.db.address import Address
+from app.db.locate import locate_database
+from app.settings import Settings
+from tests.support.databases import Databases, container_url
+from tests.support.endpoints import EmbeddingsEndpoint
+from tests.support.quoth import User, running_quoth
+
+hypothesis.settings.register_profile("quick", derandomize=True, max_examples=150, deadline=None, database=None)
+hypothesis.settings.load_profile("quick")
+
+# A developer's own settings must not point the tests at their data or at a paid endpoint.
+for name in list(os.environ):
+    if name in ("DATABASE_URL", "BIGMODEL_API_KEY", "PORT") or (
+        name.startswith("QUOTH_") and name != "QUOTH_CACHE_DIR"
+    ):
+        del os.environ[name]
+
+
+def pytest_addoption(parser):
+    parser.addoption("--containers", action="store_true", help="run PostgreSQL with testcontainers")
+
+
+@pytest.fixture(scope="session")
+def open_root():
+    """Unlike pytest's own folders, this one can be entered by the account that runs PostgreSQL for root."""
+    folder = Path(tempfile.mkdtemp(prefix="quoth-test-", dir="/tmp"))
+    folder.chmod(0o711)
+    yield folder
+    shutil.rmtree(folder)
+
+
+@pytest.fixture
+def open_folder(open_root):
+    folder = Path(tempfile.mkdtemp(dir=open_root))
+    folder.chmod(0o711)
+    return folder
+
+
+@pytest.fixture(scope="session")
+async def databases(request, open_root):
+    async with AsyncExitStack() as stack:
+        url = os.environ.get("TEST_DATABASE_URL")
+        if not url and (request.config.getoption("--containers") or os.environ.get("TEST_CONTAINERS") == "1"):
+            url = container_url(stack)
+        if not url:
+            url = (await stack.enter_async_context(locate_database(Settings(data_dir=open_root / "data")))).dsn
+        databases = Databases(Address.from_url(url))
+        stack.push_async_callback(databases.drop_all)
+        yield databases
+
+
+@pytest.fixture(scope="session")
+async def quoth(databases):
+    """One service with default settings, shared by the tests that only need users of their own."""
+    async with running_quoth(await databases.create()) as quoth:
+        assert quoth.service.model.problem is None
+        yield quoth
+
+
+@pytest.fixture
+def user(quoth):
+    return User(quoth, f"user-{uuid.uuid4().hex}")
+
+
+@pytest.fixture
+async def start(databases):
+    """Starts a service with other settings. The starts of one test share a database of their own."""
+    url = await databases.create()
+
+    @asynccontextmanager
+    async def start(**settings):
+        async with running_quoth(url, **settings) as quoth:
+            yield quoth
+
+    start.url = url
+    return start
+
+
+@pytest.fixture
+def embeddings():
+    with EmbeddingsEndpoint() as endpoint:
+        yield endpoint

@@ -1,0 +1,65 @@
+import asyncio
+
+import pytest
+
+from app.jobs.queue import BACKLOG
+from app.jobs.worker import Worker
+from tests.support.quoth import eventually
+
+
+@pytest.fixture
+async def service(start):
+    async with start(embedding_model="none") as quoth:
+        yield quoth.service
+
+
+async def request(service, *users, **options):
+    async with service.db.transaction() as connection:
+        await service.queue.request(connection, "chore", users, **options)
+
+
+async def test_each_job_is_claimed_once_and_fresh_ones_first(service):
+    await request(service, *"abcde", priority=BACKLOG)
+    await request(service, "new")
+    assert (await service.queue.claim(["chore"])).user_id == "new"
+    jobs = await asyncio.gather(*(service.queue.claim(["chore"]) for _ in range(8)))
+    assert sorted(job.user_id for job in jobs if job) == list("abcde")
+
+
+async def test_a_request_during_a_run_is_not_lost(service):
+    await request(service, "a")
+    job = await service.queue.claim(["chore"])
+    await request(service, "a")
+    assert await service.queue.claim(["chore"]) is None
+    await service.queue.finish(job)
+    await service.queue.finish(await service.queue.claim(["chore"]))
+    assert await service.db.fetchval("SELECT count(*) FROM quoth.jobs") == 0
+
+
+async def test_a_lost_lease_passes_the_job_on(service):
+    await request(service, "a")
+    first = await service.queue.claim(["chore"])
+    await service.db.fetch("UPDATE quoth.jobs SET leased_until = now()")
+    second = await service.queue.claim(["chore"])
+    await service.queue.finish(first)
+    assert await service.db.fetchval("SELECT lease FROM quoth.jobs") == second.lease
+
+
+async def test_a_bug_in_a_handler_is_retried_and_its_message_is_not_logged(service, caplog):
+    attempts, secret = [], "a user's words"
+
+    async def handler(job):
+        attempts.append(job.attempts)
+        if len(attempts) == 1:
+            raise KeyError(secret)
+
+    async def done():
+        return not await service.db.fetchval("SELECT count(*) FROM quoth.jobs")
+
+    await request(service, "a")
+    worker = asyncio.create_task(Worker(service.queue, {"chore": handler}).run())
+    try:
+        await eventually(done)
+    finally:
+        worker.cancel()
+    assert attempts == [0, 1] and "KeyError" in caplog.text and secret not in caplog.text

@@ -1,0 +1,86 @@
+import subprocess
+
+import pytest
+
+from app.db.embedded.programs import ensure_programs
+from app.db.tables import metadata
+from tests.support.endpoints import failure
+from tests.support.quoth import contents, eventually, refused
+
+
+async def rows_of(user):
+    tables = [table.name for table in metadata.tables.values() if "user_id" in table.columns]
+    count = user.quoth.service.db.fetchval
+    return {name: await count(f"SELECT count(*) FROM quoth.{name} WHERE user_id = $1", user.id) for name in tables}
+
+
+async def test_erasing_a_user_takes_every_row_and_no_one_elses(start, embeddings):
+    async with start(**embeddings.settings) as quoth:
+        ada, bob = quoth.user("ada"), quoth.user("bob")
+        for user in (ada, bob):
+            await user.say(*(f"note {n}" for n in range(450)))
+            await user.embedded()
+        embeddings.fault = lambda *_: failure(503)
+        await ada.say("still pending")
+        assert await ada.erase() == {"user_id": "ada", "messages": 451, "vectors": 450}
+        assert not any((await rows_of(ada)).values())
+        assert [(await rows_of(bob))[table] for table in ("messages", "terms", "vectors")] == [450] * 3
+        assert (await ada.erase())["messages"] == 0
+
+
+async def test_erased_messages_leave_no_trace_in_results_or_scores(user, quoth):
+    kept = ["I keep bees", "Honey is sweet"]
+    await user.say(*kept, {"content": "bees bees", "conversation_id": "c"}, {"content": "more bees", "message_id": "m"})
+    await user.embedded()
+    assert (await user.erase("/conversations/c"))["vectors"] == 1
+    assert (await user.erase("/messages/m"))["messages"] == 1
+    assert (await user.erase("/messages/m"))["messages"] == 0
+    refused(await user.try_get("/messages/m"), 404)
+    twin = quoth.user(user.id + "-twin")
+    await twin.say(*kept)
+    assert contents(await user.semantic("bees")) == kept
+    assert (await user.lexical("bees"))["scores"][0]["score"] == (await twin.lexical("bees"))["scores"][0]["score"]
+    assert (await user.status())["messages"] == 2
+
+
+@pytest.mark.parametrize("what", ["", "/conversations/c", "/messages/m"])
+async def test_a_job_under_way_writes_nothing_back_even_if_the_ids_return(start, embeddings, what):
+    async with start(**embeddings.settings) as quoth:
+        user = quoth.user()
+        embeddings.open.clear()
+        await user.say({"message_id": "m", "conversation_id": "c", "content": "secret plan"})
+
+        async def asked():
+            return "secret plan" in embeddings.texts
+
+        await eventually(asked)
+        await user.erase(what)
+        await user.say({"message_id": "m", "conversation_id": "c", "content": "harmless weather"})
+        embeddings.open.set()
+        await user.embedded()
+        found = await user.semantic(query_embedding=embeddings.vector("harmless weather"))
+        assert found["items"][0]["semantic_score"] == pytest.approx(1, abs=0.01)
+        assert (await rows_of(user))["vectors"] == 1
+
+
+async def test_erased_text_is_absent_from_a_dump(start, embeddings):
+    # This endpoint quotes what it rejects, as some providers do.
+    embeddings.fault = lambda texts, _: any("quokka" in text for text in texts) and failure(400, message=str(texts))
+    async with start(**embeddings.settings) as quoth:
+        ada, bob = quoth.user("ada"), quoth.user("bob")
+        await ada.say({"content": "zanzibar", "meta": {"k": "zanzibar"}}, headers={"Idempotency-Key": "k"})
+        await bob.say({"content": "quokka", "conversation_id": "c"}, {"content": "okapi", "message_id": "m"}, "walrus")
+        for user in (ada, bob):
+            await user.embedded()
+            await user.recall("zanzibar quokka okapi")
+        programs = await ensure_programs(quoth.service.settings.cache_dir)
+
+        def dumped():
+            dump = subprocess.run([programs / "pg_dump", start.url], check=True, capture_output=True, text=True).stdout
+            return [word for word in ("zanzibar", "quokka", "okapi", "walrus") if word in dump]
+
+        assert len(dumped()) == 4
+        await ada.erase()
+        await bob.erase("/conversations/c")
+        await bob.erase("/messages/m")
+        assert dumped() == ["walrus"]
