@@ -31,12 +31,19 @@ class Hit:
 
 
 @dataclass(frozen=True)
+class Support:
+    """How well the best of the history matches a question, on scales that hold across questions."""
+
+    similarity: float | None  # Of the nearest message: 0 is unrelated and 1 the same. None without vectors.
+    known_share: float  # The share of the question's weight in terms that occur anywhere.
+    chunks: int  # The size of the visible history.
+
+
+@dataclass(frozen=True)
 class Ranking:
     hits: list[Hit]
     considered: int
-    chunks: int  # The size of the visible history.
-    known_share: float  # How much of the question's weight lies in terms that the history holds at all.
-    similarity: float | None  # Of the nearest message: 0 is unrelated and 1 the same. None without vectors.
+    support: Support
     coverage: Coverage
     warnings: list[str]
 
@@ -81,9 +88,11 @@ class Ranker:
                 if seq in messages
             ],
             considered=len(shares),
-            chunks=stats.chunks,
-            known_share=known / (sum(weights.values()) or 1),
-            similarity=self._similarity(by_meaning[0]) if by_meaning else None,
+            support=Support(
+                similarity=self._similarity(by_meaning[0]) if by_meaning else None,
+                known_share=known / (sum(weights.values()) or 1),
+                chunks=stats.chunks,
+            ),
             coverage=coverage,
             warnings=warnings,
         )
