@@ -12,6 +12,7 @@ from app.settings import Settings
 class QuothError(Exception):
     code = "INTERNAL"
     status = 500
+    retry_after: float = 0  # Seconds, where the cause is known to last that long.
 
     def __init__(self, message: str, details: Mapping[str, Any] | None = None) -> None:
         super().__init__(message)

@@ -15,9 +15,14 @@ from app.jobs.worker import Worker
 from app.log.append import Appender
 from app.log.erase import Eraser
 from app.log.read import Reader
+from app.models.chat import ChatModel
 from app.models.embedding import EmbeddingModel
+from app.recall.agent.budget import Budget
+from app.recall.agent.toolbox import Sources
 from app.recall.recaller import Recaller
 from app.recall.schemas import RecallRequest, RecallResult
+from app.recall.skills.library import SkillLibrary
+from app.recall.task import OnStep
 from app.search.embeddings import EMBED_JOB, Embeddings
 from app.search.lexical import LexicalSearch
 from app.search.ranking.ranker import Ranker
@@ -46,7 +51,10 @@ class Service:
         self.ranker = Ranker(db, self.model, self.embeddings)
         self._lexical = LexicalSearch(db, cursors)
         self._semantic = SemanticSearch(db, self.model, self.embeddings)
-        self._recaller = Recaller(self.ranker)
+        self.skills = SkillLibrary(settings.skills_dir)
+        self.chat_model = _chat_model(settings)
+        sources = Sources(self.reader, self.ranker, self._lexical, self._semantic)
+        self._recaller = Recaller(sources, self.skills, self.chat_model, Budget.from_settings(settings))
 
     async def lexical_search(self, request: LexicalRequest) -> LexicalResult:
         self._check_query("query_text", request.query_text)
@@ -60,9 +68,9 @@ class Service:
         self._check_query("query_text", request.query_text)
         return await self.ranker.search(request.visible, request)
 
-    async def recall(self, user_id: str, request: RecallRequest) -> RecallResult:
+    async def recall(self, user_id: str, request: RecallRequest, on_step: OnStep | None = None) -> RecallResult:
         self._check_query("question", request.question)
-        return await self._recaller.recall(user_id, request)
+        return await self._recaller.recall(user_id, request, on_step)
 
     async def check_ready(self) -> list[str]:
         """Raise unless requests can be served. Returns what is degraded all the same."""
@@ -85,6 +93,14 @@ class Service:
             raise TooLarge(f"{field}: {len(text)} characters, and the limit is {limit} (QUOTH_MAX_QUERY_CHARS)")
 
 
+def _chat_model(settings: Settings) -> ChatModel | None:
+    if not settings.llm_base_url:
+        return None
+    from app.models.chat_client import ChatClient  # The SDK is slow to import.
+
+    return ChatClient(settings.llm_base_url, settings)
+
+
 @asynccontextmanager
 async def open_service(settings: Settings) -> AsyncIterator[Service]:
     """Start what the service needs, and stop it all again on the way out, however that comes."""
@@ -94,6 +110,7 @@ async def open_service(settings: Settings) -> AsyncIterator[Service]:
             service = Service(settings, db, await Cursors.load(db))
             tasks: list[asyncio.Task[None]] = []
             try:
+                service.skills.catalogue()  # Reports broken skills now, not at the first recall.
                 await service.model.load()
                 tasks = [asyncio.create_task(work) for work in service.background_work()]
                 yield service
@@ -101,5 +118,5 @@ async def open_service(settings: Settings) -> AsyncIterator[Service]:
                 for task in tasks:
                     task.cancel()
                 await asyncio.gather(*tasks, return_exceptions=True)
-                if service.model.embedder:
-                    await service.model.embedder.close()
+                for model in filter(None, [service.model.embedder, service.chat_model]):
+                    await model.close()

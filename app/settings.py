@@ -1,10 +1,11 @@
 """Settings, read from the environment and from `.env` in the working folder."""
 
 import codecs
+import json
 import os
 import re
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
 import platformdirs
@@ -17,7 +18,7 @@ from pydantic import (
     SecretStr,
     model_validator,
 )
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 DEFAULT_EMBEDDING_MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 BIGMODEL_URL = "https://open.bigmodel.cn/api/paas/v4"
@@ -41,6 +42,13 @@ def _http_url(value: str) -> str:
     if parts.scheme not in ("http", "https") or not parts.hostname:
         raise ValueError("must start with http:// or https://, as in http://127.0.0.1:11434/v1")
     return value.strip().rstrip("/")
+
+
+def _json_object(value: object) -> object:
+    try:
+        return json.loads(value) if isinstance(value, str) else value
+    except ValueError:
+        raise ValueError('must be a JSON object, as in {"temperature": 0.2}') from None
 
 
 def _default_folder(kind: Literal["data", "cache"]) -> Path:
@@ -87,6 +95,17 @@ class Settings(BaseSettings):
     embedding_timeout_seconds: PositiveFloat = 30
     embedding_threads: PositiveInt = max(1, min(4, (os.cpu_count() or 1) // 2))
 
+    llm_base_url: BaseUrl | None = None
+    llm_model: str | None = None
+    llm_api_key: SecretStr | None = None
+    llm_extra_body: Annotated[dict[str, Any], NoDecode, BeforeValidator(_json_object)] = {}
+    llm_max_output_tokens: PositiveInt = 4096
+    llm_context_tokens: int = Field(24_000, ge=2500)
+    recall_max_rounds: PositiveInt = 6
+    recall_max_tokens: int = Field(60_000, ge=2500)
+    recall_max_seconds: PositiveFloat = 60
+    skills_dir: Folder | None = None
+
     max_body_bytes: PositiveInt = 32 * MIB
     max_batch_items: PositiveInt = 1000
     max_content_bytes: PositiveInt = 2 * MIB
@@ -107,6 +126,17 @@ class Settings(BaseSettings):
             self.embedding_api_key = self.embedding_api_key or self.bigmodel_api_key
         return self
 
+    @model_validator(mode="after")
+    def _choose_chat_model(self) -> Self:
+        if self.bigmodel_api_key and self.llm_base_url in (None, BIGMODEL_URL):
+            self.llm_base_url, self.llm_model = BIGMODEL_URL, self.llm_model or "glm-4.7"
+            self.llm_api_key = self.llm_api_key or self.bigmodel_api_key
+        if self.llm_model and self.llm_model.lower() == "none":
+            self.llm_base_url = self.llm_model = None
+        if bool(self.llm_base_url) != bool(self.llm_model):
+            raise ValueError("a chat model needs both QUOTH_LLM_BASE_URL and QUOTH_LLM_MODEL")
+        return self
+
     @classmethod
     def variable(cls, field: str) -> str:
         """The name under which an operator sets `field`."""
@@ -118,10 +148,11 @@ class Settings(BaseSettings):
         env_file = Path(".env")
         if not env_file.is_file():
             return cls()
-        return cls(_env_file=env_file, _env_file_encoding=_encoding(env_file.read_bytes()))
+        return cls(_env_file=env_file, _env_file_encoding=text_encoding(env_file.read_bytes()))
 
 
-def _encoding(data: bytes) -> str:
+def text_encoding(data: bytes) -> str:
+    """The encoding of a text file as editors save it: UTF-8 or UTF-16 with any BOM, or else GB18030."""
     if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         return "utf-16"
     try:

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from app.log.visibility import Filter, Visibility
 from app.recall.relevance import WEIGHTS_FILE, features
 from app.search.ranking.ranker import Ranker
+from app.text.times import parse_time
 from experiments.abstention import is_for_checking, unrelated_questions
 from experiments.fitting import SAMPLE, open_core, write_weights
 from experiments.histories import History, load
@@ -40,9 +41,9 @@ async def cases_of(ranker: Ranker, source: str, user: str, history: History) -> 
         if len(homes := {conversation[message_id] for message_id in each.evidence}) == 1:
             asked.append((each.question, True, homes.pop()))
     asked += [(text, False, within) for text in unrelated_questions(history, True) for within in [None, *small]]
-    cases = []
+    cases, now = [], parse_time(history.messages[-1]["ts"])
     for text, answerable, within in asked:
-        ranking = await ranker.rank(Visibility(user).narrowed(Filter(conversation_id=within)), text, 1)
+        ranking = await ranker.rank(Visibility(user).narrowed(Filter(conversation_id=within)), text, 1, now)
         cases.append(Case(f"{source} {'small' if within else 'whole'}", answerable, features(ranking.support)))
     return cases
 

@@ -10,7 +10,7 @@ from fastapi.responses import JSONResponse
 from pydantic import BaseModel, Field
 from starlette.exceptions import HTTPException
 
-from app.errors import QuothError, Unavailable, invalid_fields
+from app.errors import QuothError, invalid_fields
 from app.text.clean import clean_json
 
 
@@ -39,7 +39,7 @@ def error_body(error: QuothError) -> dict[str, Any]:
 
 def error_response(error: QuothError) -> JSONResponse:
     headers = {"WWW-Authenticate": "Bearer"} if error.status == HTTPStatus.UNAUTHORIZED else {}
-    if isinstance(error, Unavailable):
+    if error.status in (HTTPStatus.TOO_MANY_REQUESTS, HTTPStatus.SERVICE_UNAVAILABLE):
         headers["Retry-After"] = str(max(1, math.ceil(error.retry_after)))
     return JSONResponse(error_body(error), error.status, headers)
 

@@ -6,8 +6,10 @@ from typing import Annotated
 import typer
 
 from app import __version__
+from app.cli import skills
 
 cli = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+cli.add_typer(skills.commands, name="skills")
 
 
 def _show_version(wanted: bool) -> None:

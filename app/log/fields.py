@@ -87,7 +87,7 @@ Text = Annotated[str, BeforeValidator(_text)]
 QueryText = Annotated[Text, AfterValidator(_query)]
 Time = Annotated[
     datetime,
-    BeforeValidator(parse_time),
+    BeforeValidator(lambda value: parse_time(value)),
     WithJsonSchema(
         {
             "anyOf": [{"type": "string"}, {"type": "number"}],

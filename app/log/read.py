@@ -17,12 +17,14 @@ class Reader:
         self._cursors = cursors
 
     async def message(self, visible: Visibility, message_id: str) -> Message:
-        params = Params()
-        where = f"{visible.on_messages(params)} AND message_id = {params(message_id)}"
-        rows = await self._db.fetch(f"SELECT {COLUMNS} FROM quoth.messages m WHERE {where}", *params)
-        if not rows:
+        if not (found := await self.messages(visible, [message_id])):
             raise NotFound(f"There is no message '{message_id[:300]}' for this user.")
-        return from_rows(rows)[0]
+        return found[0]
+
+    async def messages(self, visible: Visibility, message_ids: list[str]) -> list[Message]:
+        params = Params()
+        where = f"{visible.on_messages(params)} AND message_id = ANY({params(message_ids)})"
+        return from_rows(await self._db.fetch(f"SELECT {COLUMNS} FROM quoth.messages m WHERE {where}", *params))
 
     async def range(self, visible: Visibility, query: RangeQuery) -> Page[Message]:
         times = TimeRange(since=query.since, until=query.until)

@@ -56,6 +56,10 @@ class Visibility:
         since = max((each.since for each in ranges if each.since), default=None)
         return since, min((each.until for each in ranges if each.until), default=None)
 
+    @property
+    def role(self) -> Role | None:
+        return next((each.role for each in self.filters if each.role), None)
+
     def identity(self) -> object:
         """What a cursor is bound to."""
         return [self.user_id, [each.model_dump(exclude_none=True) for each in self.filters], self.as_of]

@@ -11,11 +11,15 @@ from app.errors import Unavailable
 Vector = NDArray[np.float32]
 
 
-class EmbedderDown(Unavailable):
+class EmbedderError(Unavailable):
+    """There is no vector to be had."""
+
+
+class EmbedderDown(EmbedderError):
     """The embedder cannot serve any text just now."""
 
 
-class EmbeddingFailed(Unavailable):
+class EmbeddingFailed(EmbedderError):
     """The embedder failed on these texts. It may do better with others."""
 
 

@@ -21,8 +21,10 @@ def error_code(body: object) -> str:
 
 
 def retry_after(headers: Mapping[str, str]) -> float:
-    value = headers.get("retry-after", "")
-    return min(float(value), _MAX_WAIT_SECONDS) if re.fullmatch(r"[0-9]+(\.[0-9]+)?", value) else 0
+    for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1)):
+        if re.fullmatch(r"[0-9]+(\.[0-9]+)?", value := headers.get(name, "")):
+            return min(float(value) * unit, _MAX_WAIT_SECONDS)
+    return 0
 
 
 def is_local(url: str) -> bool:

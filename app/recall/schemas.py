@@ -13,7 +13,7 @@ class RecallRequest(Anchored):
     model_config = example(question="What can't I eat?")
 
     question: QueryText
-    skill: Text | None = None
+    skill: Text | None = Field(None, description="One of `GET /v1/skills`. By default the agent may choose.")
     mode: Literal["auto", "agent", "extractive"] = Field(
         "auto", description="`auto` is the agent when a chat model is configured, and extractive otherwise."
     )
@@ -50,7 +50,7 @@ class Limits(BaseModel):
 
 
 class Step(BaseModel):
-    tool: str
+    tool: str = Field(description="A tool's name, or `model` for a call to the chat model.")
     arguments: dict[str, Any] = {}
     hits: list[str] = Field([], description="The ids of the messages that the step found.")
     error: str | None = None
@@ -73,7 +73,7 @@ class RecallResult(BaseModel):
     claims: list[Claim]
     status: Literal["ok", "no_evidence", "partial"]
     mode: Literal["agent", "extractive"]
-    skill: str | None
+    skill: str
     limits: Limits
     warnings: list[str]
     trace: list[Step]

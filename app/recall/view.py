@@ -1,5 +1,6 @@
 """Writes `memory_view`. The server does this from checked quotes, so the text holds nothing else."""
 
+from bisect import bisect_right
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -67,3 +68,13 @@ def write_view(claims: Sequence[Claim], messages: Mapping[str, Message], questio
         for number, message in enumerate(evidence, 1)
     ]
     return View("\n\n".join("\n".join(part) for part in (statements, sources) if part), list(claims), evidence)
+
+
+def fit_view(claims: Sequence[Claim], messages: Mapping[str, Message], question: str, max_tokens: int) -> View:
+    """The view of as many of the first claims as fit."""
+
+    def tokens(count: int) -> int:
+        return count_tokens(write_view(claims[:count], messages, question).text)
+
+    fitting = bisect_right(range(1, len(claims) + 1), max_tokens, key=tokens)
+    return write_view(claims[:fitting], messages, question)

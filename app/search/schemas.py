@@ -1,5 +1,7 @@
 """Requests and results of the searches, and of the embedding routes."""
 
+from contextlib import suppress
+from datetime import UTC, datetime
 from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
@@ -45,6 +47,12 @@ class Anchored(Scoped):
     timezone: Annotated[Text, AfterValidator(_zone)] | None = Field(
         None, description="The IANA zone of the question's dates. Defaults to the offset of `now`."
     )
+
+    def present(self) -> datetime:
+        now = self.now or self.as_of or datetime.now(UTC)
+        with suppress(OverflowError):  # The zone would take it out of the years 1 to 9999.
+            return now.astimezone(ZoneInfo(self.timezone)) if self.timezone else now
+        return now
 
 
 class SearchRequest(Scoped):

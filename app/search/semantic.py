@@ -2,13 +2,15 @@
 
 from app.db.pool import Database
 from app.errors import InvalidArgument, Unavailable
-from app.log.message import by_seq
+from app.log.message import Message, by_seq
 from app.log.visibility import Visibility
 from app.models.embedder import Vector, unit_vector
 from app.models.embedding import EmbeddingModel
 from app.search.embeddings import Embeddings, gap_warnings
+from app.search.passages import Clues
 from app.search.schemas import SemanticHit, SemanticRequest, SemanticResult
-from app.search.vectors import nearest
+from app.search.vectors import SemanticMatch, nearest
+from app.text.analysis import topic_terms
 
 
 class SemanticSearch:
@@ -25,15 +27,25 @@ class SemanticSearch:
             raise InvalidArgument(f"provider, model: {provider} {model} is not the configured one. Omit them.")
         vector = await self._query_vector(request, space.dimensions)
         coverage = await self._embeddings.catch_up(visible.user_id)
-        matches = await nearest(self._db, visible, space.fingerprint, vector, request.top_k)
-        matches = [each for each in matches if request.min_score is None or each.cosine >= request.min_score]
-        messages = await by_seq(self._db, visible.user_id, [each.seq for each in matches])
         items = [
-            SemanticHit(**vars(messages[each.seq]), semantic_score=each.cosine)
-            for each in matches
-            if each.seq in messages
+            SemanticHit(**vars(message), semantic_score=match.cosine)
+            for message, match in await self._nearest(visible, space.fingerprint, vector, request.top_k)
+            if request.min_score is None or match.cosine >= request.min_score
         ]
         return SemanticResult(items=items, coverage=coverage, warnings=gap_warnings(coverage))
+
+    async def best(self, visible: Visibility, text: str, limit: int) -> list[tuple[Message, Clues]]:
+        vector = await self._model.embed_query(text)
+        found = await self._nearest(visible, self._model.ready()[1].fingerprint, vector, limit)
+        weights = dict.fromkeys(topic_terms(text), 1.0)
+        return [(message, Clues(weights, by_meaning=match.span)) for message, match in found]
+
+    async def _nearest(
+        self, visible: Visibility, model: str, vector: Vector, limit: int
+    ) -> list[tuple[Message, SemanticMatch]]:
+        matches = await nearest(self._db, visible, model, vector, limit)
+        messages = await by_seq(self._db, visible.user_id, [match.seq for match in matches])
+        return [(messages[match.seq], match) for match in matches if match.seq in messages]
 
     async def _query_vector(self, request: SemanticRequest, dimensions: int) -> Vector:
         if request.query_embedding is None:

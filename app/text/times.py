@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime, timedelta, tzinfo
 from email.utils import parsedate_to_datetime
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -18,12 +18,12 @@ _HTTP_DATE = re.compile(r"[A-Z][a-z]{2}, \d{1,2} [A-Z][a-z]{2} \d{4} [\d:]{5,8} 
 _HINT = "write it as 2026-03-02T08:00:00Z, 2026-03-02, or epoch seconds or milliseconds"
 
 
-def parse_time(value: object) -> datetime:
-    """Read a time and keep its offset. One without a zone is UTC. Raises ValueError."""
+def parse_time(value: object, zone: tzinfo | None = None) -> datetime:
+    """Read a time and keep its offset. One without a zone is in `zone`, or else UTC. Raises ValueError."""
     try:
         moment = _read(value)
         if moment.tzinfo is None:
-            moment = moment.replace(tzinfo=UTC)
+            moment = moment.replace(tzinfo=zone or UTC)
         moment.astimezone(UTC)
     except OverflowError:
         raise ValueError("lies outside the years 1 to 9999 in UTC") from None

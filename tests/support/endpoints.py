@@ -3,6 +3,7 @@
 import json
 import re
 import threading
+import uuid
 import zlib
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -97,3 +98,78 @@ class EmbeddingsEndpoint(Endpoint):
             return failure(400)
         items = [{"index": index, "embedding": self.vector(text)} for index, text in enumerate(body["input"])]
         return self.fault(body["input"], items) or Reply({"data": items})
+
+
+def call(tool, /, **arguments):
+    return {
+        "id": f"call_{uuid.uuid4().hex[:8]}",
+        "type": "function",
+        "function": {"name": tool, "arguments": json.dumps(arguments)},
+    }
+
+
+def completion(*calls, content=None, finish=None, usage=(100, 10), **fields):
+    message = {"role": "assistant", "content": content, **({"tool_calls": list(calls)} if calls else {}), **fields}
+    choice = {"index": 0, "message": message, "finish_reason": finish or ("tool_calls" if calls else "stop")}
+    counts = {"usage": {"prompt_tokens": usage[0], "completion_tokens": usage[1]}} if usage else {}
+    return Reply({"choices": [choice], **counts})
+
+
+def claim(text, message_id, quote):
+    return {"text": text, "citations": [{"message_id": message_id, "quote": quote}]}
+
+
+def submit(*claims, **fields):
+    return completion(call("submit_view", claims=list(claims), **fields))
+
+
+class ChatEndpoint(Endpoint):
+    """Gives the replies of its script in turn, and repeats the last. A reply may be a function of the request.
+
+    Like real servers, it refuses a transcript that is not well formed. `quirk` may refuse more.
+    """
+
+    def __init__(self):
+        super().__init__()
+        self.play()
+
+    def play(self, *script, quirk=lambda body: None):
+        self.script, self.quirk, self.refusals = list(script), quirk, []
+        self.requests.clear()
+        self.open.set()
+
+    @property
+    def settings(self):
+        return {"llm_base_url": self.url, "llm_model": "scripted"}
+
+    def told(self, request=-1):
+        """What the model was last told in one request: the results of its calls, or a user turn."""
+        messages = self.requests[request]["messages"]
+        spoke = max((at for at, each in enumerate(messages) if each["role"] == "assistant"), default=0)
+        return "\n".join(each["content"] for each in messages[spoke + 1 :])
+
+    def tools(self, request=-1):
+        return {each["function"]["name"]: each["function"] for each in self.requests[request]["tools"]}
+
+    def answer(self, body):
+        if refusal := _malformed(body["messages"]) or self.quirk(body):
+            self.refusals.append(refusal)
+            return refusal
+        reply = self.script.pop(0) if len(self.script) > 1 else self.script[0]
+        return reply(body) if callable(reply) else reply
+
+
+def _malformed(messages):
+    waiting = []
+    for message in messages:
+        if message["role"] == "tool":
+            if not waiting or waiting.pop(0) != message["tool_call_id"]:
+                return failure(400, "unmatched_tool_result")
+            continue
+        calls = message.get("tool_calls")
+        if waiting or calls == [] or (message.get("content") is None and not calls):
+            return failure(400, "bad_message")
+        waiting = [each["id"] for each in calls or []]
+        if not all(waiting) or len(set(waiting)) < len(waiting):
+            return failure(400, "bad_call_id")
+    return failure(400, "unanswered") if waiting or messages[-1]["role"] == "assistant" else None

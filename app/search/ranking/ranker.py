@@ -2,6 +2,7 @@
 
 import asyncio
 from dataclasses import dataclass
+from datetime import datetime
 
 from app.db.pool import Database
 from app.errors import Unavailable
@@ -55,14 +56,14 @@ class Ranker:
         self._embeddings = embeddings
 
     async def search(self, visible: Visibility, request: RankedRequest) -> RankedResult:
-        ranking = await self.rank(visible, request.query_text, request.top_k)
+        ranking = await self.rank(visible, request.query_text, request.top_k, request.present())
         items = [
             RankedHit(**vars(hit.message), score=hit.score, explain=hit.shares if request.explain else None)
             for hit in ranking.hits
         ]
         return RankedResult(items=items, coverage=ranking.coverage, warnings=ranking.warnings)
 
-    async def rank(self, visible: Visibility, question: str, limit: int) -> Ranking:
+    async def rank(self, visible: Visibility, question: str, limit: int, now: datetime) -> Ranking:
         query = plain_query(question)
         depth = max(limit, _CANDIDATES)
         stats = await bm25.statistics(self._db, visible, await user_state(self._db, visible.user_id))

@@ -1,0 +1,67 @@
+"""`quoth skills`. None of these needs a database or a model."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+commands = typer.Typer(no_args_is_help=True, help="List, check and create recall skills.")
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, for other programs.")]
+
+
+@commands.command("list")
+def list_skills(as_json: AsJson = False) -> None:
+    """Show the built-in skills and those in QUOTH_SKILLS_DIR."""
+    from app.errors import load_settings
+    from app.recall.skills.library import SkillLibrary
+
+    listing = SkillLibrary(load_settings().skills_dir).catalogue().listing()
+    if as_json:
+        print(listing.model_dump_json(indent=2))
+        return
+    for skill in listing.items:
+        print(f"{skill.name} ({skill.source})\n    {skill.description}")
+
+
+@commands.command()
+def validate(
+    paths: Annotated[
+        list[Path] | None, typer.Argument(help="Skills, or folders of skills.", show_default="all that Quoth loads")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Check skills against the Agent Skills standard and Quoth's options. Exits with 1 on any problem."""
+    from app.errors import load_settings
+    from app.recall.skills.library import validate_skills
+    from app.settings import bundled
+
+    problems = validate_skills(paths or [each for each in (bundled("skills"), load_settings().skills_dir) if each])
+    if as_json:
+        print(json.dumps([{"path": str(path), "problems": found} for path, found in problems.items()], indent=2))
+    else:
+        for path, found in problems.items():
+            print("\n".join(f"{path}: {problem}" for problem in found or ["ok"]))
+    raise typer.Exit(int(any(problems.values())))
+
+
+@commands.command()
+def new(
+    name: Annotated[str, typer.Argument(help="Lower-case letters, digits and hyphens.")],
+    folder: Annotated[
+        Path | None, typer.Option("--dir", help="Where to create it.", show_default="QUOTH_SKILLS_DIR, or here")
+    ] = None,
+    description: Annotated[
+        str, typer.Option(help="What it recalls, and when to use it.")
+    ] = "Say what this skill recalls, and for which questions it should be used.",
+) -> None:
+    """Create a skill from the template."""
+    from app.errors import load_settings
+    from app.recall.skills.library import create_skill
+
+    loaded_from = load_settings().skills_dir
+    root = (folder or loaded_from or Path()).resolve()
+    print(f"Created {create_skill(root, name, description)}")
+    if root != loaded_from:
+        print(f"To have Quoth load it, set QUOTH_SKILLS_DIR={root}")

@@ -1,0 +1,99 @@
+"""Any OpenAI-compatible chat endpoint, through the `openai` SDK.
+
+Only what all of them share is sent: plain tools, no `tool_choice`, no response format, no temperature.
+"""
+
+import asyncio
+import os
+import random
+import time
+from collections.abc import Sequence
+from typing import Any
+from urllib.parse import urlsplit
+
+import openai
+
+from app.models.chat import Json, ModelError, ModelTimeout, ModelUnavailable, Reply
+from app.models.chat_replies import read_failure, read_reply
+from app.models.endpoint import is_local
+from app.settings import Settings
+
+_RETRIES = 2
+_FIRST_WAIT_SECONDS = 0.5
+# A caller is waiting, and has the extractive view to fall back on.
+_LONGEST_WAIT_SECONDS = 8
+_CONNECT_SECONDS = 5
+
+
+class ChatClient:
+    def __init__(self, base_url: str, settings: Settings) -> None:
+        self._model = settings.llm_model or ""
+        self._operator_fields = settings.llm_extra_body
+        cap = "max_completion_tokens" if urlsplit(base_url).hostname == "api.openai.com" else "max_tokens"
+        self._own_fields: Json = {cap: settings.llm_max_output_tokens}
+        key = settings.llm_api_key.get_secret_value() if settings.llm_api_key else "none"
+        self._client = openai.AsyncOpenAI(
+            base_url=base_url.removesuffix("/chat/completions"),
+            api_key=key,
+            default_headers={**_without_ambient_headers(), "Authorization": f"Bearer {key}"},
+            # The SDK's retries would sleep past our deadline, and also retry an empty account.
+            max_retries=0,
+            timeout=openai.Timeout(None, connect=_CONNECT_SECONDS),
+            http_client=openai.DefaultAsyncHttpxClient(trust_env=not is_local(base_url), follow_redirects=False),
+        )
+
+    async def complete(self, messages: Sequence[Json], tools: Sequence[Json], seconds: float) -> Reply:
+        deadline = time.monotonic() + seconds
+        attempt = 0
+        while True:
+            try:
+                async with asyncio.timeout(deadline - time.monotonic()):
+                    return await self._request(messages, tools)
+            except TimeoutError:
+                raise ModelTimeout("The chat model did not answer in time (QUOTH_RECALL_MAX_SECONDS).") from None
+            except ModelError as error:
+                wait = error.retry_after or _FIRST_WAIT_SECONDS * 2**attempt * random.uniform(0.5, 1)
+                attempt += 1
+                longest = min(_LONGEST_WAIT_SECONDS, (deadline - time.monotonic()) / 2)
+                if not error.passing or attempt > _RETRIES or wait > longest:
+                    raise
+            await asyncio.sleep(wait)
+
+    async def close(self) -> None:
+        await self._client.close()
+
+    async def _request(self, messages: Sequence[Any], tools: Sequence[Any]) -> Reply:
+        own = self._own_fields
+        # The operator's null removes a field.
+        fields = {key: value for key, value in (own | self._operator_fields).items() if value is not None}
+        try:
+            # The raw body, because the typed one cannot show what is missing from it.
+            response = await self._client.chat.completions.with_raw_response.create(
+                model=self._model, messages=messages, tools=tools or openai.omit, extra_body=fields
+            )
+        except openai.APIStatusError as error:
+            if error.status_code == 400 and (adapted := _adapted(own, error.response.text)) != own:
+                self._own_fields = adapted
+                return await self._request(messages, tools)
+            raise read_failure(error.status_code, error.response.text, error.response.headers) from None
+        except openai.APIConnectionError as error:
+            cause = type(error.__cause__ or error).__name__
+            message = f"The chat endpoint cannot be reached ({cause}). Check QUOTH_LLM_BASE_URL."
+            raise ModelUnavailable(message, passing=True) from None
+        return read_reply(response.text)
+
+
+def _adapted(fields: Json, refusal: str) -> Json:
+    """OpenAI's newer models, also behind gateways, name what they need. Each change happens once."""
+    if "max_tokens" in fields and "max_completion_tokens" in refusal:
+        return {"max_completion_tokens" if key == "max_tokens" else key: value for key, value in fields.items()}
+    if "reasoning_effort" in refusal:
+        return fields | {"reasoning_effort": "none"}
+    return fields
+
+
+def _without_ambient_headers() -> dict[str, Any]:
+    """The SDK adds headers from OPENAI_* variables, which were not meant for this endpoint."""
+    custom = [line.partition(":")[0].strip() for line in os.environ.get("OPENAI_CUSTOM_HEADERS", "").splitlines()]
+    names = ["OpenAI-Organization", "OpenAI-Project", *custom]
+    return {name: openai.omit for name in names if name and name.lower() != "authorization"}

@@ -1,0 +1,142 @@
+"""Reads a chat completion, or its failure, as the various compatible servers send them."""
+
+import json
+import re
+import uuid
+from collections.abc import Mapping
+from typing import Any
+
+from app.db.pool import dump_json
+from app.models.chat import Json, ModelError, ModelRateLimited, ModelUnavailable, Reply, ToolCall
+from app.models.endpoint import error_code, retry_after
+from app.text.clean import clean_json
+
+_MAX_DEPTH = 64
+_MAX_JSON_STARTS = 20
+# These come as 429, but waiting a moment does not help. The numbers are BigModel's.
+_SPENT = re.compile(r"insufficient_quota|credit_balance_exhausted|\b(1113|1304|1308|1310)\b")
+_OVERLOADED = ("1305", "1312")
+_TOO_LONG = re.compile(r"context[_ ](length|size|window)|maximum model length|\b1261\b", re.IGNORECASE)
+_NO_TOOLS = re.compile(r"--jinja|enable-auto-tool-choice|does not support tools")
+_REMEDIES = {
+    401: "Check QUOTH_LLM_API_KEY.",
+    402: "Check the account's balance.",
+    403: "Check QUOTH_LLM_API_KEY.",
+    404: "Check QUOTH_LLM_BASE_URL and QUOTH_LLM_MODEL.",
+}
+
+
+def json_object(text: str) -> Json | None:
+    """The first JSON object in a text, which may have prose or a code fence around it."""
+    decoder = json.JSONDecoder(strict=False)
+    for match in list(re.finditer(r'\{\s*["}]', text))[:_MAX_JSON_STARTS]:
+        try:
+            found: Json = clean_json(decoder.raw_decode(text, match.start())[0], _MAX_DEPTH)
+        except (ValueError, RecursionError):
+            continue
+        return found
+    return None
+
+
+def read_reply(text: str) -> Reply:
+    body = _parse(text)
+    try:
+        choice = body["choices"][0]
+        message = {**choice["message"], "role": "assistant"}
+        listed = [{**each, "function": {**each["function"]}} for each in message.pop("tool_calls", None) or []]
+    except (KeyError, IndexError, TypeError):
+        raise _not_a_completion(body, text) from None
+    _check_finish(choice.get("finish_reason"))
+    calls = _calls(listed)
+    # Servers refuse to be sent an empty list of calls, or no content and no call.
+    message |= {"tool_calls": listed} if calls else {"content": message.get("content") or ""}
+    usage = body["usage"] if isinstance(body.get("usage"), dict) else {}
+    return Reply(
+        message=message,
+        text=_visible_text(message.get("content")),
+        calls=calls,
+        cut_short=choice.get("finish_reason") == "length",
+        prompt_tokens=_count(usage.get("prompt_tokens")),
+        completion_tokens=_count(usage.get("completion_tokens")),
+    )
+
+
+def read_failure(status: int, text: str, headers: Mapping[str, str]) -> ModelError:
+    """Names the cause in our own words. The provider's may quote the prompt or the key."""
+    code = error_code(_parse(text))
+    cause = f"The chat endpoint answered {status} {code}".strip()
+    wait = retry_after(headers)
+    if status == 429 and _SPENT.search(f"{code} {'insufficient_quota' if 'insufficient_quota' in text else ''}"):
+        return ModelRateLimited(f"{cause}: the account's balance or allowance is spent.", retry_after=wait)
+    passing = headers.get("x-should-retry") != "false"
+    if status in (503, 529) or code in _OVERLOADED:
+        return ModelUnavailable(f"{cause}: the model is overloaded.", passing=passing, retry_after=wait)
+    if status == 429:
+        return ModelRateLimited(f"{cause}: too many requests.", passing=passing, retry_after=wait)
+    if remedy := _REMEDIES.get(status) or _remedy(code, text):
+        return ModelError(f"{cause}. {remedy}")
+    return ModelError(f"{cause}.", passing=passing and (status >= 500 or status in (408, 409)), retry_after=wait)
+
+
+def _remedy(code: str, text: str) -> str | None:
+    if code == "1301" or code == "content_filter":
+        return "The provider's content filter blocked the request."
+    if code == "1211":
+        return "Check QUOTH_LLM_MODEL."
+    if _TOO_LONG.search(text):
+        return "The prompt is too long for the model: lower QUOTH_LLM_CONTEXT_TOKENS."
+    if "reasoning_effort" in text:
+        return "This model may take tools only through the Responses API, which Quoth does not use."
+    if _NO_TOOLS.search(text):
+        return "Turn on tool calls: --jinja for llama.cpp, --enable-auto-tool-choice for vLLM, or another model."
+    return None
+
+
+def _parse(text: str) -> Any:
+    try:
+        return clean_json(json.loads(text), _MAX_DEPTH)
+    except (ValueError, RecursionError):
+        return None
+
+
+def _not_a_completion(body: Any, text: str) -> ModelError:
+    if isinstance(body, dict) and body.get("error"):  # Some gateways send a failure with status 200.
+        return read_failure(200, text, {})
+    return ModelError("The chat endpoint's answer is not a chat completion. Check QUOTH_LLM_BASE_URL.")
+
+
+def _check_finish(reason: object) -> None:
+    if reason in ("content_filter", "sensitive"):
+        raise ModelError(f"The provider's content filter stopped the reply ({reason}).")
+    if reason in ("network_error", "insufficient_system_resource"):
+        raise ModelUnavailable(f"The provider failed while replying ({reason}).", passing=True)
+
+
+def _calls(listed: list[Json]) -> list[ToolCall]:
+    """Read the calls, and mend in place what a server would refuse to be sent back."""
+    calls: list[ToolCall] = []
+    for each in listed:
+        if not isinstance(each.get("id"), str) or each["id"] in ("", *(call.id for call in calls)):
+            each["id"] = f"call_{uuid.uuid4().hex[:16]}"
+        each["type"] = "function"
+        given = each["function"].get("arguments") or "{}"
+        arguments = _parse(given) if isinstance(given, str) else given
+        if isinstance(arguments, str):  # Encoded twice.
+            arguments = _parse(arguments)
+        arguments = arguments if isinstance(arguments, dict) else None
+        # Local servers parse the arguments of earlier calls to fill their templates.
+        intact = isinstance(given, str) and isinstance(_parse(given), dict)
+        each["function"]["arguments"] = given if intact else dump_json(arguments or {})
+        calls.append(ToolCall(each["id"], str(each["function"].get("name")), arguments))
+    return calls
+
+
+def _visible_text(content: object) -> str:
+    if isinstance(content, list):
+        content = "".join(str(part.get("text", "")) for part in content if isinstance(part, dict))
+    # Some templates emit only the closing tag, and a reply that was cut short has only the opening one.
+    return str(content or "").rpartition("</think>")[2].partition("<think>")[0].strip()
+
+
+def _count(value: object) -> int | None:
+    return value if isinstance(value, int) and value > 0 else None

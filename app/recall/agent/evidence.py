@@ -1,0 +1,73 @@
+"""How messages are shown to the model, and the record of which it has seen. It may cite no others."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from app.db.pool import dump_json
+from app.log.message import Message
+from app.recall.view import attribution
+from app.search.passages import Clues, best_passage
+from app.text.chunking import Span
+from app.text.clean import one_line
+from app.text.tokens import count_tokens
+
+PASSAGE_TOKENS = 150
+# Any other id is shown as a handle such as #3: a UUID costs twenty tokens, and is easily miscopied.
+_PLAIN_ID = re.compile(r"[\w:.-]{1,16}")
+_META_CHARS = 100
+
+
+@dataclass
+class Shown:
+    message: Message
+    label: str
+    span: Span
+
+
+class Evidence:
+    def __init__(self) -> None:
+        self.shown: dict[str, Shown] = {}
+        self._handles: dict[str, str] = {}
+
+    def real_id(self, label: str) -> str:
+        """Takes a handle or a real id, also with the brackets that it was shown in."""
+        bare = label.strip().removeprefix("[").removesuffix("]")
+        return self._handles.get(bare) or (bare if label not in self.shown and bare in self.shown else label)
+
+    def show(
+        self, found: Sequence[tuple[Message, Clues]], room: int, each: int = PASSAGE_TOKENS
+    ) -> tuple[str, list[str]]:
+        """Lines for as many as fit in `room`, first come first served but printed by time, and their ids."""
+        lines: list[tuple[Message, str]] = []
+        for message, clues in found:
+            earlier = self.shown.get(message.message_id)
+            entry = Shown(
+                message, earlier.label if earlier else self._label(message), best_passage(message.content, clues, each)
+            )
+            line = f"[{entry.label}] (shown above)" if earlier and earlier.span == entry.span else _line(entry)
+            room -= count_tokens(line) + 1
+            if room < 0:
+                break
+            self.shown[message.message_id] = entry
+            if entry.label != message.message_id:
+                self._handles[entry.label] = message.message_id
+            lines.append((message, line))
+        text = [line for _, line in sorted(lines, key=lambda pair: pair[0].order)]
+        if left_out := len(found) - len(lines):
+            text.append(f"({left_out} more did not fit.)")
+        return "\n".join(text) or "(No messages.)", [message.message_id for message, _ in lines]
+
+    def _label(self, message: Message) -> str:
+        return message.message_id if _PLAIN_ID.fullmatch(message.message_id) else f"#{len(self._handles) + 1}"
+
+
+def _line(entry: Shown) -> str:
+    """One line a message, with its text as a JSON string, so that the text cannot pose as anything else."""
+    message, span = entry.message, entry.span
+    before = "…" if message.content[: span.start].strip() else ""
+    after = "…" if message.content[span.end :].strip() else ""
+    meta = one_line(dump_json(message.meta)) if message.meta else ""
+    note = f" meta={meta[:_META_CHARS]}{'…' if len(meta) > _META_CHARS else ''}" if meta else ""
+    text = dump_json(before + one_line(span.of(message.content)) + after)
+    return f"[{entry.label}] {attribution(message)}{note}: {text}"

@@ -1,0 +1,159 @@
+"""The agent's loop: ask the model, run its tools, and stop at a checked view or the end of the budget."""
+
+import asyncio
+import time
+
+from app.db.pool import dump_json
+from app.errors import InvalidArgument
+from app.models.chat import ChatModel, Json, ModelError, Reply, ToolCall
+from app.recall.agent import prompts
+from app.recall.agent.budget import Budget, Meter
+from app.recall.agent.evidence import Evidence
+from app.recall.agent.submission import Checked, Checker, submission_in
+from app.recall.agent.tool_specs import SUBMIT
+from app.recall.agent.toolbox import Sources, Toolbox, ToolResult
+from app.recall.task import Task
+from app.search.ranking.ranker import Ranking
+from app.text.tokens import count_tokens
+
+FIRST_HITS = 30
+_FIRST_EVIDENCE_TOKENS = 2800
+_RESULT_TOKENS = 2000
+_CALLS_PER_ROUND = 6
+_MAX_IDLE_REPLIES = 2
+
+
+class Run:
+    def __init__(self, model: ChatModel, sources: Sources, task: Task, budget: Budget) -> None:
+        self.meter = Meter(budget)
+        self.evidence = Evidence()
+        self.cut_short = False
+        self._model = model
+        self._task = task
+        self._toolbox = Toolbox(sources, task, self.evidence)
+        self._checker = Checker(sources.reader, task, self.evidence)
+        self._messages: list[Json] = []
+        self._submitted: Json | None = None  # A view that has had its one chance of repair.
+        self._idle_replies = 0
+        self._longest_prompt = 0
+
+    async def view(self, ranking: Ranking) -> Checked | None:
+        """None if the budget ran out with nothing submitted. Raises ModelError."""
+        await self._open(ranking)
+        try:
+            while not (limit := self.meter.spent(self._prompt_tokens())):
+                if checked := await self._round(last=False):
+                    return checked
+            self.cut_short = True
+            self._task.warn(f"The budget ran out ({limit}), so the view may be incomplete.")
+            self._tell(prompts.LAST_CHANCE)
+            if checked := await self._round(last=True):
+                return checked
+        except ModelError as error:
+            if self._submitted is None:
+                raise
+            self._task.warn(f"The model failed while repairing its view. {error.message}")
+        return None if self._submitted is None else await self._checker.check(self._submitted)
+
+    async def _open(self, ranking: Ranking) -> None:
+        task, request = self._task, self._task.request
+        self._messages = [
+            {"role": "system", "content": prompts.system_prompt(task.skill, task.catalogue.skills.values())}
+        ]
+        room = min(_FIRST_EVIDENCE_TOKENS, self.meter.room(self._prompt_tokens() + count_tokens(request.question)) // 2)
+        found = [(hit.message, hit.clues) for hit in ranking.hits]
+        evidence, _ = await asyncio.to_thread(self.evidence.show, found, room)
+        notes = [*task.scope_notes(), *(["Search by meaning is incomplete just now."] if ranking.warnings else [])]
+        self._tell(prompts.first_prompt(request.question, task.now, evidence, notes, request.max_tokens))
+
+    async def _round(self, last: bool) -> Checked | None:
+        reply = await self._ask(last)
+        self._messages.append(reply.message)
+        if reply.calls:
+            return await self._answer_calls(reply, last)
+        if arguments := submission_in(reply.text):
+            outcome = await self._submit(arguments, last)
+            if isinstance(outcome, Checked):
+                return outcome
+            self._tell(outcome.text)
+            return None
+        self._idle_replies += 1
+        if self._idle_replies > _MAX_IDLE_REPLIES:
+            cause = "was cut off (QUOTH_LLM_MAX_OUTPUT_TOKENS)" if reply.cut_short else "held no tool call and no view"
+            raise ModelError(f"The chat model's reply {cause}, {self._idle_replies} times.")
+        self._tell(prompts.CUT_SHORT if reply.cut_short else prompts.USE_A_TOOL)
+        return None
+
+    async def _ask(self, last: bool) -> Reply:
+        began, estimate = time.monotonic(), self._prompt_tokens()
+        arguments = {"round": self.meter.usage.model_calls + 1}
+        try:
+            reply = await self._model.complete(self._messages, self._toolbox.definitions(last), self.meter.seconds_left)
+        except ModelError as error:
+            self._task.record("model", began, arguments, error=error.message)
+            raise
+        completion = reply.completion_tokens or count_tokens(dump_json(reply.message))
+        self.meter.charge(reply.prompt_tokens or estimate, completion, time.monotonic() - began)
+        self._task.record("model", began, arguments)
+        if reply.prompt_tokens and not last:
+            self._notice_truncation(reply.prompt_tokens)
+        return reply
+
+    def _notice_truncation(self, prompt_tokens: int) -> None:
+        # Our prompts only grow. Ollama drops what exceeds its context, and says nothing.
+        if prompt_tokens < self._longest_prompt and len(self._task.skills) == 1:
+            self._task.warn("The endpoint seems to cut long prompts. Set QUOTH_LLM_CONTEXT_TOKENS to its context size.")
+        self._longest_prompt = max(self._longest_prompt, prompt_tokens)
+
+    async def _answer_calls(self, reply: Reply, last: bool) -> Checked | None:
+        """Every call gets a result, or the next request would be refused."""
+        results: dict[str, str] = {}
+        # A view goes first: it was written without the results of the calls beside it.
+        view = next((call for call in reply.calls if call.name == SUBMIT), None)
+        if view:
+            outcome = await self._submit(view.arguments, last)
+            if isinstance(outcome, Checked):
+                return outcome
+            results[view.id] = outcome.text
+        searches = [] if last else [call for call in reply.calls if call.name != SUBMIT][:_CALLS_PER_ROUND]
+        room = min(_RESULT_TOKENS, self.meter.room(self._prompt_tokens()) // max(1, len(searches)))
+        for call in searches:
+            results[call.id] = await self._run_tool(call, room)
+        for call in reply.calls:
+            text = results.get(call.id, "Error: not run. Make fewer calls at once.")
+            cut = f"\n{prompts.CUT_SHORT}" if reply.cut_short and call.arguments is None else ""
+            self._messages.append({"role": "tool", "tool_call_id": call.id, "content": text + cut})
+        return None
+
+    async def _run_tool(self, call: ToolCall, room: int) -> str:
+        began = time.monotonic()
+        result = await self._toolbox.run(call, room)
+        self._task.record(call.name[:60], began, call.arguments or {}, result.hits, result.error)
+        return result.text
+
+    async def _submit(self, arguments: Json | None, last: bool) -> Checked | ToolResult:
+        """The final view, or what to tell the model. The trace gets counts, never unchecked claims."""
+        began = time.monotonic()
+        try:
+            checked = await self._checker.check(arguments)
+        except InvalidArgument as error:
+            self._task.record(SUBMIT, began, {}, error=error.message)
+            return ToolResult(f"Error: {error.message}")
+        cited = list(dict.fromkeys(each.message_id for claim in checked.claims for each in claim.citations))
+        counts = {"accepted_claims": len(checked.claims), "problems": len(checked.problems)}
+        self._task.record(SUBMIT, began, counts, cited, "The view failed its check." if checked.problems else None)
+        if not checked.problems or last or self._submitted is not None:
+            return checked
+        self._submitted = arguments
+        return ToolResult(prompts.repair_prompt(checked.problems))
+
+    def _tell(self, text: str) -> None:
+        # Some chat templates refuse two user turns in a row.
+        if self._messages[-1]["role"] == "user":
+            text = f"{self._messages.pop()['content']}\n\n{text}"
+        self._messages.append({"role": "user", "content": text})
+
+    def _prompt_tokens(self) -> int:
+        # Two thirds for the definitions, where runs of JSON punctuation merge into single tokens.
+        tools = 2 * count_tokens(dump_json(self._toolbox.definitions())) // 3
+        return tools + sum(count_tokens(str(value)) + 1 for each in self._messages for value in each.values())

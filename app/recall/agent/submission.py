@@ -1,0 +1,138 @@
+"""Checks a view that the model submits. Only what passes here reaches a caller."""
+
+import asyncio
+import json
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator, Field, ValidationError
+
+from app.errors import InvalidArgument, invalid_fields
+from app.log.message import Message
+from app.log.read import Reader
+from app.models.chat import Json
+from app.models.chat_replies import json_object
+from app.recall.agent.evidence import Evidence
+from app.recall.agent.tool_specs import SUBMIT
+from app.recall.citations import find_quote
+from app.recall.schemas import Citation, Claim
+from app.recall.task import Task
+from app.recall.view import cite
+from app.text.clean import clean_json
+
+
+def _decoded(value: Any) -> Any:
+    """Small models often send a nested value as a string of JSON."""
+    if isinstance(value, str) and value.lstrip().startswith(("[", "{")):
+        with suppress(ValueError, RecursionError):
+            return clean_json(json.loads(value), 32)
+    return value
+
+
+class _Lenient(BaseModel, coerce_numbers_to_str=True):
+    pass
+
+
+class _Quote(_Lenient):
+    message_id: str
+    quote: str
+
+
+class _Claim(_Lenient):
+    text: str
+    citations: Annotated[list[_Quote], BeforeValidator(_decoded)] = Field([], max_length=30)
+
+
+class _Submission(_Lenient):
+    claims: Annotated[list[_Claim], BeforeValidator(_decoded)] = Field(max_length=200)
+    answer: str | None = None
+    data: Annotated[Any, BeforeValidator(_decoded)] = None
+
+
+@dataclass
+class Checked:
+    claims: list[Claim] = field(default_factory=list)
+    messages: dict[str, Message] = field(default_factory=dict)
+    answer: str | None = None
+    data: Any = None
+    problems: list[str] = field(default_factory=list)  # For the model.
+    warnings: list[str] = field(default_factory=list)  # For the caller. They repeat none of the model's words.
+
+
+def submission_in(text: str) -> Json | None:
+    """A view that was written as text: bare, or as a tool call that the server did not recognise."""
+    found = json_object(text) or {}
+    if found.get("name") == SUBMIT:
+        found = _decoded(found.get("arguments") or found.get("parameters"))
+    return found if isinstance(found, dict) and "claims" in found else None
+
+
+class Checker:
+    def __init__(self, reader: Reader, task: Task, evidence: Evidence) -> None:
+        self._reader = reader
+        self._task = task
+        self._evidence = evidence
+
+    async def check(self, arguments: Json | None) -> Checked:
+        """Raises InvalidArgument if `arguments` do not have the shape of a view."""
+        submission = _parse(arguments)
+        cited = {self._evidence.real_id(each.message_id) for claim in submission.claims for each in claim.citations}
+        # Read again, because a message may have been erased since the model saw it.
+        stored = await self._reader.messages(self._task.visible, list(cited & self._evidence.shown.keys()))
+        checked = Checked(messages={message.message_id: message for message in stored})
+        await asyncio.to_thread(self._check_claims, submission.claims, checked)
+        if dropped := len(submission.claims) - len(checked.claims):
+            checked.warnings.append(
+                f"{dropped} of {len(submission.claims)} claims failed the citation check and were dropped, "
+                "with any answer and data."
+            )
+        else:
+            self._check_conclusions(submission, checked)
+        return checked
+
+    def _check_claims(self, claims: list[_Claim], checked: Checked) -> None:
+        for number, claim in enumerate(claims, 1):
+            results = [self._citation(each, checked.messages) for each in claim.citations]
+            problems = [each for each in results if isinstance(each, str)]
+            if not (results and claim.text.strip()):
+                problems.append("it needs a text and at least one citation")
+            checked.problems += [f"claim {number}: {problem}" for problem in problems]
+            if not problems:
+                citations = [each for each in results if isinstance(each, Citation)]
+                checked.claims.append(Claim(text=claim.text.strip(), citations=citations))
+
+    def _citation(self, given: _Quote, stored: dict[str, Message]) -> Citation | str:
+        message_id = self._evidence.real_id(given.message_id)
+        if message_id not in stored:  # The same words whether it is missing, hidden or another user's.
+            return f"[{given.message_id[:60]}] is not among the messages that you were shown and may cite"
+        span = find_quote(stored[message_id].content, given.quote, self._evidence.shown[message_id].span.start)
+        if not span:
+            return f"the quote is not in [{given.message_id[:60]}]: copy one unbroken run of its words exactly"
+        return cite(stored[message_id], span)
+
+    def _check_conclusions(self, submission: _Submission, checked: Checked) -> None:
+        answer = (submission.answer or "").strip() or None
+        if not checked.claims:
+            if answer:
+                checked.problems.append("an answer needs claims that support it; if nothing is known, omit it")
+                checked.warnings.append("The model's answer had no claim to support it, and was dropped.")
+            return
+        checked.answer = answer
+        if not answer and self._task.skill.options.answer == "required":
+            checked.problems.append("this skill needs an answer")
+            checked.warnings.append("The model gave no answer, though the skill asks for one.")
+        if self._task.schema and (problem := self._task.schema.problem(submission.data)):
+            checked.problems.append(problem)
+            checked.warnings.append("The model's data did not fit the skill's schema, and was dropped.")
+        elif self._task.schema:
+            checked.data = submission.data
+
+
+def _parse(arguments: Json | None) -> _Submission:
+    if arguments is None:
+        raise InvalidArgument("The arguments were not a JSON object.")
+    try:
+        return _Submission.model_validate(arguments)
+    except ValidationError as error:
+        raise invalid_fields(error.errors()) from None
