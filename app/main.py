@@ -1,8 +1,11 @@
 """The ASGI application, for `uvicorn app.main:app`."""
 
+import asyncio
 import logging
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+import signal
+import threading
+from collections.abc import AsyncIterator, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
@@ -24,8 +27,29 @@ def configure_logging(settings: Settings) -> None:
 async def _open_from_environment() -> AsyncIterator[Service]:
     settings = load_settings()
     configure_logging(settings)
-    async with open_service(settings) as service:
+    async with AsyncExitStack() as stack:
+        with _interruptible():
+            service = await stack.enter_async_context(open_service(settings))
         yield service
+
+
+@contextmanager
+def _interruptible() -> Iterator[None]:
+    """uvicorn acts on a signal only once the start is over, and a first start may download for minutes."""
+    loop, task = asyncio.get_running_loop(), asyncio.current_task()
+    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+
+    def interrupt(*_: object) -> None:
+        loop.call_soon_threadsafe(lambda: task and not task.cancelling() and task.cancel())
+
+    previous = {number: signal.signal(number, interrupt) for number in numbers}
+    try:
+        yield
+    except asyncio.CancelledError:
+        raise SetupError("Stopped before the start was complete.") from None
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)
 
 
 class _BriefSetupErrors:

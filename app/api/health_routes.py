@@ -19,12 +19,14 @@ class Readiness(Health):
     warnings: list[str]
 
 
+@router.head("/healthz", include_in_schema=False)
 @router.get("/healthz")
 async def healthz() -> Health:
     """The process is alive."""
     return Health()
 
 
+@router.head("/readyz", include_in_schema=False)
 @router.get("/readyz")
 async def readyz(core: Core) -> Readiness:
     """The database answers and has this release's schema. A missing embedder is only a warning."""

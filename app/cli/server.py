@@ -79,6 +79,7 @@ class _Launcher:
         )
         logging.getLogger("uvicorn.access").setLevel(logging.INFO)
         self._server = _Server(config)
+        self._listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         self._listener.listen(config.backlog)
         store = "DATABASE_URL" if self._settings.database_url else self._settings.data_dir
         print(f"Quoth is serving on {self._url} (API page: {self._url}/docs, data: {store})", flush=True)
@@ -102,4 +103,6 @@ def _bind(host: str, port: int) -> socket.socket:
         if error.errno == errno.EADDRINUSE:
             raise SetupError(f"Port {port} is in use. Stop what is using it, or set PORT to another.") from None
         raise SetupError(f"Cannot listen on {host}:{port} ({error.strerror}). Check --host and PORT.") from None
+    # Until it listens, a socket with this option on would let a second Quoth bind the same port.
+    listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 0)
     return listener

@@ -56,7 +56,7 @@ class Worker:
                 await self._queue.resume(job, 0)  # The next start need not wait for the lease.
             raise
         except Exception as error:  # noqa: BLE001 - the lease runs out, and the job is claimed again
-            logger.warning("Cannot record the outcome of a %s job (%s)", job.kind, type(error).__name__)
+            logger.warning("Cannot record the outcome of job %s (%s)", job.kind, type(error).__name__)
         finally:
             renewing.cancel()
             self._queue.wakeup.set()
@@ -66,10 +66,10 @@ class Worker:
             delay = await self._handlers[job.kind](job)
         except Unavailable as error:
             if not job.attempts:
-                logger.warning("A %s job will be retried: %s", job.kind, error.message)
+                logger.warning("Job %s will be retried: %s", job.kind, error.message)
             await self._queue.postpone(job, max(_backoff(job), error.retry_after), error.message)
         except Exception as error:  # noqa: BLE001 - the job boundary
-            logger.error("A %s job failed: %s", job.kind, describe_bug(error))
+            logger.error("Job %s failed: %s", job.kind, describe_bug(error))
             await self._queue.postpone(job, _backoff(job), f"Internal error ({type(error).__name__}).")
         else:
             await (self._queue.finish(job) if delay is None else self._queue.resume(job, delay))

@@ -48,7 +48,8 @@ def _choose_weights(name: str, files: list[str]) -> str:
 
 
 def _download(name: str) -> tuple[Path, str]:
-    files = huggingface_hub.list_repo_files(name)
+    # Unlike the listing calls, this one is not retried, so that a machine without network starts promptly.
+    files = [each.rfilename for each in huggingface_hub.model_info(name, timeout=15).siblings or []]
     weights = _choose_weights(name, files)
     for file in files:
         if file in _DESCRIPTIONS or file in (weights, f"{weights}_data"):

@@ -13,6 +13,7 @@ from app.text.tokens import count_tokens
 
 _WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
 _CHINESE_WEEKDAYS = ("周一", "周二", "周三", "周四", "周五", "周六", "周日")
+_NOT_IN_NAME = str.maketrans(dict.fromkeys('[]“”"', " "))  # With these a name could pose as a source.
 _NOTHING = {
     False: "Nothing in the history bears on this question.",
     True: "历史记录中没有与此问题相关的内容。",
@@ -34,7 +35,7 @@ def attribution(message: Message, chinese: bool = False) -> str:
     """Who spoke and when, on the speaker's own clock."""
     moment = message.local_time
     weekday = (_CHINESE_WEEKDAYS if chinese else _WEEKDAYS)[moment.weekday()]
-    speaker = f"{one_line(message.name)} ({message.role})" if message.name else message.role
+    speaker = f"{one_line(message.name.translate(_NOT_IN_NAME))} ({message.role})" if message.name else message.role
     return f"{moment.date().isoformat()} {weekday} {moment:%H:%M} {speaker}"
 
 

@@ -67,7 +67,7 @@ class SearchRequest(Scoped):
 
     @property
     def omitted_fields(self) -> set[str]:
-        wanted = self.return_fields or Message.model_fields
+        wanted = Message.model_fields if self.return_fields is None else self.return_fields
         return Message.model_fields.keys() - {"message_id", *wanted}
 
 

@@ -104,6 +104,8 @@ def _word_terms(word: str) -> tuple[tuple[str, ...], bool]:
     common = whole in stopwords.ENGLISH
     parts = [] if common else [_fold(part) for part in _WORD_PARTS.split(word)]
     forms = [whole, *(part for part in parts if len(part) > 2)]
+    if whole.endswith("n't"):
+        forms.append(whole.replace("'", ""))
     with _stemmer_lock:
         stems = [_stemmer.stemWord(form[:_MAX_TERM_CHARS]) or form for form in forms]
     return tuple(dict.fromkeys(stems)), common

@@ -9,6 +9,7 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 # As seconds this is the year 5138, and as milliseconds 1973, so larger numbers are milliseconds.
 _FIRST_MILLISECONDS = 10**11
 _NUMBER = re.compile(r"-?\d{9,}(\.\d+)?")
+_COMPACT_DATE = re.compile(r"(19|20)\d\d[01]\d[0-3]\d")
 _YEAR_LAST = re.compile(r"\d{1,2}[-/.]\d{1,2}[-/.]\d{2,4}\b")
 _YEAR_FIRST = re.compile(r"(\d{4})[-/.年](\d{1,2})[-/.月](\d{1,2})日?(?:[Tt ]*(\d{1,2})(:.*))?")
 # A `+` that was not percent-encoded arrives from a query string as a space.
@@ -55,6 +56,8 @@ def _read(value: object) -> datetime:
 
 
 def _from_epoch(number: float) -> datetime:
+    if _COMPACT_DATE.fullmatch(str(number)):
+        raise ValueError(f"is ambiguous, since it could be a date or seconds in 1970: {_HINT}")
     if abs(number) >= _FIRST_MILLISECONDS:
         return _EPOCH + timedelta(milliseconds=number)
     return _EPOCH + timedelta(seconds=number)

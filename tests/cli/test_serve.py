@@ -12,6 +12,7 @@ from tests.support.processes import Server, postgres_processes, run, wait_for
 from tests.support.quoth import contents, ok
 
 QUICK = {"QUOTH_EMBEDDING_MODEL": "none"}
+UVICORN = ("uvicorn", "app.main:app", "--port", "0")
 MESSAGES = "/v1/users/ada/messages"
 
 
@@ -42,10 +43,9 @@ def test_the_demo_prints_a_cited_recall_and_a_signal_leaves_nothing_behind(open_
 
 def test_processes_share_one_server_and_the_last_stops_it(open_folder, data):
     data = data / ("long " * 30).strip()  # Too long for a socket's path.
-    uvicorn = ("uvicorn", "app.main:app", "--port", "0")
     with (
         Server(open_folder, QUOTH_DATA_DIR=data, **QUICK) as first,
-        Server(open_folder, *uvicorn, QUOTH_DATA_DIR=data, **QUICK) as second,
+        Server(open_folder, *UVICORN, QUOTH_DATA_DIR=data, **QUICK) as second,
     ):
         say(first.ready(), "shared")
         second.ready()
@@ -79,9 +79,9 @@ def test_the_service_outlives_its_database(open_folder, data):
         assert set(statuses) <= {200, 503} and contents(ok(server.http.get(MESSAGES))) == ["before"]
 
 
-@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
-def test_an_interrupted_first_start_leaves_nothing_half_made(open_folder, data, number):
-    with Server(open_folder, QUOTH_DATA_DIR=data, **QUICK) as server:
+@pytest.mark.parametrize(("command", "number"), [((), signal.SIGTERM), ((), signal.SIGKILL), (UVICORN, signal.SIGINT)])
+def test_an_interrupted_first_start_leaves_nothing_half_made(open_folder, data, command, number):
+    with Server(open_folder, *command, QUOTH_DATA_DIR=data, **QUICK) as server:
         wait_for((data / "postgres.new" / "PG_VERSION").exists, 300)
         server.stop(number)
     assert not (data / "postgres").exists()
@@ -101,7 +101,7 @@ def test_a_port_in_use(open_folder, data):
     assert "is in use" in one_line(result) and "PORT" in one_line(result)
 
 
-@pytest.mark.parametrize("command", [("quoth", "serve"), ("uvicorn", "app.main:app", "--port", "0")])
+@pytest.mark.parametrize("command", [("quoth", "serve"), UVICORN])
 def test_an_unreachable_database(tmp_path, command):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))

@@ -102,7 +102,9 @@ def test_spellings_of_one_time(written):
     assert parse_time(written) == datetime(2026, 2, 2, 8, tzinfo=UTC)
 
 
-@pytest.mark.parametrize("written", ["", "soon", "2026-02-30", "2026", True, [], float("nan"), float("inf"), 10**30])
+@pytest.mark.parametrize(
+    "written", ["", "soon", "2026-02-30", "2026", 20260202, True, [], float("nan"), float("inf"), 10**30]
+)
 def test_what_is_not_a_time(written):
     with pytest.raises(ValueError):
         parse_time(written)
