@@ -19,6 +19,7 @@ from app.models.chat import ChatModel
 from app.models.embedding import EmbeddingModel
 from app.recall.agent.budget import Budget
 from app.recall.agent.toolbox import Sources
+from app.recall.judge import Case, Verdict, judge
 from app.recall.recaller import Recaller
 from app.recall.schemas import RecallRequest, RecallResult
 from app.recall.skills.library import SkillLibrary
@@ -26,6 +27,7 @@ from app.recall.task import OnStep
 from app.search.embeddings import EMBED_JOB, Embeddings
 from app.search.lexical import LexicalSearch
 from app.search.ranking.ranker import Ranker
+from app.search.ranking.scorer import Scorers
 from app.search.schemas import (
     LexicalRequest,
     LexicalResult,
@@ -48,11 +50,12 @@ class Service:
         self.reader = Reader(db, cursors)
         self.eraser = Eraser(db, self.queue)
         self.embeddings = Embeddings(db, self.queue, self.model, settings.embedding_max_chunks)
-        self.ranker = Ranker(db, self.model, self.embeddings)
+        self.ranker = Ranker(db, self.model, self.embeddings, Scorers.load(settings.ranking_weights))
         self._lexical = LexicalSearch(db, cursors)
         self._semantic = SemanticSearch(db, self.model, self.embeddings)
         self.skills = SkillLibrary(settings.skills_dir)
         self.chat_model = _chat_model(settings)
+        self.judge_model = _chat_model(settings.for_judge()) if settings.bench_routes else None
         sources = Sources(self.reader, self.ranker, self._lexical, self._semantic)
         self._recaller = Recaller(sources, self.skills, self.chat_model, Budget.from_settings(settings))
 
@@ -71,6 +74,13 @@ class Service:
     async def recall(self, user_id: str, request: RecallRequest, on_step: OnStep | None = None) -> RecallResult:
         self._check_query("question", request.question)
         return await self._recaller.recall(user_id, request, on_step)
+
+    async def judge(self, case: Case) -> Verdict:
+        for field in ("question", "gold_answer", "pred_answer"):
+            self._check_query(field, getattr(case, field) or "")
+        if not self.judge_model:
+            raise Unavailable("No model is set to judge with. Set QUOTH_JUDGE_MODEL and QUOTH_JUDGE_BASE_URL.")
+        return await judge(self.judge_model, case)
 
     async def check_ready(self) -> list[str]:
         """Raise unless requests can be served. Returns what is degraded all the same."""
@@ -93,12 +103,12 @@ class Service:
             raise TooLarge(f"{field}: {len(text)} characters, and the limit is {limit} (QUOTH_MAX_QUERY_CHARS)")
 
 
-def _chat_model(settings: Settings) -> ChatModel | None:
-    if not settings.llm_base_url:
+def _chat_model(settings: Settings | None) -> ChatModel | None:
+    if not (settings and settings.llm_base_url):
         return None
     from app.models.chat_client import ChatClient  # The SDK is slow to import.
 
-    return ChatClient(settings.llm_base_url, settings)
+    return ChatClient(settings)
 
 
 @asynccontextmanager
@@ -118,5 +128,5 @@ async def open_service(settings: Settings) -> AsyncIterator[Service]:
                 for task in tasks:
                     task.cancel()
                 await asyncio.gather(*tasks, return_exceptions=True)
-                for model in filter(None, [service.model.embedder, service.chat_model]):
+                for model in filter(None, [service.model.embedder, service.chat_model, service.judge_model]):
                     await model.close()

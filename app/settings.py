@@ -95,6 +95,8 @@ class Settings(BaseSettings):
     embedding_timeout_seconds: PositiveFloat = 30
     embedding_threads: PositiveInt = max(1, min(4, (os.cpu_count() or 1) // 2))
 
+    ranking_weights: Path | None = None
+
     llm_base_url: BaseUrl | None = None
     llm_model: str | None = None
     llm_api_key: SecretStr | None = None
@@ -105,6 +107,11 @@ class Settings(BaseSettings):
     recall_max_tokens: int = Field(60_000, ge=2500)
     recall_max_seconds: PositiveFloat = 60
     skills_dir: Folder | None = None
+
+    bench_routes: bool = False
+    judge_base_url: BaseUrl | None = None
+    judge_model: str | None = None
+    judge_api_key: SecretStr | None = None
 
     max_body_bytes: PositiveInt = 32 * MIB
     max_batch_items: PositiveInt = 1000
@@ -136,6 +143,16 @@ class Settings(BaseSettings):
         if bool(self.llm_base_url) != bool(self.llm_model):
             raise ValueError("a chat model needs both QUOTH_LLM_BASE_URL and QUOTH_LLM_MODEL")
         return self
+
+    def for_judge(self) -> Self | None:
+        """These settings with the judge as the chat model, or None if there is no model to judge with."""
+        changes: dict[str, object] = {"llm_model": self.judge_model or self.llm_model}
+        if self.judge_base_url:  # Another endpoint gets neither the chat model's key nor its fields.
+            changes |= {"llm_base_url": self.judge_base_url, "llm_api_key": None, "llm_extra_body": {}}
+        if self.judge_api_key:
+            changes["llm_api_key"] = self.judge_api_key
+        judging = self.model_copy(update=changes)
+        return judging if judging.llm_base_url and judging.llm_model else None
 
     @classmethod
     def variable(cls, field: str) -> str:

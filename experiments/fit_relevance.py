@@ -77,7 +77,7 @@ async def refit(paths: list[Path]) -> None:
             for user, history in zip(await driver.store(histories), histories, strict=True):
                 cases += await cases_of(service.ranker, path.stem, user, history)
     names = list(cases[0].values)
-    keywords = [name for name in names if name != "similarity"]
+    keywords = [name for name in names if "similarity" not in name]
     with_vectors, keywords_only = fit(cases, names, _REFUSAL_COST), fit(cases, keywords, _KEYWORD_REFUSAL_COST)
     write_weights(WEIGHTS_FILE, {"with_vectors": with_vectors, "keywords_only": keywords_only})
 

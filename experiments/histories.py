@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, ValidationError, field_validator
+from pydantic import BaseModel, ValidationError
 
 from app.errors import invalid_fields
 
@@ -18,17 +18,12 @@ _LOCOMO_CATEGORIES = {1: "multi-hop", 2: "temporal", 3: "open-domain", 4: "singl
 _TURN_ID = re.compile(r"D:?(\d+):(\d+)")
 
 
-class Question(BaseModel):
+class Question(BaseModel, coerce_numbers_to_str=True):
     question: str
     evidence: list[str]
     category: str = "all"
     answer: str | None = None
     now: str | None = None
-
-    @field_validator("category", "answer", mode="before")
-    @classmethod
-    def _numbers_are_text(cls, value: object) -> object:
-        return str(value) if isinstance(value, int | float) else value
 
 
 class History(BaseModel, coerce_numbers_to_str=True):
@@ -43,7 +38,7 @@ class History(BaseModel, coerce_numbers_to_str=True):
 
     def now(self, question: Question) -> Any:
         """A question is asked when the history ends, unless it says otherwise."""
-        return question.now or self.messages[-1].get("ts")
+        return question.now or self.messages[-1].get("ts") or datetime.now(UTC).isoformat()
 
     def without(self, *fields: str) -> "History":
         messages = [{key: value for key, value in each.items() if key not in fields} for each in self.messages]

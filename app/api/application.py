@@ -9,7 +9,7 @@ from fastapi.responses import RedirectResponse
 from fastapi_offline import FastAPIOffline
 
 from app import __version__
-from app.api import health_routes, log_routes, recall_routes, search_routes
+from app.api import bench_routes, health_routes, log_routes, recall_routes, search_routes
 from app.api.access import DOCS_ASSETS
 from app.api.errors import install_error_handlers
 from app.api.gate import Gate
@@ -26,6 +26,8 @@ def create_app(opener: Callable[[], AbstractAsyncContextManager[Service]]) -> Fa
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         async with opener() as app.state.service:
+            if app.state.service.settings.bench_routes:  # Settings are not known any earlier.
+                app.include_router(bench_routes.router)
             yield
 
     app = FastAPIOffline(  # The page's scripts come from this server, not from a CDN.

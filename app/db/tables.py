@@ -102,6 +102,10 @@ terms = Table(
     *_passage(),
     _required("analyser", SmallInteger),
     _required("length", SmallInteger),
+    # A message's `Traits`, for ranking. Only its first chunk has them.
+    _required("traits", SmallInteger),
+    Column("refers_first", Integer),
+    Column("refers_last", Integer),
     _required("terms", TSVECTOR),
     _dies_with_message(),
     Index("terms_search", "user_id", "terms", postgresql_using="gin"),

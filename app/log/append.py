@@ -15,6 +15,7 @@ from app.log.message import COLUMNS, Message, from_rows
 from app.log.schemas import Batch, BatchResult
 from app.settings import Settings
 from app.text import analysis
+from app.text.traits import Traits
 
 _MAX_WARNINGS = 20
 
@@ -109,7 +110,7 @@ async def _insert(connection: Connection, user_id: str, last_seq: int, drafts: l
                 _json(draft.extra),
             )
         )
-        terms += [(*shared, *chunk) for chunk in draft.terms]
+        terms += [(*shared, *chunk, *(Traits() if chunk.start else draft.traits)) for chunk in draft.terms]
     await connection.execute(_INSERT_MESSAGES, user_id, *zip(*messages, strict=True))
     if terms:
         await connection.execute(_INSERT_TERMS, user_id, *zip(*terms, strict=True))
@@ -130,10 +131,13 @@ SELECT $1, * FROM unnest(
 )
 """
 _INSERT_TERMS = f"""
-INSERT INTO quoth.terms (user_id, analyser, seq, ts, role, conversation_id, span_start, span_end, length, terms)
+INSERT INTO quoth.terms (
+    user_id, analyser, seq, ts, role, conversation_id, span_start, span_end, length, terms,
+    traits, refers_first, refers_last
+)
 SELECT $1, {analysis.VERSION}, * FROM unnest(
     $2::bigint[], $3::timestamptz[], $4::text[], $5::text[], $6::int[], $7::int[], $8::smallint[],
-    $9::text[]::tsvector[]
+    $9::text[]::tsvector[], $10::smallint[], $11::int[], $12::int[]
 )
 """
 _COUNT = """

@@ -3,7 +3,7 @@
 import uuid
 from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any
 
 from app.db.pool import dump_json
@@ -12,6 +12,7 @@ from app.log.fields import checked_id
 from app.log.schemas import NewMessage
 from app.settings import Settings
 from app.text.clean import clean_json, clean_text
+from app.text.traits import Traits, traits_of
 from app.text.tsvector import TermChunk, term_chunks
 
 _CHAT_KEYS = frozenset(
@@ -34,6 +35,7 @@ class Draft:
     meta: dict[str, Any] | None
     extra: dict[str, Any] | None
     terms: list[TermChunk]
+    traits: Traits
 
 
 class Drafter:
@@ -67,6 +69,7 @@ class Drafter:
             meta=meta,
             extra=self._extra(item, place),
             terms=list(term_chunks(content)),
+            traits=traits_of(content, (item.ts or datetime.now(UTC)).date()),
         )
 
     def _generated_id(self, index: int) -> str:

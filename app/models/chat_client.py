@@ -26,8 +26,8 @@ _CONNECT_SECONDS = 5
 
 
 class ChatClient:
-    def __init__(self, base_url: str, settings: Settings) -> None:
-        self._model = settings.llm_model or ""
+    def __init__(self, settings: Settings) -> None:
+        base_url, self._model = settings.llm_base_url or "", settings.llm_model or ""
         self._operator_fields = settings.llm_extra_body
         cap = "max_completion_tokens" if urlsplit(base_url).hostname == "api.openai.com" else "max_tokens"
         self._own_fields: Json = {cap: settings.llm_max_output_tokens}

@@ -10,8 +10,8 @@ from app.text.tokens import count_tokens
 
 _PASSAGE_TOKENS = 120
 _SHORTEST_CUT_TOKENS = 12
-# A hit that scores below this share of the best one is padding.
-_WEAKEST_SHARE = 0.4
+# A hit that scores this far below the best one is padding: it is e^4.5, or 90, times less likely.
+_WIDEST_GAP = 4.5
 
 
 def hits_wanted(max_tokens: int) -> int:
@@ -22,11 +22,7 @@ def extract(ranking: Ranking, question: str, max_tokens: int) -> tuple[View, int
     """The view, and how many relevant passages did not fit in it."""
     if not is_discussed(ranking):
         return empty_view(question, max_tokens), 0
-    hits = [
-        hit
-        for hit in ranking.hits
-        if hit.score >= _WEAKEST_SHARE * ranking.hits[0].score and hit.message.content.strip()
-    ]
+    hits = [hit for hit in ranking.hits if hit.score >= ranking.hits[0].score - _WIDEST_GAP]
     claims: dict[str, Claim] = {}
     room = max_tokens
     for hit in hits:

@@ -69,6 +69,7 @@ class Recaller:
         ranking = await self._sources.ranker.rank(task.visible, question, limit, task.now)
         task.record("search", began, {"query": question}, [hit.message.message_id for hit in ranking.hits])
         task.warn(*ranking.warnings)
+        task.now = ranking.now
         if ranking.hits:
             task.clues = Clues(ranking.hits[0].clues.weights)
         return ranking

@@ -17,6 +17,7 @@ def features(support: Support) -> dict[str, float]:
     return {
         "bias": 1,
         "similarity": support.similarity or 0,
+        "usual_similarity": support.usual_similarity,
         "known_share": support.known_share,
         # The more was said, the better the best chance match.
         "log_size": math.log(1 + min(support.chunks, 2000)),
@@ -26,6 +27,8 @@ def features(support: Support) -> dict[str, float]:
 def is_discussed(ranking: Ranking) -> bool:
     if not ranking.hits:
         return False
+    if ranking.support.is_open:
+        return True
     has_vectors = ranking.support.similarity is not None
     if has_vectors and _passes("with_vectors", ranking.support):
         return True

@@ -8,6 +8,9 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
 from app.db.pool import Database, Params
 from app.log.users import UserState
 from app.log.visibility import Visibility
@@ -42,6 +45,11 @@ class LexicalMatch:
     @property
     def score(self) -> float:
         return self.points / _SCALE
+
+
+def saturated(counts: NDArray[np.float64], lengths: NDArray[np.float64], stats: Statistics) -> NDArray[np.float64]:
+    """A term's score before its weight, as the statement below computes it."""
+    return counts * (K1 + 1) / (counts + K1 * (1 - B + B * lengths * stats.chunks / (stats.tokens or 1)))
 
 
 async def statistics(db: Database, visible: Visibility, user: UserState) -> Statistics:

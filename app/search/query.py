@@ -54,12 +54,6 @@ class LexicalQuery:
     rule: Rule | None = None
 
 
-def plain_query(text: str) -> LexicalQuery:
-    """A question in natural language, in which quotes and dashes are only punctuation."""
-    terms = topic_terms(text)
-    return LexicalQuery(terms, any_of(terms))
-
-
 def parse_query(text: str, match_all: bool = False) -> LexicalQuery:
     tree = _Parser(text).sequence(0)
     wanted = list(_wanted_words(tree, negated=False))

@@ -45,7 +45,7 @@ class Anchored(Scoped):
 
     now: Time | None = Field(None, description="The present, for the question. Defaults to `as_of` or the clock.")
     timezone: Annotated[Text, AfterValidator(_zone)] | None = Field(
-        None, description="The IANA zone of the question's dates. Defaults to the offset of `now`."
+        None, description="The IANA zone of the question's dates. Defaults to the offset of `now`, or the user's own."
     )
 
     def present(self) -> datetime:

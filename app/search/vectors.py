@@ -1,7 +1,9 @@
 """Nearest vectors within one user. The scan is exact: a shared HNSW index would starve small users."""
 
 from dataclasses import dataclass
+from itertools import islice
 
+from asyncpg import Record
 from pgvector import HalfVector
 
 from app.db.pool import Database, Params
@@ -20,22 +22,24 @@ class SemanticMatch:
 async def nearest(db: Database, visible: Visibility, model: str, vector: Vector, limit: int) -> list[SemanticMatch]:
     """Messages by their nearest chunk."""
     # Asking again when long messages fill the list is cheaper than grouping every chunk each time.
-    chunks = 3 * limit
+    chunks = 2 * limit
     while True:
         rows = await _nearest_chunks(db, visible, model, vector, chunks)
-        best: dict[int, SemanticMatch] = {}
-        for match in rows:
-            best.setdefault(match.seq, match)
+        best: dict[int, Record] = {}
+        for row in rows:
+            best.setdefault(row[0], row)
         if len(best) >= limit or len(rows) < chunks:
-            return list(best.values())[:limit]
+            # Half precision can take the product of two unit vectors a little past 1.
+            return [
+                SemanticMatch(seq, max(-1, min(1, -distance)), Span(start, end))
+                for seq, distance, start, end in islice(best.values(), limit)
+            ]
         chunks *= 8
 
 
-async def _nearest_chunks(
-    db: Database, visible: Visibility, model: str, vector: Vector, limit: int
-) -> list[SemanticMatch]:
+async def _nearest_chunks(db: Database, visible: Visibility, model: str, vector: Vector, limit: int) -> list[Record]:
     params = Params()
-    rows = await db.fetch(
+    return await db.fetch(
         f"""
         SELECT seq, embedding <#> {params(HalfVector(vector))}::halfvec AS distance, span_start, span_end
         FROM quoth.vectors v WHERE {visible.on_passages(params, "v")} AND model = {params(model)}
@@ -43,5 +47,3 @@ async def _nearest_chunks(
         """,
         *params,
     )
-    # Half precision can take the product of two unit vectors a little past 1.
-    return [SemanticMatch(seq, max(-1, min(1, -distance)), Span(*span)) for seq, distance, *span in rows]

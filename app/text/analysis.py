@@ -14,6 +14,7 @@ import regex
 import Stemmer
 
 from app.text import stopwords
+from app.text.irregular import BASE_FORMS
 
 # Stored with every row of terms. Raise it when the same text would give different terms.
 VERSION = 1
@@ -30,6 +31,7 @@ _WORD_PARTS = regex.compile(r"['’]|(?<=\p{Ll})(?=\p{Lu})|(?<=\p{Lu})(?=\p{Lu}\
 _IGNORED = regex.compile(r"[\u0300-\u036f\u00ad\ufe00-\ufe0f]")
 _PLAIN_LETTERS = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "ı": "i", "æ": "ae", "œ": "oe", "’": "'"})
 _MAX_TERM_CHARS = 64
+UNSPACED_CHARACTER = regex.compile(f"[{UNSPACED}]")
 _HAN = regex.compile(r"\p{Han}")
 _KANA = regex.compile(r"\p{Hiragana}|\p{Katakana}")
 _LATIN_WORD = regex.compile(r"\p{Latin}+")
@@ -104,6 +106,8 @@ def _word_terms(word: str) -> tuple[tuple[str, ...], bool]:
     common = whole in stopwords.ENGLISH
     parts = [] if common else [_fold(part) for part in _WORD_PARTS.split(word)]
     forms = [whole, *(part for part in parts if len(part) > 2)]
+    if whole in BASE_FORMS:
+        forms.append(BASE_FORMS[whole])
     if whole.endswith("n't"):
         forms.append(whole.replace("'", ""))
     with _stemmer_lock:

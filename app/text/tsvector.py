@@ -20,14 +20,17 @@ class TermChunk(NamedTuple):
 
 
 def term_chunks(text: str) -> Iterator[TermChunk]:
+    """The first chunk, and no other, starts at 0."""
     window: list[Token] = []
+    start = 0
     for token in tokenize(text):
         if len(window) == CHUNK_TOKENS:
-            yield _chunk(window)
+            yield _chunk(start, window)
             window = window[-OVERLAP_TOKENS:]
+            start = window[0].start
         window.append(token)
     if window:
-        yield _chunk(window)
+        yield _chunk(start, window)
 
 
 def any_of(terms: Sequence[str]) -> str:
@@ -48,9 +51,9 @@ def _exact(token: Token) -> str:
     return _quote(token.terms[-1] if token.unspaced else token.terms[0])
 
 
-def _chunk(tokens: list[Token]) -> TermChunk:
+def _chunk(start: int, tokens: list[Token]) -> TermChunk:
     entries = (f"{_quote(term)}:{at}" for at, token in enumerate(tokens, 1) for term in token.terms)
-    return TermChunk(tokens[0].start, tokens[-1].end, len(tokens), " ".join(entries))
+    return TermChunk(start, tokens[-1].end, len(tokens), " ".join(entries))
 
 
 def _quote(term: str) -> str:

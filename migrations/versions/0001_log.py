@@ -60,6 +60,9 @@ CREATE TABLE quoth.terms (
     conversation_id text COLLATE "C",
     analyser smallint NOT NULL,
     length smallint NOT NULL,
+    traits smallint NOT NULL,
+    refers_first integer,
+    refers_last integer,
     terms tsvector NOT NULL,
     PRIMARY KEY (user_id, seq, span_start),
     FOREIGN KEY (user_id, seq) REFERENCES quoth.messages ON DELETE CASCADE

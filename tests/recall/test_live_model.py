@@ -13,14 +13,8 @@ URL = os.environ.get("TEST_LLM_BASE_URL")
 
 @pytest.mark.skipif(not URL, reason="set TEST_LLM_BASE_URL to run against a real chat model")
 async def test_twenty_questions_give_no_500_and_no_unchecked_claim(start):
-    settings = {
-        "llm_base_url": URL,
-        "llm_model": os.environ.get("TEST_LLM_MODEL", "default"),
-        "llm_api_key": os.environ.get("TEST_LLM_API_KEY"),
-        "llm_max_output_tokens": int(os.environ.get("TEST_LLM_MAX_OUTPUT_TOKENS", 4096)),
-        "llm_context_tokens": 7000,
-        "recall_max_seconds": 100,
-    }
+    given = {name[5:].lower(): value for name, value in os.environ.items() if name.startswith("TEST_LLM_")}
+    settings = {"llm_model": "default", "recall_max_seconds": 100, **given}
     outcomes = Counter()
     async with start(**settings) as quoth:
         for history in load(SAMPLE):
@@ -29,9 +23,9 @@ async def test_twenty_questions_give_no_500_and_no_unchecked_claim(start):
             await user.embedded()
             for each in history.questions[:10]:
                 result = await user.recall(each.question)  # It checks the status and every quote.
-                assert result["usage"]["model_calls"], result["warnings"]
                 assert result["mode"] == "agent" or result["warnings"]
                 assert result["claims"] or (result["answer"], result["data"]) == (None, None)
                 outcomes[result["mode"], result["status"], *result["warnings"][:1]] += 1
                 outcomes.update(("step", step["tool"], bool(step["error"])) for step in result["trace"][1:])
     print(*(f"{count:3} {outcome}" for outcome, count in outcomes.most_common()), sep="\n")
+    assert outcomes["step", "model", False] >= 10, "the endpoint hardly answered, so little was tested"

@@ -1,0 +1,158 @@
+"""Reads what ranking needs to know of the candidates. It reads no message's text."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+from asyncpg import Record
+from pgvector import HalfVector
+
+from app.db.pool import Database, Params
+from app.log.visibility import Visibility
+from app.models.embedder import Vector
+from app.models.embedding import Space
+from app.search import bm25
+from app.search.ranking.pool import Meanings, Pool, Words
+from app.text.chunking import Span
+from app.text.tsvector import any_of
+
+# The best few centres are read further out: a subject often runs on for a dozen messages.
+_RADIUS, _WIDE_RADIUS, _WIDE_CENTRES = 2, 8, 6
+_SAMPLE = 200
+# A short history says little about the usual cosine, so it is blended with this many imagined messages.
+_PRIOR_MESSAGES, _PRIOR_USUAL, _PRIOR_SPREAD = 8, 0.12, 0.14
+
+
+@dataclass(frozen=True)
+class Probe:
+    """What the candidates are measured against."""
+
+    weights: dict[str, float]
+    stats: bm25.Statistics
+    vector: Vector | None
+    space: Space | None
+
+
+async def load_pool(db: Database, visible: Visibility, centres: list[int], others: list[int], probe: Probe) -> Pool:
+    """The given messages, and the neighbours of the `centres`."""
+    runs = await _runs(db, visible, centres)
+    wanted = list({*others, *(seq for run, _ in runs for seq in run)})
+    rows, chunks, cosines = await asyncio.gather(
+        db.fetch(_MESSAGES, visible.user_id, wanted),
+        db.fetch(_TERMS, visible.user_id, wanted, list(probe.weights), any_of(list(probe.weights)) or None),
+        _cosines(db, visible, wanted, probe),
+    )
+    seqs, conversations, seconds, roles, names = zip(*rows, strict=True) if rows else ([],) * 5
+    place = {seq: at for at, seq in enumerate(seqs)}
+    adjacent = {pair for run, _ in runs for pair in pairwise(run)}
+    opening = {run[0] for run, opens in runs if opens}
+    chunks = [chunk for chunk in chunks if chunk[0] in place]  # A message may be erased between two statements.
+    facts = np.full((len(seqs), 4), [0, 0, np.nan, np.nan])
+    if first := [chunk for chunk in chunks if chunk[1] == 0]:
+        facts[[place[chunk[0]] for chunk in first]] = np.array([chunk[3:7] for chunk in first], dtype=float)
+    return Pool(
+        seqs=list(seqs),
+        conversations=np.array(conversations, dtype=object),
+        seconds=np.array(seconds),
+        names=list(names),
+        roles=np.array(roles, dtype=object),
+        follows=np.array([pair in adjacent for pair in pairwise([0, *seqs])], dtype=bool),
+        opens=np.array([seq in opening for seq in seqs], dtype=bool),
+        length=facts[:, 0],
+        traits=facts[:, 1].astype(np.int64),
+        refers=facts[:, 2:],
+        words=_words(chunks, place, probe),
+        meanings=_meanings(cosines, place, probe.space) if cosines and probe.space else None,
+    )
+
+
+async def _runs(db: Database, visible: Visibility, centres: list[int]) -> list[tuple[list[int], bool]]:
+    """Each centre among its neighbours in its conversation, and whether that run opens the conversation."""
+    params = Params()
+    where = visible.on_messages(params)
+    wide = params(centres[:_WIDE_CENTRES])
+    radius = f"CASE WHEN centre.seq = ANY({wide}::bigint[]) THEN {_WIDE_RADIUS} ELSE {_RADIUS} END"
+
+    def side(beyond: str, order: str) -> str:
+        # `IS NOT DISTINCT FROM` could not use the index.
+        same, none = (
+            f"""ARRAY(SELECT seq FROM quoth.messages m
+                WHERE {where} AND conversation_id {test} AND (ts, seq) {beyond} (centre.ts, centre.seq)
+                ORDER BY conversation_id {order}, ts {order}, seq {order} LIMIT {radius})"""
+            for test in ("= centre.conversation_id", "IS NULL")
+        )
+        return f"CASE WHEN centre.conversation_id IS NULL THEN {none} ELSE {same} END"
+
+    rows = await db.fetch(
+        f"""SELECT {side("<", "DESC")}, seq, {side(">", "ASC")}, {radius} FROM quoth.messages centre
+        WHERE user_id = {params(visible.user_id)} AND seq = ANY({params(centres)}::bigint[])""",
+        *params,
+    )
+    return [([*reversed(before), seq, *after], len(before) < reach) for before, seq, after, reach in rows]
+
+
+async def _cosines(db: Database, visible: Visibility, seqs: list[int], probe: Probe) -> list[Record]:
+    """First a sample's (0, size, spread, mean), and then each chunk's (seq, start, end, cosine)."""
+    if probe.vector is None or not probe.space:
+        return []
+    params = Params()
+    cosine = f"-(embedding <#> {params(HalfVector(probe.vector))}::halfvec)"
+    own = f"FROM quoth.vectors v WHERE {visible.on_passages(params, 'v')} AND model = {params(probe.space.fingerprint)}"
+    return await db.fetch(
+        f"""
+        SELECT 0 AS seq, count(*)::float8 AS span_start, coalesce(stddev_pop(cosine), 0), coalesce(avg(cosine), 0)
+        FROM (SELECT {cosine} AS cosine {own} ORDER BY seq DESC LIMIT {_SAMPLE}) sample
+        UNION ALL SELECT seq, span_start, span_end, {cosine} {own} AND seq = ANY({params(seqs)}::bigint[])
+        ORDER BY seq, span_start
+        """,
+        *params,
+    )
+
+
+def _words(chunks: Sequence[Record], place: dict[int, int], probe: Probe) -> Words:
+    found = [(at, code >> 8, code & 255) for at, chunk in enumerate(chunks) for code in chunk[7]]
+    counts = np.zeros((len(chunks), len(probe.weights)))
+    if found:
+        at, term, count = np.array(found).T
+        counts[at, term - 1] = count
+    lengths = np.array([chunk[3] for chunk in chunks], dtype=float)
+    scores = bm25.saturated(counts, lengths[:, None], probe.stats) * np.array(list(probe.weights.values()))
+    owners = np.array([place[chunk[0]] for chunk in chunks], dtype=int)
+    by_term, best, totals = np.zeros((len(place), len(probe.weights))), np.zeros(len(place)), scores.sum(axis=1)
+    np.maximum.at(by_term, owners, scores)
+    np.maximum.at(best, owners, totals)
+    winners = np.flatnonzero((totals > 0) & (totals == best[owners]))[::-1]
+    return Words(probe.weights, by_term, best, {chunks[at][0]: Span(*chunks[at][1:3]) for at in winners})
+
+
+def _meanings(rows: Sequence[Record], place: dict[int, int], space: Space) -> Meanings | None:
+    _, sampled, spread, usual = rows[0]
+    cosine, opening = [np.nan] * len(place), [np.nan] * len(place)
+    spans: dict[int, Span] = {}
+    for seq, start, end, value in rows[1:]:
+        if (at := place.get(seq)) is None:
+            continue
+        if seq not in spans:
+            opening[at] = value
+        if seq not in spans or value > cosine[at]:
+            cosine[at], spans[seq] = value, Span(int(start), int(end))
+    trust, scale = sampled / (sampled + _PRIOR_MESSAGES), 1 - space.unrelated_cosine
+    usual = trust * usual + (1 - trust) * (space.unrelated_cosine + scale * _PRIOR_USUAL)
+    spread = trust * spread + (1 - trust) * scale * _PRIOR_SPREAD
+    return Meanings(np.array(cosine), np.array(opening), usual, spread, spans) if spans else None
+
+
+_MESSAGES = """
+SELECT seq, conversation_id, date_part('epoch', ts), role, name FROM quoth.messages
+WHERE user_id = $1 AND seq = ANY($2::bigint[]) ORDER BY conversation_id || '', ts, seq
+"""
+# The chunks that match, and each message's first, which has its traits. A term and its count share an int.
+_TERMS = """
+SELECT seq, span_start, span_end, length, traits, refers_first, refers_last, ARRAY(
+    SELECT array_position($3::text[], lexeme) << 8 | cardinality(positions)
+    FROM unnest(ts_filter(setweight(terms, 'A', $3::text[]), '{a}'))
+)
+FROM quoth.terms WHERE user_id = $1 AND seq = ANY($2::bigint[]) AND (span_start = 0 OR terms @@ $4::text::tsquery)
+"""

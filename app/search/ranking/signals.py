@@ -1,0 +1,151 @@
+"""The named signals of each candidate. Most lie between 0 and 1. A name's first part is its group."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from app.search.ranking.candidates import TOLD_WITHIN_DAYS
+from app.search.ranking.layout import Layout
+from app.search.ranking.pool import Floats, Meanings, Pool
+from app.search.ranking.question import Question, named_speakers
+from app.text.traits import Trait
+
+Signals = Iterator[tuple[str, Floats]]
+
+_DAY_SECONDS = 86_400
+_NEIGHBOURS = {-2: "two_before", -1: "before", 1: "after", 2: "two_after"}
+# The cosine of a good match lies about this many spreads above the usual one.
+_SPREADS = 4
+
+
+def measure(pool: Pool, question: Question) -> dict[str, Floats]:
+    layout = Layout(pool)
+    words = _over_best(pool.words.bm25)
+    signals = dict([*_words(pool, question, layout), *_mentions(pool), *_around("words", words, pool, layout)])
+    match = words
+    if pool.meanings:
+        meaning, opening = (
+            _standard(each, pool.meanings, words) for each in (pool.meanings.cosine, pool.meanings.opening_cosine)
+        )
+        signals |= {"meaning.best_chunk": meaning, "meaning.opening": opening, "meaning.rank": _by_rank(meaning)}
+        signals |= _around("meaning", np.maximum(meaning, 0), pool, layout)
+        match = words + np.maximum(meaning, 0)
+    signals |= _surroundings(_over_best(match), layout)
+    signals |= [*_speaker(pool, question), *_dates(pool, question), *_form(pool, question)]
+    return signals
+
+
+def _words(pool: Pool, question: Question, layout: Layout) -> Signals:
+    weights = np.array(list(pool.words.weights.values()))
+    held = (pool.words.by_term > 0) * weights / (weights.sum() or 1)
+    is_final = np.array([term in question.final_terms for term in pool.words.weights], dtype=float)
+    yield "words.bm25", _over_best(pool.words.bm25)
+    yield "words.rank", _by_rank(pool.words.bm25) * (pool.words.bm25 > 0)
+    yield "words.share", held.sum(axis=1)
+    yield "words.final_question", _over_best(pool.words.by_term @ is_final)
+    # A question's words are often spread over an exchange.
+    before, two_before, after, two_after = (layout.shifted(held, step) for step in (-1, -2, 1, 2))
+    yield "neighbours.words_with_before", _over_best(np.maximum(held, before).sum(axis=1))
+    yield (
+        "neighbours.words_in_window",
+        _over_best(np.maximum.reduce([held, before, two_before, after, two_after]).sum(axis=1)),
+    )
+    yield "neighbours.words_first_said_here", _over_best((held * (before + two_before == 0)).sum(axis=1))
+    yield "sitting.words_share", _over_best(layout.sitting_best(held).sum(axis=1))
+
+
+def _mentions(pool: Pool) -> Signals:
+    """Where a subject first came up, and where it last did. Repeats in between add less."""
+    by_time = np.lexsort((np.array(pool.seqs), pool.seconds))
+    held = (pool.words.by_term > 0)[by_time]
+    so_far = np.cumsum(held, axis=0)
+    weights, back = np.array(list(pool.words.weights.values())), np.argsort(by_time)
+    yield "mention.first", _over_best((held / np.maximum(so_far, 1) @ weights)[back])
+    yield "mention.last", _over_best((held / (so_far[-1] - so_far + 1) @ weights)[back])
+
+
+def _around(kind: str, match: Floats, pool: Pool, layout: Layout) -> Signals:
+    is_user = pool.roles == "user"
+    yield f"role.{kind}_within_role", _over_best(match * is_user) + _over_best(match * ~is_user)
+    for step, name in _NEIGHBOURS.items():
+        yield f"neighbours.{kind}_{name}", layout.shifted(match, step)
+    yield f"neighbours.{kind}_of_question_before", layout.shifted(match * _has(pool, Trait.ASKS), -1)
+    yield f"sitting.best_{kind}", layout.sitting_best(match)
+
+
+def _surroundings(match: Floats, layout: Layout) -> Signals:
+    strong = _over_best(layout.nearby(match**3))
+    yield "neighbours.matches_nearby", _over_best(layout.nearby(match))
+    yield "neighbours.strong_matches_nearby", strong
+    yield "sitting.strong_matches", _over_best(layout.sitting_sum(match**3))
+    yield "sitting.opening", layout.earliness
+    yield "pace.slow", np.full(len(match), float(layout.is_slow))
+    yield "pace.slow_near_matches", layout.is_slow * strong
+
+
+def _speaker(pool: Pool, question: Question) -> Signals:
+    named = named_speakers(question.text, {name for name in pool.names if name})
+    is_named = np.array([name in named for name in pool.names], dtype=float)
+    has_name = np.array([name is not None for name in pool.names], dtype=float)
+    by_machine = (pool.roles != "user") * (1 - is_named)
+    yield "speaker.named", is_named * (len(named) == 1)
+    yield "speaker.another_named", has_name * (1 - is_named) * bool(named)
+    yield "role.not_user", by_machine
+    yield "role.not_user_but_asked_of_self", by_machine * question.about_self
+    yield "role.assistant_asked_about", by_machine * question.about_assistant
+    yield "role.long_reply", by_machine * np.maximum(np.log1p(pool.length) - 4, 0)
+    # Where one side writes far more than the other, it is an assistant, not a second person.
+    is_user, size = pool.roles == "user", np.log1p(pool.length)
+    lopsided = np.clip(size[~is_user].mean() - size[is_user].mean(), 0, 1) if 0 < is_user.mean() < 1 else 0
+    yield "role.wordy_assistant", by_machine * lopsided
+    yield "role.user_of_wordy_assistant", is_user * float(lopsided)
+
+
+def _dates(pool: Pool, question: Question) -> Signals:
+    within, soon_after, refers = np.zeros((3, len(pool.seqs)))
+    for period in question.periods:
+        since, until = (each.timestamp() for each in question.instants(period))
+        first, last = (day.toordinal() for day in period)
+        exactness = 1 / (1 + np.log10(last - first + 1))  # A day says more than a year.
+        days_after = (pool.seconds - until) / _DAY_SECONDS
+        within = np.maximum(within, exactness * ((pool.seconds >= since) & (days_after < 0)))
+        soon_after = np.maximum(
+            soon_after, exactness * (days_after >= 0) * np.exp(-np.abs(days_after) / TOLD_WITHIN_DAYS)
+        )
+        begins, ends = pool.refers.T
+        overlaps = (begins <= last) & (ends >= first) & (ends - begins <= max(31, last - first))
+        refers = np.maximum(refers, exactness * overlaps)
+    yield "date.said_then", within
+    yield "date.said_soon_after", soon_after
+    yield "date.refers_to_then", refers
+
+
+def _form(pool: Pool, question: Question) -> Signals:
+    tells_time = _has(pool, Trait.TELLS_TIME)
+    yield "form.length", np.minimum(np.log1p(pool.length), 4.5) / 3
+    yield "form.asks", _has(pool, Trait.ASKS)
+    yield "form.first_person", (_has(pool, Trait.FIRST_PERSON) + _has(pool, Trait.MUCH_FIRST_PERSON)) / 2
+    yield "form.tells_time", tells_time
+    yield "answer.time_for_when", tells_time * question.asks_when
+    yield "answer.date_for_when", ~np.isnan(pool.refers[:, 0]) * float(question.asks_when)
+    yield "answer.number_for_how_many", _has(pool, Trait.NUMBER) * question.asks_how_many
+
+
+def _standard(cosines: Floats, meanings: Meanings, words: Floats) -> Floats:
+    """A message whose vector is still pending is taken to match in meaning about as it does in words."""
+    standard = np.clip((cosines - meanings.usual) / (_SPREADS * meanings.spread), -0.5, 1.75)
+    return np.where(np.isnan(cosines), 0.2 + 0.5 * words, standard)
+
+
+def _has(pool: Pool, trait: Trait) -> Floats:
+    return (pool.traits & trait.value > 0).astype(np.float64)
+
+
+def _over_best(values: Floats) -> Floats:
+    return values / float(values.max() or 1)
+
+
+def _by_rank(values: Floats) -> Floats:
+    better = np.searchsorted(np.sort(-values), -values)
+    ranks: Floats = 1 / np.log2(2 + better)
+    return ranks

@@ -1,0 +1,207 @@
+"""The days that a text refers to, in English and Chinese: "7 May 2023", "last Friday", "去年三月"."""
+
+import calendar
+import re
+from collections.abc import Callable, Iterator
+from datetime import date, timedelta
+from typing import NamedTuple
+
+
+class Period(NamedTuple):
+    first: date
+    last: date
+
+
+class Mention(NamedTuple):
+    start: int
+    end: int
+    period: Period
+    yearless: bool  # The year is a guess: the latest in which the period has begun.
+
+
+_MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
+_WEEKDAYS = ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"]
+_SEASONS = {"spring": 3, "summer": 6, "autumn": 9, "fall": 9, "winter": 12, "春": 3, "夏": 6, "秋": 9, "冬": 12}
+_NUMBERS = {word: n for n, word in enumerate("one two three four five six seven eight nine ten".split(), 1)}
+_NUMBERS |= {"a": 1, "an": 1, "a couple of": 2, "a few": 3, "several": 3, "几": 3, "两": 2}
+_DIGITS = {character: n for n, character in enumerate("零一二三四五六七八九")} | {"〇": 0}
+_DAYS = {
+    "day before yesterday": -2, "day after tomorrow": 2, "yesterday": -1, "last night": -1, "tomorrow": 1,
+    "today": 0, "tonight": 0, "this morning": 0, "this afternoon": 0, "this evening": 0,
+    "大前天": -3, "前天": -2, "昨天": -1, "昨日": -1, "昨晚": -1, "今天": 0, "今日": 0, "今晚": 0, "今早": 0,
+    "明天": 1, "明晚": 1, "大后天": 3, "后天": 2,
+}  # fmt: skip
+_STEPS = {
+    "last": -1, "previous": -1, "this past": -1, "this": 0, "next": 1,
+    "上上": -2, "上": -1, "这": 0, "本": 0, "下": 1, "下下": 2, "前": -2, "去": -1, "今": 0, "明": 1,
+}  # fmt: skip
+_UNITS = {"天": "day", "周": "week", "星期": "week", "礼拜": "week", "月": "month", "年": "year"}
+
+_MONTH = (
+    r"(?P<month>jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
+    r"|sep(?:t|tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?)\b\.?"
+)
+_DAY = r"(?P<day>\d{1,2})(?:st|nd|rd|th)?\b"
+_YEAR = r"(?P<year>(?:19|20)\d\d)\b"
+_COUNT = r"(?P<count>\d{1,3}|a couple of|a few|several|an?|one|two|three|four|five|six|seven|eight|nine|ten)"
+_UNIT = r"(?P<unit>day|weekend|week|month|year)s?\b"
+_STEP = r"(?P<step>this past|last|previous|this|next)"
+_WEEKDAY = rf"(?P<weekday>{'|'.join(_WEEKDAYS)})\b"
+_SEASON = r"(?P<season>spring|summer|autumn|fall|winter)\b"
+_HAN_COUNT = r"(?P<count>\d{1,3}|[一二两三四五六七八九十几]{1,3})个?(?P<unit>天|周|星期|礼拜|月|年)"
+_HAN_YEAR = r"(?:(?P<year>(?:19|20)\d\d|[一二][九〇零][〇零一二三四五六七八九]{2}) ?年|(?P<step>[前去今明])年)"
+_HAN_DAY = r"(?:(?P<day>\d{1,2}|[一二三四五六七八九十]{1,3}) ?[日号])"
+_HAN_MONTH = rf"(?P<month>\d{{1,2}}|十[一二]?|[一二三四五六七八九]) ?月份? ?{_HAN_DAY}?"
+_HAN_STEP = r"(?<![早晚马以之])(?P<step>上上|下下|[上下这本])个?"
+_HAN_WEEKDAY = r"(?:周|星期|礼拜)(?P<weekday>[一二三四五六日天末])"
+
+Found = dict[str, str]
+
+
+def mentions(text: str, today: date) -> Iterator[Mention]:
+    """Of overlapping readings, the one whose pattern is listed first is taken."""
+    lowered = text.lower() if len(text.lower()) == len(text) else text
+    taken: list[tuple[int, int]] = []
+    for pattern, read in (_ENGLISH if _ENGLISH_CUE.search(lowered) else []) + ([] if text.isascii() else _CHINESE):
+        for match in pattern.finditer(lowered):
+            if any(match.start() < end and start < match.end() for start, end in taken):
+                continue
+            found = {name: value for name, value in match.groupdict().items() if value}
+            try:
+                period = read(found, today)
+            except (ValueError, OverflowError, KeyError):  # 30 February, or beyond the calendar's ends.
+                continue
+            taken.append(match.span())
+            yield Mention(*match.span(), period, read is _calendar and not found.keys() & {"year", "step"})
+
+
+def _number(text: str) -> int:
+    if text.isdecimal():
+        return int(text)
+    if text in _NUMBERS:
+        return _NUMBERS[text]
+    tens, ten, ones = text.partition("十")
+    if ten:
+        return 10 * _DIGITS[tens or "一"] + _DIGITS[ones or "零"]
+    return int("".join(str(_DIGITS[each]) for each in text))
+
+
+def _months(year: int, month: int, count: int = 1) -> Period:
+    """`month` may lie outside 1 to 12, and then counts on into other years."""
+    (first_year, first), (last_year, last) = (divmod(12 * year + month - 1 + n, 12) for n in (0, count - 1))
+    return Period(
+        date(first_year, first + 1, 1), date(last_year, last + 1, calendar.monthrange(last_year, last + 1)[1])
+    )
+
+
+def _days(day: date, first: int, last: int) -> Period:
+    return Period(day + timedelta(first), day + timedelta(last))
+
+
+def _calendar(found: Found, today: date) -> Period:
+    def within(year: int) -> Period:
+        if "season" in found:
+            return _months(year, _SEASONS[found["season"]], 3)
+        if "month" not in found:
+            return _months(year, 1, 12)
+        name = found["month"][:3]
+        month = _MONTHS.index(name) + 1 if name in _MONTHS else _number(found["month"])
+        day = date(year, month, _number(found.get("day", "1")))
+        return Period(day, day) if "day" in found else _months(year, month)
+
+    if "year" in found:
+        return within(_number(found["year"]))
+    if "step" in found:
+        return within(today.year + _STEPS[found["step"]])
+    return within(today.year) if within(today.year).first <= today else within(today.year - 1)
+
+
+def _adjacent(found: Found, today: date) -> Period:
+    """ "Last summer" is the latest that is over, and "next May" the first that has not begun."""
+    around = [_calendar(found | {"year": str(today.year + n)}, today) for n in (-2, -1, 0, 1)]
+    if (step := _STEPS[found["step"]]) == 0:
+        return next((each for each in around if each.first <= today <= each.last), around[2])
+    return (
+        max(each for each in around if each.last < today)
+        if step < 0
+        else min(each for each in around if each.first > today)
+    )
+
+
+def _named_day(found: Found, today: date) -> Period:
+    return _days(today, _DAYS[found["name"]], _DAYS[found["name"]])
+
+
+def _shifted(unit: str, steps: int, today: date) -> Period:
+    """The calendar unit that lies `steps` away. Weeks begin on Monday."""
+    unit = _UNITS.get(unit, unit)
+    if unit == "day":
+        return _days(today, steps, steps)
+    if unit in ("week", "weekend"):
+        return _days(today - timedelta(today.weekday()), 7 * steps + (5 if unit == "weekend" else 0), 7 * steps + 6)
+    return _months(today.year, today.month + steps) if unit == "month" else _months(today.year + steps, 1, 12)
+
+
+def _stepped(found: Found, today: date) -> Period:
+    period = _shifted(found.get("unit", "month"), _STEPS[found["step"]], today)
+    return Period(*[period.first.replace(day=_number(found["day"]))] * 2) if "day" in found else period
+
+
+def _ago(found: Found, today: date) -> Period:
+    return _shifted(found["unit"], -_number(found["count"]), today)
+
+
+def _recent(found: Found, today: date) -> Period:
+    days = {"day": 1, "week": 7, "weekend": 7, "month": 31, "year": 366}[_UNITS.get(found["unit"], found["unit"])]
+    return _days(today, -days * _number(found.get("count", "1")), 0)
+
+
+def _weekday(found: Found, today: date) -> Period:
+    """ "Last Friday" is the latest Friday before today, and "on Friday" may be today."""
+    ahead = _WEEKDAYS.index(found["weekday"]) - today.weekday()
+    by_step = {-1: -(-ahead % 7 or 7), 0: ahead, 1: ahead % 7 or 7, None: -(-ahead % 7)}
+    days = by_step[_STEPS.get(found.get("step", ""))]
+    return _days(today, days, days)
+
+
+def _han_weekday(found: Found, today: date) -> Period:
+    """上周五 is the Friday of the week before this one, unlike "last Friday"."""
+    weekday = 5 if found["weekday"] == "末" else _DIGITS.get(found["weekday"], 7) - 1
+    steps = _STEPS[found["step"]] if "step" in found else -(weekday > today.weekday())
+    return _days(_shifted("week", steps, today).first, weekday, 6 if found["weekday"] == "末" else weekday)
+
+
+def _compiled(
+    *rules: tuple[str, Callable[[Found, date], Period]],
+) -> list[tuple[re.Pattern[str], Callable[[Found, date], Period]]]:
+    return [(re.compile(pattern), read) for pattern, read in rules]
+
+
+_ISO = r"(?<!\d)(?P<year>(?:19|20)\d\d)[-/.](?P<month>\d\d?)(?:[-/.](?P<day>\d\d?))?(?!\d)"
+# Spares most messages all the patterns below.
+_ENGLISH_CUE = re.compile(rf"\d|day|week|month|year|night|morning|noon|evening|tomorrow|\b{_SEASON}|\b{_MONTH}")
+_ENGLISH = _compiled(
+    (_ISO, _calendar),
+    (rf"\b{_DAY} (?:of )?{_MONTH}(?:,? ?{_YEAR})?", _calendar),
+    (rf"\b{_MONTH} (?:the )?{_DAY}(?:,? ?{_YEAR})?", _calendar),
+    (rf"\b(?:{_MONTH}|{_SEASON}),? (?:of )?(?:{_YEAR}|{_STEP} year)", _calendar),
+    (rf"\b{_STEP} (?:{_MONTH}|{_SEASON})(?<!this may)", _adjacent),
+    # Alone, "may", "march" and "fall" are more often verbs, and 2000 is more often a number.
+    (rf"\b(?:in|during|of|since|until|early|late|mid|over)[ -](?:the )?(?:{_MONTH}|{_SEASON}|{_YEAR})", _calendar),
+    (rf"\b(?P<name>{'|'.join(name for name in _DAYS if name.isascii())})\b", _named_day),
+    (rf"\b{_COUNT} {_UNIT} ago", _ago),
+    (rf"\b(?:the past|(?:in|over|during) the last) (?:{_COUNT} )?{_UNIT}", _recent),
+    (rf"\b(?:last|past) {_COUNT} {_UNIT}", _recent),
+    (rf"(?<!the )\b{_STEP} {_UNIT}(?! of)", _stepped),
+    (rf"\b(?:{_STEP}|on) {_WEEKDAY}", _weekday),
+)
+_CHINESE = _compiled(
+    (rf"(?:最近|过去|近)的?{_HAN_COUNT}", _recent),
+    (rf"{_HAN_COUNT}[之以]?前", _ago),
+    (rf"{_HAN_YEAR}的? ?(?:{_HAN_MONTH}|(?P<season>[春夏秋冬])[天季])?", _calendar),
+    (rf"{_HAN_STEP}月{_HAN_DAY}?", _stepped),
+    (rf"(?<!\d){_HAN_MONTH}", _calendar),
+    (rf"(?<!每)(?:{_HAN_STEP})?{_HAN_WEEKDAY}(?!次)", _han_weekday),
+    (rf"{_HAN_STEP}(?P<unit>周|星期|礼拜)", _stepped),
+    (rf"(?P<name>{'|'.join(name for name in _DAYS if not name.isascii())})", _named_day),
+)

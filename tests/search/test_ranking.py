@@ -1,0 +1,139 @@
+import json
+
+import numpy as np
+import pytest
+
+from app.errors import SetupError
+from app.log.visibility import Visibility
+from app.search.ranking.scorer import WEIGHTS_FILE, Scorers
+from app.search.ranking.signals import measure
+from app.text.times import parse_time
+from experiments import retrieval
+from experiments.driver import Driver
+from experiments.fitting import SAMPLE
+from experiments.histories import load
+from tests.support.quoth import contents, ids
+
+LUNCHES = [
+    {"content": "I had ramen for lunch", "ts": "2026-03-01T13:00:00+08:00"},
+    {"content": "I had pizza for lunch", "ts": "2026-03-09T07:00:00+08:00"},
+    {"content": "I had salad for lunch", "ts": "2026-03-15T13:00:00+08:00"},
+    {"content": "Last Friday I had dumplings for lunch", "ts": "2026-03-24T13:00:00+08:00"},
+]
+
+
+async def recall_at_5(quoth, histories):
+    summary = retrieval.summarise(await retrieval.run(Driver(quoth.http), histories))
+    return {method: figures["recall"]["5"] for method, figures in summary.items()}
+
+
+@pytest.mark.parametrize("left_out", [(), ("conversation_id",)])
+async def test_the_ranking_beats_plain_fusion_on_the_sample(quoth, left_out):
+    """The ranking's weights were not fitted on the sample."""
+    recall = await recall_at_5(quoth, [history.without(*left_out) for history in load(SAMPLE)])
+    assert recall["ranked"] >= 0.85 and recall["ranked"] > recall["fusion"] + 0.05
+
+
+async def test_without_vectors_the_ranking_beats_bm25_on_the_sample(start):
+    async with start(embedding_model="none") as quoth:
+        recall = await recall_at_5(quoth, load(SAMPLE))
+    assert recall["ranked"] > recall["lexical"] + 0.15
+
+
+@pytest.mark.parametrize(
+    ("question", "now", "dish"),
+    [
+        ("What did I have for lunch yesterday?", "2026-03-02T09:00:00+08:00", "ramen"),
+        ("What did I have for lunch yesterday?", "2026-03-10T09:00:00+08:00", "pizza"),
+        ("我昨天午饭吃了什么？", "2026-03-09T22:00:00Z", "pizza"),  # Already the 10th on the user's own clock.
+        ("3月15日我午饭吃了什么？", "2026-06-01", "salad"),
+        ("What did I have for lunch on 20 March 2026?", "2026-06-01", "dumplings"),
+    ],
+)
+async def test_dates_in_the_question_choose_the_day(user, question, now, dish):
+    await user.say(*LUNCHES)
+    assert dish in contents(await user.search(question, now=now))[0]
+
+
+async def test_a_question_with_no_topic_gets_what_was_said_then(user):
+    await user.say(*LUNCHES)
+    for question in ("What did I say last week?", "上周我们聊了什么？"):
+        assert contents(await user.recall(question, now="2026-03-17"), "evidence") == [
+            each["content"] for each in LUNCHES[1:3]
+        ]
+    assert (await user.recall("What did I say yesterday?", now="2026-03-05"))["status"] == "no_evidence"
+    assert (await user.recall("What did we talk about?"))["status"] == "ok"
+    at_the_edge = {"now": "2026-03-09T12:00:00Z", "timezone": "Europe/London"}
+    assert contents(await user.recall("What did I say yesterday?", **at_the_edge), "evidence") == [
+        LUNCHES[1]["content"]
+    ]
+
+
+async def test_a_named_speaker_is_who_spoke_not_a_keyword(user):
+    await user.say(
+        {"name": "Ben", "content": "Ada, I adopted a dog!"},
+        {"name": "Ada", "content": "I adopted a cat."},
+        {"name": "Ben", "content": "Nice weather, Ada."},
+    )
+    assert contents(await user.search("What did Ada adopt?"))[0] == "I adopted a cat."
+    assert contents(await user.search("What did Ben adopt?"))[0] == "Ada, I adopted a dog!"
+
+
+async def test_ids_and_order_of_arrival_do_not_matter(user, quoth):
+    [history, _] = load(SAMPLE)
+    twin = quoth.user(user.id + "-twin")
+    await user.say(*history.messages)
+    await twin.say(
+        *(
+            {**each, "message_id": None, "conversation_id": each["conversation_id"][::-1]}
+            for each in reversed(history.messages)
+        )
+    )
+    results = []
+    for each in (user, twin):
+        await each.embedded()
+        results.append(contents(await each.search("Who is my manager?")))
+    assert results[0] == results[1]
+
+
+async def test_the_candidates_are_bounded_and_an_old_match_is_among_them(start):
+    async with start(embedding_model="none") as quoth:
+        user = quoth.user()
+        [needle] = await user.say({"content": "My locker is number 88", "ts": "2020-01-01"})
+        for _ in range(3):
+            await user.say(*(f"My number {n} is fine" for n in range(1000)))
+        assert ids(await user.search("What is my locker number?"))[0] == needle
+        assert (await user.recall("What is my locker number?"))["limits"]["messages_considered"] < 300
+        assert len(ids(await user.search("number", top_k=200))) == 200
+
+
+@pytest.mark.parametrize("now", ["0001-01-01T00:00:00Z", "9999-12-31T23:59:59Z", "2026-01-01"])
+@pytest.mark.parametrize(
+    "question", ["today, yesterday, tomorrow, last year, in May, 999 years ago", "?", "the", "辣" * 16_000]
+)
+async def test_no_question_and_no_present_is_an_error(user, question, now):
+    await user.say({"content": "I keep bees today", "name": "(", "ts": now}, {"content": "", "name": " x"}, "!!")
+    result = await user.search(question, now=now, explain=True, timezone="Asia/Tokyo")
+    assert all(np.isfinite(item["score"]) for item in result["items"])
+
+
+async def test_the_shipped_weights_name_exactly_the_signals_that_are_measured(user):
+
+    await user.say("I keep bees")
+    stored = json.loads(WEIGHTS_FILE.read_text())
+    for model, vectors in (("with_vectors", True), ("keywords_only", False)):
+        found = await user.quoth.service.ranker.gatherer.gather(
+            Visibility(user.id), "bees", parse_time("2026-01-01"), 10, vectors
+        )
+        assert list(measure(found.pool, found.question)) == list(stored[model]["signals"])
+
+
+def test_shares_add_up_to_the_difference_in_score():
+    scorer = Scorers.load(None).with_vectors
+    x = np.random.default_rng(0).random((50, len(scorer.signals)))
+    assert scorer.shares(x, x[0]).sum(axis=1) == pytest.approx(scorer.score(x) - scorer.score(x[0]))
+
+
+def test_a_bad_weights_file_names_its_setting(tmp_path):
+    with pytest.raises(SetupError, match="QUOTH_RANKING_WEIGHTS"):
+        Scorers.load(tmp_path / "missing.json")
