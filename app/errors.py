@@ -69,6 +69,14 @@ class Unavailable(QuothError):
         self.retry_after = retry_after
 
 
+def check_version(expected: int | None, actual: int) -> None:
+    if expected not in (None, actual):
+        raise Conflict(
+            f"expected_version: {expected}, but the current version is {actual}. Read it again, and retry.",
+            {"expected_version": expected, "version": actual},
+        )
+
+
 def describe_bug(error: BaseException) -> str:
     """An unexpected error's type and stack, for the log. Its message is left out: it may quote a user."""
     return f"{type(error).__name__}\n{''.join(traceback.format_tb(error.__traceback__))}"

@@ -5,6 +5,8 @@ from collections.abc import AsyncIterator, Coroutine
 from contextlib import asynccontextmanager
 from typing import Any
 
+from app.context.assembler import Assembler
+from app.context.schemas import Context, ContextRequest
 from app.db.cursors import Cursors
 from app.db.locate import locate_database
 from app.db.migrate import current_revision, known_revisions, migrate
@@ -17,6 +19,10 @@ from app.log.erase import Eraser
 from app.log.read import Reader
 from app.models.chat import ChatModel
 from app.models.embedding import EmbeddingModel
+from app.observations.condenser import Condenser
+from app.observations.observations import Observations
+from app.observations.observer import Observer
+from app.observations.store import OBSERVE_JOB
 from app.recall.agent.budget import Budget
 from app.recall.agent.toolbox import Sources
 from app.recall.judge import Case, Verdict, judge
@@ -38,6 +44,7 @@ from app.search.schemas import (
 )
 from app.search.semantic import SemanticSearch
 from app.settings import Settings
+from app.working_memory.keeper import WorkingMemory
 
 
 class Service:
@@ -46,18 +53,24 @@ class Service:
         self.db = db
         self.queue = Queue(db)
         self.model = EmbeddingModel(db, settings)
-        self.appender = Appender(db, self.queue, settings, [EMBED_JOB] if self.model.embedder else [])
         self.reader = Reader(db, cursors)
-        self.eraser = Eraser(db, self.queue)
         self.embeddings = Embeddings(db, self.queue, self.model, settings.embedding_max_chunks)
         self.ranker = Ranker(db, self.model, self.embeddings, Scorers.load(settings.ranking_weights))
         self._lexical = LexicalSearch(db, cursors)
         self._semantic = SemanticSearch(db, self.model, self.embeddings)
         self.skills = SkillLibrary(settings.skills_dir)
         self.chat_model = _chat_model(settings)
-        self.judge_model = _chat_model(settings.for_judge()) if settings.bench_routes else None
+        self.judge_model = _chat_model(settings.for_role("judge")) if settings.bench_routes else None
         sources = Sources(self.reader, self.ranker, self._lexical, self._semantic)
         self._recaller = Recaller(sources, self.skills, self.chat_model, Budget.from_settings(settings))
+        self.working_memory = WorkingMemory(db, cursors, settings)
+        self._condenser = _condenser(settings.for_role("observer"), self.reader)
+        self._observer = Observer(db, self.queue, settings, self._condenser)
+        self.observations = Observations(db, self.queue, cursors, settings, self._observer)
+        self._assembler = Assembler(settings, self.reader, self.ranker, self.working_memory, self.observations)
+        follow_ups = [self.embeddings.follow_append, self.observations.follow_append]
+        self.appender = Appender(db, self.queue, settings, follow_ups)
+        self.eraser = Eraser(db, self.queue, [self.working_memory.forget, self.observations.forget])
 
     async def lexical_search(self, request: LexicalRequest) -> LexicalResult:
         self._check_query("query_text", request.query_text)
@@ -75,6 +88,10 @@ class Service:
         self._check_query("question", request.question)
         return await self._recaller.recall(user_id, request, on_step)
 
+    async def context(self, user_id: str, request: ContextRequest) -> Context:
+        self._check_query("query", request.query or "")
+        return await self._assembler.assemble(user_id, request)
+
     async def judge(self, case: Case) -> Verdict:
         for field in ("question", "gold_answer", "pred_answer"):
             self._check_query(field, getattr(case, field) or "")
@@ -91,12 +108,17 @@ class Service:
         return [self.model.problem] if self.model.problem else []
 
     def background_work(self) -> list[Coroutine[Any, Any, None]]:
-        if not self.model.embedder:
-            return []
-        work = [self.embeddings.backfill()]
-        if self.settings.run_worker:
-            work.append(Worker(self.queue, {EMBED_JOB: self.embeddings.run_job}).run())
-        return work
+        # A worker for each kind, so that jobs which wait on a slow chat model never hold up embedding.
+        handlers = {OBSERVE_JOB: self._observer.run_job}
+        if self.model.embedder:
+            handlers[EMBED_JOB] = self.embeddings.run_job
+        workers = [Worker(self.queue, kind, handler) for kind, handler in handlers.items() if self.settings.run_worker]
+        return [*(worker.run() for worker in workers), *([self.embeddings.backfill()] if self.model.embedder else [])]
+
+    async def close(self) -> None:
+        observer_model = self._condenser.model if self._condenser else None
+        for model in filter(None, [self.model.embedder, self.chat_model, self.judge_model, observer_model]):
+            await model.close()
 
     def _check_query(self, field: str, text: str) -> None:
         if len(text) > (limit := self.settings.max_query_chars):
@@ -109,6 +131,11 @@ def _chat_model(settings: Settings | None) -> ChatModel | None:
     from app.models.chat_client import ChatClient  # The SDK is slow to import.
 
     return ChatClient(settings)
+
+
+def _condenser(settings: Settings | None, reader: Reader) -> Condenser | None:
+    model = _chat_model(settings)
+    return Condenser(model, settings, reader) if model and settings else None
 
 
 @asynccontextmanager
@@ -128,5 +155,4 @@ async def open_service(settings: Settings) -> AsyncIterator[Service]:
                 for task in tasks:
                     task.cancel()
                 await asyncio.gather(*tasks, return_exceptions=True)
-                for model in filter(None, [service.model.embedder, service.chat_model, service.judge_model]):
-                    await model.close()
+                await service.close()

@@ -108,6 +108,14 @@ class Settings(BaseSettings):
     recall_max_seconds: PositiveFloat = 60
     skills_dir: Folder | None = None
 
+    observe_tokens: int = Field(30_000, ge=100)
+    reflect_tokens: int = Field(40_000, ge=100)
+    observe_scope: Annotated[Literal["conversation", "user"], BeforeValidator(str.lower)] = "conversation"
+    observe_buffering: bool = True
+    observer_base_url: BaseUrl | None = None
+    observer_model: str | None = None
+    observer_api_key: SecretStr | None = None
+
     bench_routes: bool = False
     judge_base_url: BaseUrl | None = None
     judge_model: str | None = None
@@ -121,6 +129,7 @@ class Settings(BaseSettings):
     max_meta_bytes: PositiveInt = 64 * 1024
     max_meta_depth: int = Field(32, ge=1, le=128)
     max_query_chars: PositiveInt = 16_000
+    max_working_memory_bytes: PositiveInt = 64 * 1024
 
     @model_validator(mode="after")
     def _choose_embedder(self) -> Self:
@@ -144,15 +153,23 @@ class Settings(BaseSettings):
             raise ValueError("a chat model needs both QUOTH_LLM_BASE_URL and QUOTH_LLM_MODEL")
         return self
 
-    def for_judge(self) -> Self | None:
-        """These settings with the judge as the chat model, or None if there is no model to judge with."""
-        changes: dict[str, object] = {"llm_model": self.judge_model or self.llm_model}
-        if self.judge_base_url:  # Another endpoint gets neither the chat model's key nor its fields.
-            changes |= {"llm_base_url": self.judge_base_url, "llm_api_key": None, "llm_extra_body": {}}
-        if self.judge_api_key:
-            changes["llm_api_key"] = self.judge_api_key
-        judging = self.model_copy(update=changes)
-        return judging if judging.llm_base_url and judging.llm_model else None
+    @model_validator(mode="after")
+    def _check_observer(self) -> Self:
+        named = self.observer_model and self.observer_model.lower() != "none"
+        if (named or (self.observer_base_url and not self.observer_model)) and not self.for_role("observer"):
+            raise ValueError("without a chat model, set both QUOTH_OBSERVER_BASE_URL and QUOTH_OBSERVER_MODEL")
+        return self
+
+    def for_role(self, role: Literal["judge", "observer"]) -> Self | None:
+        """These settings with the role's own model as the chat model, or None if the role has no model."""
+        model, base_url, api_key = (getattr(self, f"{role}_{name}") for name in ("model", "base_url", "api_key"))
+        changes: dict[str, object] = {"llm_model": model or self.llm_model}
+        if base_url:  # Another endpoint gets neither the chat model's key nor its fields.
+            changes |= {"llm_base_url": base_url, "llm_api_key": None, "llm_extra_body": {}}
+        if api_key:
+            changes["llm_api_key"] = api_key
+        own = self.model_copy(update=changes)
+        return own if own.llm_base_url and (own.llm_model or "none").lower() != "none" else None
 
     @classmethod
     def variable(cls, field: str) -> str:

@@ -116,7 +116,7 @@ async def run(
 
 async def measure(options: argparse.Namespace) -> dict[str, Any]:
     settings = load_settings()
-    if not (judging := settings.for_judge()):
+    if not (judging := settings.for_role("judge")):
         raise SystemExit("A judge is needed: set QUOTH_JUDGE_MODEL and QUOTH_JUDGE_BASE_URL, or a chat model.")
     if not (options.url or settings.llm_model):
         raise SystemExit("A chat model is needed: set QUOTH_LLM_BASE_URL and QUOTH_LLM_MODEL, or give --url.")

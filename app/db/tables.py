@@ -38,13 +38,27 @@ def _required(name: str, kind: Any, default: str | None = None) -> Column[Any]:
     return Column(name, kind, nullable=False, server_default=text(default) if default else None)
 
 
-def _dies_with_user() -> ForeignKeyConstraint:
-    return ForeignKeyConstraint(["user_id"], ["quoth.users.user_id"], ondelete="CASCADE")
+def _dies_with(parent: str, *key: str) -> ForeignKeyConstraint:
+    columns = ["user_id", *key]
+    return ForeignKeyConstraint(columns, [f"quoth.{parent}.{name}" for name in columns], ondelete="CASCADE")
 
 
-def _dies_with_message() -> ForeignKeyConstraint:
-    parent = ["quoth.messages.user_id", "quoth.messages.seq"]
-    return ForeignKeyConstraint(["user_id", "seq"], parent, ondelete="CASCADE")
+def _citations(name: str, parent: str, owner: str) -> Table:
+    """Spans of messages that the revisions of `parent` cite. They hold no text, and go with their message."""
+    return Table(
+        name,
+        metadata,
+        _key("user_id", Id),
+        _key(owner, Id),
+        _key("version", Integer),
+        _key("place", SmallInteger),
+        _required("seq", BigInteger),
+        _required("span_start", Integer),
+        _required("span_end", Integer),
+        _dies_with(parent, owner, "version"),
+        _dies_with("messages", "seq"),
+        Index(f"{name}_source", "user_id", "seq"),
+    )
 
 
 def _passage() -> list[Column[Any]]:
@@ -87,7 +101,7 @@ messages = Table(
     Column("name", Text),
     Column("meta", JSONB),
     Column("extra", JSON),  # Not JSONB, which rewrites numbers: a retry must compare equal.
-    _dies_with_user(),
+    _dies_with("users"),
     UniqueConstraint("user_id", "message_id", name="messages_id"),
     Index("messages_order", "user_id", "ts", "seq"),
     Index("messages_conversation", "user_id", "conversation_id", "ts", "seq"),
@@ -107,7 +121,7 @@ terms = Table(
     Column("refers_first", Integer),
     Column("refers_last", Integer),
     _required("terms", TSVECTOR),
-    _dies_with_message(),
+    _dies_with("messages", "seq"),
     Index("terms_search", "user_id", "terms", postgresql_using="gin"),
 )
 
@@ -120,7 +134,7 @@ vectors = Table(
     _key("span_start", Integer),
     *_passage(),
     _required("embedding", HALFVEC()),
-    _dies_with_message(),
+    _dies_with("messages", "seq"),
 )
 
 # Messages up to `planned_seq` have their vectors or a row in `embedding_gaps`. Later ones are pending.
@@ -131,7 +145,7 @@ embedding_progress = Table(
     _key("model", Id),
     _required("planned_seq", BigInteger, "0"),
     Column("embedded_at", Time),
-    _dies_with_user(),
+    _dies_with("users"),
 )
 
 embedding_gaps = Table(
@@ -144,7 +158,57 @@ embedding_gaps = Table(
     _required("attempts", SmallInteger, "0"),
     Column("retry_at", Time),
     Column("error", Text),
-    _dies_with_message(),
+    _dies_with("messages", "seq"),
+)
+
+# The record. A trigger refuses UPDATE. Here and below, `subject` is a conversation, or '' for the whole user.
+working_memory = Table(
+    "working_memory",
+    metadata,
+    _key("user_id", Id),
+    _key("subject", Id),
+    _key("version", Integer),
+    _required("operation", Text),
+    Column("content", JSON),  # A string or an object. NULL in a deletion.
+    Column("template", Text),
+    Column("json_schema", JSON),
+    Column("ttl_seconds", BigInteger),
+    _required("updated_at", Time),
+    Column("expires_at", Time),
+    _required("cited", SmallInteger),  # How many citations it began with.
+    _dies_with("users"),
+)
+
+working_memory_citations = _citations("working_memory_citations", "working_memory", "subject")
+
+# A row is a caller's request to observe. Messages up to `planned_seq` lie in batches, and those up to
+# `active_seq` give way to their observations.
+observed_streams = Table(
+    "observed_streams",
+    metadata,
+    _key("user_id", Id),
+    _key("subject", Id),
+    _required("stamp", Uuid),  # Changes when what a plan was made from has changed.
+    _required("planned_seq", BigInteger, "0"),
+    _required("active_seq", BigInteger, "0"),
+    _dies_with("users"),
+)
+
+# What was made of a run of messages. A reflection has a level above 0, and covers the batches in its range.
+observed_batches = Table(
+    "observed_batches",
+    metadata,
+    _key("user_id", Id),
+    _key("subject", Id),
+    _key("first_seq", BigInteger),
+    _key("level", SmallInteger),
+    _required("last_seq", BigInteger),
+    _required("last_ts", Time),
+    _required("source_tokens", BigInteger),
+    _required("stamp", Uuid),  # Changes when one of its messages is erased.
+    Column("model", Text),  # NULL for a digest.
+    Column("observations", JSON),  # NULL until they are made.
+    _dies_with("observed_streams", "subject"),
 )
 
 # Claimed across users, so it stays on one node and has no foreign key. Erasure deletes its rows.

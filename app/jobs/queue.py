@@ -36,12 +36,14 @@ class Queue:
         # Spares a worker in this process the wait for its next poll.
         self.wakeup = asyncio.Event()
 
-    async def request(self, connection: Connection, kind: str, user_ids: Sequence[str], priority: int = FRESH) -> None:
+    async def request(
+        self, connection: Connection, kind: str, user_ids: Sequence[str], priority: int = FRESH, subject: str = ""
+    ) -> None:
         """Call this inside the transaction that causes the work. A job that is backing off keeps its time."""
         await connection.execute(
             """
             INSERT INTO quoth.jobs AS j (user_id, kind, subject, priority)
-            SELECT unnest($1::text[]), $2, '', $3
+            SELECT unnest($1::text[]), $2, $4, $3
             ON CONFLICT (user_id, kind, subject) DO UPDATE SET
                 requests = j.requests + 1,
                 priority = least(j.priority, $3),
@@ -50,6 +52,7 @@ class Queue:
             user_ids,
             kind,
             priority,
+            subject,
         )
 
     async def ensure(self, kind: str, user_id: str) -> None:
@@ -72,9 +75,12 @@ class Queue:
         )
         self.wakeup.set()
 
-    async def last_error(self, kind: str, user_id: str) -> str | None:
+    async def last_error(self, kind: str, user_id: str, subject: str | None = None) -> str | None:
         error: str | None = await self._db.fetchval(
-            "SELECT max(error) FROM quoth.jobs WHERE user_id = $1 AND kind = $2", user_id, kind
+            "SELECT max(error) FROM quoth.jobs WHERE user_id = $1 AND kind = $2 AND subject = coalesce($3, subject)",
+            user_id,
+            kind,
+            subject,
         )
         return error
 

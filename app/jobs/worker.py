@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import random
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 from app.errors import Unavailable, describe_bug
@@ -20,9 +20,10 @@ _MAX_BACKOFF_SECONDS = 30.0
 
 
 class Worker:
-    def __init__(self, queue: Queue, handlers: Mapping[str, Handler]) -> None:
+    def __init__(self, queue: Queue, kind: str, handler: Handler) -> None:
         self._queue = queue
-        self._handlers = handlers
+        self._kind = kind
+        self._handler = handler
 
     async def run(self) -> None:
         """Work until cancelled."""
@@ -37,7 +38,7 @@ class Worker:
         while True:
             self._queue.wakeup.clear()
             try:
-                if job := await self._queue.claim(list(self._handlers)):
+                if job := await self._queue.claim([self._kind]):
                     return job
             except Unavailable:
                 pass
@@ -63,7 +64,7 @@ class Worker:
 
     async def _attempt(self, job: Job) -> None:
         try:
-            delay = await self._handlers[job.kind](job)
+            delay = await self._handler(job)
         except Unavailable as error:
             if not job.attempts:
                 logger.warning("Job %s will be retried: %s", job.kind, error.message)

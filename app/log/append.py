@@ -1,10 +1,9 @@
 """Appending to the log. When a batch is acknowledged, it is durable and its keywords are indexed."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any
-from uuid import uuid4
 
 from app.db.address import Connection
 from app.db.pool import Database, dump_json
@@ -13,16 +12,19 @@ from app.jobs.queue import Queue
 from app.log.drafts import Draft, Drafter
 from app.log.message import COLUMNS, Message, from_rows
 from app.log.schemas import Batch, BatchResult
+from app.log.users import lock_user
 from app.settings import Settings
 from app.text import analysis
 from app.text.traits import Traits
 
 _MAX_WARNINGS = 20
 
+# Requests the jobs that new messages call for, in their transaction. It is given their user and conversations.
+FollowUp = Callable[[Connection, str, list[str]], Awaitable[None]]
+
 
 class Appender:
-    def __init__(self, db: Database, queue: Queue, settings: Settings, follow_ups: Sequence[str]) -> None:
-        """`follow_ups` are the kinds of job that new messages call for."""
+    def __init__(self, db: Database, queue: Queue, settings: Settings, follow_ups: Sequence[FollowUp]) -> None:
         self._db = db
         self._queue = queue
         self._settings = settings
@@ -44,25 +46,15 @@ class Appender:
 
     async def _store(self, user_id: str, drafts: list[Draft], warnings: list[str]) -> list[Draft]:
         async with self._db.transaction() as connection:
-            last_seq = await _lock_user(connection, user_id)
+            last_seq = await lock_user(connection, user_id)
             new = _new_drafts(drafts, await _stored(connection, user_id, drafts), warnings)
             if new:
                 await _insert(connection, user_id, last_seq, new)
-                for kind in self._follow_ups:
-                    await self._queue.request(connection, kind, [user_id])
+                conversations = list({draft.conversation_id for draft in new if draft.conversation_id})
+                for follow_up in self._follow_ups:
+                    await follow_up(connection, user_id, conversations)
         self._queue.wakeup.set()
         return new
-
-
-async def _lock_user(connection: Connection, user_id: str) -> int:
-    """One user's writers queue here until commit, so `seq` follows commit order and has no holes."""
-    last_seq: int = await connection.fetchval(
-        """INSERT INTO quoth.users AS u (user_id, epoch) VALUES ($1, $2)
-        ON CONFLICT (user_id) DO UPDATE SET last_seq = u.last_seq RETURNING last_seq""",
-        user_id,
-        uuid4(),
-    )
-    return last_seq
 
 
 async def _stored(connection: Connection, user_id: str, drafts: list[Draft]) -> list[Message]:

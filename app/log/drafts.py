@@ -8,10 +8,11 @@ from typing import Any
 
 from app.db.pool import dump_json
 from app.errors import InvalidArgument, TooLarge
-from app.log.fields import checked_id
+from app.log.fields import check_id_length, checked_id
 from app.log.schemas import NewMessage
 from app.settings import Settings
 from app.text.clean import clean_json, clean_text
+from app.text.fences import without_fenced
 from app.text.traits import Traits, traits_of
 from app.text.tsvector import TermChunk, term_chunks
 
@@ -83,7 +84,9 @@ class Drafter:
         content: str = self._cleaned(text or "", field)
         if (size := len(content.encode())) > (limit := self._settings.max_content_bytes):
             raise TooLarge(f"{field}: {size} bytes, and the limit is {limit} (QUOTH_MAX_CONTENT_BYTES)")
-        return content
+        if (said := without_fenced(content)) != content:
+            self.warnings.append(f"{field}: the memory that /v1/context wrote was left out, since no one said it")
+        return said
 
     def _meta(self, given: dict[str, Any] | None, field: str) -> dict[str, Any] | None:
         meta: dict[str, Any] | None = self._cleaned(given, field)
@@ -131,8 +134,7 @@ class Drafter:
         return cleaned
 
     def _check_length(self, value: str | None, field: str) -> None:
-        if value and len(value) > (limit := self._settings.max_id_chars):
-            raise InvalidArgument(f"{field}: {len(value)} characters, and the limit is {limit} (QUOTH_MAX_ID_CHARS)")
+        check_id_length(value, field, self._settings)
 
 
 def _texts(parts: list[Any], field: str) -> Iterator[str]:

@@ -1,4 +1,7 @@
-"""Erasure, the only way that a row leaves the record. Foreign keys take all derived rows with it."""
+"""Erasure, the only way that a row leaves the record. All derived rows go with it."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
 
 from app.db.address import Connection
 from app.db.pool import Database
@@ -6,12 +9,24 @@ from app.jobs.queue import Queue
 from app.log.schemas import Erased
 
 
+@dataclass(frozen=True)
+class Erasure:
+    user_id: str
+    seqs: list[int]
+    conversation_id: str | None  # Set when a whole conversation goes.
+
+
+# Removes what no foreign key can reach. It runs in the erasure's transaction, while the messages are still there.
+Forget = Callable[[Connection, Erasure], Awaitable[None]]
+
+
 class Eraser:
     """Erasing what is not there succeeds with counts of 0, so a retry is safe."""
 
-    def __init__(self, db: Database, queue: Queue) -> None:
+    def __init__(self, db: Database, queue: Queue, dependents: Sequence[Forget]) -> None:
         self._db = db
         self._queue = queue
+        self._dependents = dependents
 
     async def user(self, user_id: str) -> Erased:
         async with self._db.transaction() as connection:
@@ -37,6 +52,8 @@ class Eraser:
                 return Erased(user_id=user_id, messages=0, vectors=0)
             select = f"SELECT seq FROM quoth.messages WHERE user_id = $1 AND {column} = $2"
             seqs = [row["seq"] for row in await connection.fetch(select, user_id, value)]
+            for forget in self._dependents:
+                await forget(connection, Erasure(user_id, seqs, value if column == "conversation_id" else None))
             await connection.execute(_UNCOUNT, user_id, seqs)
             vectors = await connection.execute(f"DELETE FROM quoth.vectors WHERE {_CHOSEN}", user_id, seqs)
             await connection.execute(f"DELETE FROM quoth.messages WHERE {_CHOSEN}", user_id, seqs)

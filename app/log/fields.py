@@ -15,6 +15,7 @@ from pydantic import (
 )
 
 from app.errors import InvalidArgument
+from app.settings import Settings
 from app.text.clean import clean_text
 from app.text.times import format_time, parse_time
 
@@ -80,6 +81,11 @@ def checked_id(value: str, field: str) -> str:
         raise InvalidArgument(f"{field}: {error}") from None
 
 
+def check_id_length(value: str | None, field: str, settings: Settings) -> None:
+    if value and len(value) > (limit := settings.max_id_chars):
+        raise InvalidArgument(f"{field}: {len(value)} characters, and the limit is {limit} (QUOTH_MAX_ID_CHARS)")
+
+
 Id = Annotated[str, BeforeValidator(_id)]
 UserId = Annotated[Id, AfterValidator(_user_id), Field(examples=["ada"])]
 Role = Annotated[Literal["user", "assistant", "system", "developer", "tool"], BeforeValidator(_role)]
@@ -102,3 +108,4 @@ UtcTime = Annotated[
     WithJsonSchema({"type": "string", "format": "date-time"}),
 ]
 PageSize = Annotated[int, Field(ge=1, le=200)]
+Version = Annotated[int, Field(ge=0, lt=2**31)]

@@ -44,7 +44,17 @@ class Reader:
         return Page(items=items, next_cursor=cursor)
 
     async def neighbors(self, visible: Visibility, message_id: str, query: NeighborsQuery) -> list[Message]:
-        anchor = await self.message(visible, message_id)
+        return await self.around(visible, await self.message(visible, message_id), query)
+
+    async def before(self, visible: Visibility, anchor: Message | None, limit: int) -> list[Message]:
+        """The newest first. Without an anchor, from the end."""
+        params = Params()
+        where = visible.on_messages(params)
+        if anchor:
+            where += f" AND (ts, seq) < ({params(anchor.ts)}, {params(anchor.seq)})"
+        return from_rows(await self._db.fetch(_ordered(where, "desc", params(limit)), *params))
+
+    async def around(self, visible: Visibility, anchor: Message, query: NeighborsQuery) -> list[Message]:
         params = Params()
         where = visible.on_messages(params)
         if query.scope == "conversation":

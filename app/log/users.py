@@ -1,7 +1,8 @@
 """A user's row: the counters, and the lock that keeps background work and erasure apart."""
 
 from dataclasses import dataclass
-from uuid import UUID
+from datetime import UTC, datetime, timedelta
+from uuid import UUID, uuid4
 
 from app.db.address import Connection
 from app.db.pool import Database
@@ -23,6 +24,23 @@ async def user_state(db: Database, user_id: str) -> UserState:
         user_id,
     )
     return UserState(*row) if row else UserState()
+
+
+async def lock_user(connection: Connection, user_id: str) -> int:
+    """One user's writers queue here until commit, so `seq` follows commit order and has no holes. Returns the last."""
+    last_seq: int = await connection.fetchval(
+        """INSERT INTO quoth.users AS u (user_id, epoch) VALUES ($1, $2)
+        ON CONFLICT (user_id) DO UPDATE SET last_seq = u.last_seq RETURNING last_seq""",
+        user_id,
+        uuid4(),
+    )
+    return last_seq
+
+
+def next_moment(previous: datetime | None) -> datetime:
+    """The time of a new revision. It follows the one before, even if the servers' clocks differ."""
+    now = datetime.now(UTC)
+    return max(now, previous + timedelta(microseconds=1)) if previous else now
 
 
 async def hold_user(connection: Connection, user_id: str) -> UUID | None:

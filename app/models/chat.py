@@ -59,3 +59,7 @@ class ChatModel(Protocol):
         ...
 
     async def close(self) -> None: ...
+
+
+def function_tool(name: str, description: str, parameters: Json) -> Json:
+    return {"type": "function", "function": {"name": name, "description": description, "parameters": parameters}}

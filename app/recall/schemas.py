@@ -6,10 +6,10 @@ from pydantic import BaseModel, Field
 
 from app.log.fields import QueryText, Role, Text, UtcTime
 from app.log.message import Message
-from app.search.schemas import Anchored, Coverage, example
+from app.search.schemas import Anchored, Coverage, Scoped, example
 
 
-class RecallRequest(Anchored):
+class RecallRequest(Scoped, Anchored):
     model_config = example(question="What can't I eat?")
 
     question: QueryText

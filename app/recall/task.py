@@ -6,10 +6,10 @@ from typing import Any
 
 from app.log.visibility import Visibility
 from app.recall.schemas import RecallRequest, Step
-from app.recall.skills.data_schema import DataSchema
 from app.recall.skills.library import DEFAULT_SKILL, Catalogue
 from app.recall.skills.skill import Skill
 from app.search.passages import Clues
+from app.text.json_schema import JsonSchema
 from app.text.times import format_time
 
 OnStep = Callable[[Step], None]
@@ -39,7 +39,7 @@ class Task:
         return self.skills[0 if self.request.skill else -1]
 
     @property
-    def schema(self) -> DataSchema | None:
+    def schema(self) -> JsonSchema | None:
         return self.skill.schema
 
     @property

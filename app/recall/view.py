@@ -4,6 +4,7 @@ from bisect import bisect_right
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
+from app.db.pool import dump_json
 from app.log.message import Message
 from app.recall.schemas import Citation, Claim
 from app.text.analysis import is_chinese
@@ -35,8 +36,18 @@ def attribution(message: Message, chinese: bool = False) -> str:
     """Who spoke and when, on the speaker's own clock."""
     moment = message.local_time
     weekday = (_CHINESE_WEEKDAYS if chinese else _WEEKDAYS)[moment.weekday()]
-    speaker = f"{one_line(message.name.translate(_NOT_IN_NAME))} ({message.role})" if message.name else message.role
-    return f"{moment.date().isoformat()} {weekday} {moment:%H:%M} {speaker}"
+    return f"{moment.date().isoformat()} {weekday} {moment:%H:%M} {speaker(message)}"
+
+
+def speaker(message: Message) -> str:
+    return f"{one_line(message.name.translate(_NOT_IN_NAME))} ({message.role})" if message.name else message.role
+
+
+def as_data(content: str, spans: Sequence[Span]) -> str:
+    """Passages as a JSON string on one line, so that they cannot pose as anything else. A … marks each cut."""
+    before = "…" if content[: spans[0].start].strip() else ""
+    after = "…" if content[spans[-1].end :].strip() else ""
+    return dump_json(before + " … ".join(one_line(span.of(content)) for span in spans) + after)
 
 
 def source_line(number: int, message: Message, quotes: Iterable[str], chinese: bool) -> str:

@@ -3,6 +3,7 @@
 import asyncio
 from contextlib import suppress
 
+from app.db.address import Connection
 from app.db.pool import Database
 from app.errors import Unavailable
 from app.jobs.queue import BACKLOG, Job, Queue
@@ -11,7 +12,7 @@ from app.models.embedder import EmbeddingFailed
 from app.models.embedding import EmbeddingModel
 from app.search.backlog import Backlog, Outcome, users_behind
 from app.search.schemas import Coverage, EmbeddingStatus, EnqueueRequest, EnqueueResult, ModelChoice
-from app.text.chunking import Span, chunks
+from app.text.chunking import Span, both_ends, chunks
 
 EMBED_JOB = "embed"
 
@@ -30,6 +31,10 @@ class Embeddings:
         self._queue = queue
         self._model = model
         self._max_chunks = max_chunks
+
+    async def follow_append(self, connection: Connection, user_id: str, _: list[str]) -> None:
+        if self._model.embedder:
+            await self._queue.request(connection, EMBED_JOB, [user_id])
 
     async def run_job(self, job: Job) -> float | None:
         self._model.ready()
@@ -142,10 +147,7 @@ class Embeddings:
     def _spans(self, message: Message) -> tuple[list[Span], bool]:
         """The chunks to embed, and whether some were left out. A long text keeps both its ends."""
         spans = list(chunks(message.content, self._model.ready()[0].chunk_tokens))
-        if len(spans) <= self._max_chunks:
-            return spans, False
-        tail = self._max_chunks // 2
-        return spans[: self._max_chunks - tail] + spans[len(spans) - tail :], True
+        return both_ends(spans, self._max_chunks), len(spans) > self._max_chunks
 
 
 def gap_warnings(coverage: Coverage) -> list[str]:

@@ -30,17 +30,20 @@ def _zone(name: str) -> str:
     return name
 
 
-class Scoped(Request):
+class AsOf(Request):
+    as_of: Time | None = Field(None, description="Hides messages with a later `ts`.")
+
+
+class Scoped(AsOf):
     """The part of a request that says which messages it may see."""
 
     filter: Filter | None = None
-    as_of: Time | None = Field(None, description="Hides messages with a later `ts`.")
 
     def visibility(self, user_id: str) -> Visibility:
         return Visibility(user_id, as_of=self.as_of).narrowed(self.filter)
 
 
-class Anchored(Scoped):
+class Anchored(AsOf):
     """A request with a question, whose "last week" needs a present to count from."""
 
     now: Time | None = Field(None, description="The present, for the question. Defaults to `as_of` or the clock.")

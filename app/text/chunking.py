@@ -44,6 +44,12 @@ def chunks(text: str, max_tokens: int) -> Iterator[Span]:
         yield current
 
 
+def both_ends(spans: list[Span], most: int) -> list[Span]:
+    if len(spans) <= most:
+        return spans
+    return spans[: most - most // 2] + spans[len(spans) - most // 2 :]
+
+
 def _pieces(text: str, start: int, end: int, max_tokens: int) -> Iterator[Span]:
     while start < end:
         cut = _cut(text, start, end, max_tokens)

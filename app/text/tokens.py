@@ -2,8 +2,10 @@
 
 import re
 
-# Tokenizers spend about one token on a short word, a group of digits, a sign or a line break.
-_PIECE = re.compile(r"[A-Z]?[a-z]{1,6}|[A-Z]{1,3}|[0-9]{1,2}|[!-~]|\n|[ \t]{2,8}")
+# Tokenizers spend about one token on a short word, a group of digits, a sign or a control character.
+_PIECE = re.compile(r"[A-Z]?[a-z]{1,6}|[A-Z]{1,3}|[0-9]{1,2}|[ \t]{2,8}|[\x00-\x1f!-\x7f]")
+# What a chat template adds around a message, with a share of what it adds to the whole prompt.
+MESSAGE_TOKENS = 7
 
 
 def count_tokens(text: str) -> int:

@@ -93,12 +93,14 @@ async def test_the_examples_on_the_api_page_work(quoth):
     document = ok(await quoth.http.get("/openapi.json"))
     tried = []
     for path, methods in document["paths"].items():
-        schema = methods.get("post", {}).get("requestBody", {}).get("content", {}).get("application/json", {})
-        if name := schema.get("schema", {}).get("$ref", "").rpartition("/")[2]:
-            [example] = document["components"]["schemas"][name]["examples"]
-            result = ok(await quoth.post(path.format(user_id="ada"), example, {"X-User-Id": "ada"}))
-            assert result.get("items") or result.get("evidence") or result.get("inserted"), path
-            tried.append(path)
-    assert len(tried) == 5
+        for method, operation in methods.items():
+            schema = operation.get("requestBody", {}).get("content", {}).get("application/json", {}).get("schema", {})
+            if name := schema.get("$ref", "").rpartition("/")[2]:
+                [example] = document["components"]["schemas"][name]["examples"]
+                url = path.format(user_id="ada")
+                result = ok(await quoth.http.request(method, url, json=example, headers={"X-User-Id": "ada"}))
+                assert any(map(result.get, ("items", "evidence", "inserted", "content", "messages"))), path
+                tried.append(path)
+    assert len(tried) == 9
     page = (await quoth.http.get("/docs")).text
     assert "https://" not in page and (await quoth.http.get("/docs-assets/swagger-ui.css")).status_code == 200

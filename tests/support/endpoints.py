@@ -152,14 +152,14 @@ class ChatEndpoint(Endpoint):
         return {each["function"]["name"]: each["function"] for each in self.requests[request]["tools"]}
 
     def answer(self, body):
-        if refusal := _malformed(body["messages"]) or self.quirk(body):
+        if refusal := malformed(body["messages"]) or self.quirk(body):
             self.refusals.append(refusal)
             return refusal
         reply = self.script.pop(0) if len(self.script) > 1 else self.script[0]
         return reply(body) if callable(reply) else reply
 
 
-def _malformed(messages):
+def malformed(messages):
     waiting = []
     for message in messages:
         if message["role"] == "tool":

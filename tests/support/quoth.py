@@ -8,8 +8,12 @@ import httpx
 import uvicorn
 
 from app.api.application import create_app
+from app.context.exchanges import chat_tokens
+from app.db.pool import dump_json
 from app.service import open_service
 from app.settings import Settings
+from app.text.tokens import count_tokens
+from tests.support.endpoints import malformed
 
 
 class Quoth:
@@ -98,6 +102,30 @@ class User:
                 assert each["quote"] and stored[each["message_id"]][each["start"] : each["end"]] == each["quote"]
         return result
 
+    async def try_send(self, method, path, body=None, **params):
+        content = None if body is None else json.dumps(body)
+        return await self.quoth.http.request(method, self.path + path, content=content, params=params)
+
+    async def send(self, method, path, body=None, **params):
+        return ok(await self.try_send(method, path, body, **params))
+
+    async def try_context(self, conversation_id="c", **body):
+        body = {"conversation_id": conversation_id, **body}
+        return await self.quoth.post("/v1/context", body, {"X-User-Id": quote(self.id)})
+
+    async def context(self, conversation_id="c", **body):
+        """Also holds every context to its budget, and to what a provider accepts."""
+        result = ok(await self.try_context(conversation_id, **body))
+        size = sum(map(chat_tokens, result["messages"])) + bool(result["tools"]) * count_tokens(
+            dump_json(result["tools"])
+        )
+        assert size <= result["tokens"] <= body.get("max_tokens", result["max_tokens"])
+        assert not malformed([*result["messages"], {"role": "user", "content": "next"}])
+        sections = {each["name"]: each for each in result["sections"]}
+        return (
+            result | sections | {"tools": result["tools"], "target": result["working_memory"], "text": text_of(result)}
+        )
+
     async def status(self):
         return await self.get("/embeddings/status")
 
@@ -107,6 +135,10 @@ class User:
             return not status["pending"] and status
 
         return await eventually(settled)
+
+
+def text_of(context):
+    return "\n".join(message["content"] or "" for message in context["messages"])
 
 
 def ok(response):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from app.db.pool import dump_json
 from app.log.message import Message
-from app.recall.view import attribution
+from app.recall.view import as_data, attribution
 from app.search.passages import Clues, best_passage
 from app.text.chunking import Span
 from app.text.clean import one_line
@@ -23,6 +23,11 @@ class Shown:
     message: Message
     label: str
     span: Span
+
+    def line(self) -> str:
+        meta = one_line(dump_json(self.message.meta)) if self.message.meta else ""
+        note = f" meta={meta[:_META_CHARS]}{'…' if len(meta) > _META_CHARS else ''}" if meta else ""
+        return f"[{self.label}] {attribution(self.message)}{note}: {as_data(self.message.content, [self.span])}"
 
 
 class Evidence:
@@ -42,32 +47,27 @@ class Evidence:
         lines: list[tuple[Message, str]] = []
         for message, clues in found:
             earlier = self.shown.get(message.message_id)
-            entry = Shown(
-                message, earlier.label if earlier else self._label(message), best_passage(message.content, clues, each)
-            )
-            line = f"[{entry.label}] (shown above)" if earlier and earlier.span == entry.span else _line(entry)
+            entry = self._entry(message, best_passage(message.content, clues, each))
+            line = f"[{entry.label}] (shown above)" if earlier and earlier.span == entry.span else entry.line()
             room -= count_tokens(line) + 1
             if room < 0:
                 break
-            self.shown[message.message_id] = entry
-            if entry.label != message.message_id:
-                self._handles[entry.label] = message.message_id
+            self.admit(message, entry.span)
             lines.append((message, line))
         text = [line for _, line in sorted(lines, key=lambda pair: pair[0].order)]
         if left_out := len(found) - len(lines):
             text.append(f"({left_out} more did not fit.)")
         return "\n".join(text) or "(No messages.)", [message.message_id for message, _ in lines]
 
-    def _label(self, message: Message) -> str:
-        return message.message_id if _PLAIN_ID.fullmatch(message.message_id) else f"#{len(self._handles) + 1}"
+    def admit(self, message: Message, span: Span) -> Shown:
+        """Record a passage that the caller will show."""
+        entry = self.shown[message.message_id] = self._entry(message, span)
+        if entry.label != message.message_id:
+            self._handles[entry.label] = message.message_id
+        return entry
 
-
-def _line(entry: Shown) -> str:
-    """One line a message, with its text as a JSON string, so that the text cannot pose as anything else."""
-    message, span = entry.message, entry.span
-    before = "…" if message.content[: span.start].strip() else ""
-    after = "…" if message.content[span.end :].strip() else ""
-    meta = one_line(dump_json(message.meta)) if message.meta else ""
-    note = f" meta={meta[:_META_CHARS]}{'…' if len(meta) > _META_CHARS else ''}" if meta else ""
-    text = dump_json(before + one_line(span.of(message.content)) + after)
-    return f"[{entry.label}] {attribution(message)}{note}: {text}"
+    def _entry(self, message: Message, span: Span) -> Shown:
+        if earlier := self.shown.get(message.message_id):
+            return Shown(message, earlier.label, span)
+        is_plain = _PLAIN_ID.fullmatch(message.message_id)
+        return Shown(message, message.message_id if is_plain else f"#{len(self._handles) + 1}", span)

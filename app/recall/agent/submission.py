@@ -11,6 +11,7 @@ from pydantic import BaseModel, BeforeValidator, Field, ValidationError
 from app.errors import InvalidArgument, invalid_fields
 from app.log.message import Message
 from app.log.read import Reader
+from app.log.visibility import Visibility
 from app.models.chat import Json
 from app.models.chat_replies import json_object
 from app.recall.agent.evidence import Evidence
@@ -44,7 +45,7 @@ class _Claim(_Lenient):
     citations: Annotated[list[_Quote], BeforeValidator(_decoded)] = Field([], max_length=30)
 
 
-class _Submission(_Lenient):
+class Submission(_Lenient):
     claims: Annotated[list[_Claim], BeforeValidator(_decoded)] = Field(max_length=200)
     answer: str | None = None
     data: Annotated[Any, BeforeValidator(_decoded)] = None
@@ -68,6 +69,37 @@ def submission_in(text: str) -> Json | None:
     return found if isinstance(found, dict) and "claims" in found else None
 
 
+async def check_claims(reader: Reader, visible: Visibility, evidence: Evidence, submission: Submission) -> Checked:
+    cited = {evidence.real_id(each.message_id) for claim in submission.claims for each in claim.citations}
+    # Read again, because a message may have been erased since the model saw it.
+    stored = await reader.messages(visible, list(cited & evidence.shown.keys()))
+    checked = Checked(messages={message.message_id: message for message in stored})
+    await asyncio.to_thread(_check_each, submission.claims, evidence, checked)
+    return checked
+
+
+def _check_each(claims: list[_Claim], evidence: Evidence, checked: Checked) -> None:
+    for number, claim in enumerate(claims, 1):
+        results = [_citation(each, evidence, checked.messages) for each in claim.citations]
+        problems = [each for each in results if isinstance(each, str)]
+        if not (results and claim.text.strip()):
+            problems.append("it needs a text and at least one citation")
+        checked.problems += [f"claim {number}: {problem}" for problem in problems]
+        if not problems:
+            citations = [each for each in results if isinstance(each, Citation)]
+            checked.claims.append(Claim(text=claim.text.strip(), citations=citations))
+
+
+def _citation(given: _Quote, evidence: Evidence, stored: dict[str, Message]) -> Citation | str:
+    message_id = evidence.real_id(given.message_id)
+    if message_id not in stored:  # The same words whether it is missing, hidden or another user's.
+        return f"[{given.message_id[:60]}] is not among the messages that you were shown and may cite"
+    span = find_quote(stored[message_id].content, given.quote, evidence.shown[message_id].span.start)
+    if not span:
+        return f"the quote is not in [{given.message_id[:60]}]: copy one unbroken run of its words exactly"
+    return cite(stored[message_id], span)
+
+
 class Checker:
     def __init__(self, reader: Reader, task: Task, evidence: Evidence) -> None:
         self._reader = reader
@@ -76,12 +108,8 @@ class Checker:
 
     async def check(self, arguments: Json | None) -> Checked:
         """Raises InvalidArgument if `arguments` do not have the shape of a view."""
-        submission = _parse(arguments)
-        cited = {self._evidence.real_id(each.message_id) for claim in submission.claims for each in claim.citations}
-        # Read again, because a message may have been erased since the model saw it.
-        stored = await self._reader.messages(self._task.visible, list(cited & self._evidence.shown.keys()))
-        checked = Checked(messages={message.message_id: message for message in stored})
-        await asyncio.to_thread(self._check_claims, submission.claims, checked)
+        submission = parse_submission(arguments)
+        checked = await check_claims(self._reader, self._task.visible, self._evidence, submission)
         if dropped := len(submission.claims) - len(checked.claims):
             checked.warnings.append(
                 f"{dropped} of {len(submission.claims)} claims failed the citation check and were dropped, "
@@ -91,27 +119,7 @@ class Checker:
             self._check_conclusions(submission, checked)
         return checked
 
-    def _check_claims(self, claims: list[_Claim], checked: Checked) -> None:
-        for number, claim in enumerate(claims, 1):
-            results = [self._citation(each, checked.messages) for each in claim.citations]
-            problems = [each for each in results if isinstance(each, str)]
-            if not (results and claim.text.strip()):
-                problems.append("it needs a text and at least one citation")
-            checked.problems += [f"claim {number}: {problem}" for problem in problems]
-            if not problems:
-                citations = [each for each in results if isinstance(each, Citation)]
-                checked.claims.append(Claim(text=claim.text.strip(), citations=citations))
-
-    def _citation(self, given: _Quote, stored: dict[str, Message]) -> Citation | str:
-        message_id = self._evidence.real_id(given.message_id)
-        if message_id not in stored:  # The same words whether it is missing, hidden or another user's.
-            return f"[{given.message_id[:60]}] is not among the messages that you were shown and may cite"
-        span = find_quote(stored[message_id].content, given.quote, self._evidence.shown[message_id].span.start)
-        if not span:
-            return f"the quote is not in [{given.message_id[:60]}]: copy one unbroken run of its words exactly"
-        return cite(stored[message_id], span)
-
-    def _check_conclusions(self, submission: _Submission, checked: Checked) -> None:
+    def _check_conclusions(self, submission: Submission, checked: Checked) -> None:
         answer = (submission.answer or "").strip() or None
         if not checked.claims:
             if answer:
@@ -122,17 +130,17 @@ class Checker:
         if not answer and self._task.skill.options.answer == "required":
             checked.problems.append("this skill needs an answer")
             checked.warnings.append("The model gave no answer, though the skill asks for one.")
-        if self._task.schema and (problem := self._task.schema.problem(submission.data)):
+        if self._task.schema and (problem := self._task.schema.problem(submission.data, "data")):
             checked.problems.append(problem)
             checked.warnings.append("The model's data did not fit the skill's schema, and was dropped.")
         elif self._task.schema:
             checked.data = submission.data
 
 
-def _parse(arguments: Json | None) -> _Submission:
+def parse_submission(arguments: Json | None) -> Submission:
     if arguments is None:
         raise InvalidArgument("The arguments were not a JSON object.")
     try:
-        return _Submission.model_validate(arguments)
+        return Submission.model_validate(arguments)
     except ValidationError as error:
         raise invalid_fields(error.errors()) from None

@@ -12,8 +12,8 @@ from pydantic import AfterValidator, AliasChoices, BeforeValidator, Field, Valid
 
 from app.log.fields import Id, QueryText, Request, Role
 from app.log.visibility import Filter, TimeRange
-from app.models.chat import Json
-from app.recall.skills.data_schema import DataSchema
+from app.models.chat import Json, function_tool
+from app.text.json_schema import JsonSchema, as_parameter
 from app.text.times import parse_time
 
 SUBMIT = "submit_view"
@@ -96,7 +96,7 @@ _SEARCHES = {
 }
 
 
-def definitions(allowed: Collection[str], skills: Sequence[str], schema: DataSchema | None) -> list[Json]:
+def definitions(allowed: Collection[str], skills: Sequence[str], schema: JsonSchema | None) -> list[Json]:
     skill = {"type": "string", "enum": list(skills)}
     optional = _SEARCHES | {
         "load_skill": ("Load a skill's instructions.", _object(["name"], name=skill)),
@@ -107,17 +107,14 @@ def definitions(allowed: Collection[str], skills: Sequence[str], schema: DataSch
     }
     tools = {name: tool for name, tool in optional.items() if name in allowed}
     tools[SUBMIT] = ("Submit the view. This ends the run.", _submission(schema))
-    return [
-        {"type": "function", "function": {"name": name, "description": description, "parameters": parameters}}
-        for name, (description, parameters) in tools.items()
-    ]
+    return [function_tool(name, *tool) for name, tool in tools.items()]
 
 
-def _submission(schema: DataSchema | None) -> Json:
+def _submission(schema: JsonSchema | None) -> Json:
     citation = _object(["message_id", "quote"], message_id=_TEXT, quote=_TEXT)
     claim = _object(["text", "citations"], text=_TEXT, citations={"type": "array", "items": citation})
     claims = {"type": "array", "items": claim}
     if not schema:
         return _object(["claims"], claims=claims, answer=_TEXT)
-    data, shared = schema.as_parameter()
+    data, shared = as_parameter(schema.document)
     return _object(["claims", "data"], claims=claims, answer=_TEXT, data=data) | shared

@@ -1,5 +1,6 @@
 """One skill folder: reading it, and what it asks of a recall."""
 
+import json
 import re
 import unicodedata
 from dataclasses import dataclass
@@ -13,9 +14,9 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from app.errors import InvalidArgument, invalid_fields
 from app.log.fields import Role
 from app.log.visibility import Filter, TimeRange
-from app.recall.skills.data_schema import DataSchema
 from app.settings import text_encoding
 from app.text.clean import clean_text
+from app.text.json_schema import JsonSchema
 
 SEARCH_TOOLS = ("search", "lexical_search", "semantic_search", "messages_list", "neighbors")
 OPTIONAL_TOOLS = (*SEARCH_TOOLS, "load_skill", "read_skill_file")
@@ -51,7 +52,7 @@ class Skill:
     folder: Path
     options: Options
     tools: frozenset[str]
-    schema: DataSchema | None
+    schema: JsonSchema | None
     files: list[str]
     warnings: list[str]
 
@@ -149,9 +150,9 @@ def _tools(allowed: object) -> tuple[frozenset[str], list[str]]:
     return frozenset(OPTIONAL_TOOLS if unknown == names else set(names) & set(OPTIONAL_TOOLS)), unknown
 
 
-def _schema(folder: Path, relative: str) -> DataSchema:
+def _schema(folder: Path, relative: str) -> JsonSchema:
     try:
-        return DataSchema(read_file(folder, relative))
+        return JsonSchema(json.loads(read_file(folder, relative)))
     except ValueError as error:
         raise BrokenSkill(f"{relative}: {error}") from None
 

@@ -1,0 +1,1 @@
+"""One call before a model turn: working memory, observations, evidence and the last messages, within a budget."""

@@ -1,0 +1,137 @@
+"""Reads the parts of a context, and shares the budget among them."""
+
+import asyncio
+from dataclasses import dataclass
+
+from app.context.blocks import Block, system_messages
+from app.context.recalled import ObservationBlock, evidence_block, evidence_tokens
+from app.context.schemas import Context, ContextRequest, Section
+from app.context.scratchpad import Scratchpad, read_scratchpad
+from app.context.window import Window, read_window
+from app.log.fields import check_id_length
+from app.log.read import Reader
+from app.log.visibility import Filter, Visibility
+from app.observations.observations import Observations, Observed
+from app.search.ranking.ranker import Hit, Ranker
+from app.settings import Settings
+from app.working_memory.keeper import WorkingMemory
+
+_DEFAULT_TOKENS = 8000
+# When not all fits, these parts of the room are held back from the last messages.
+_OBSERVATIONS_SHARE, _EVIDENCE_SHARE = 0.35, 0.35
+# The best hits are often among the last messages, so more are ranked than are wanted.
+_SPARE_HITS = 40
+
+
+@dataclass(frozen=True)
+class _Found:
+    visible: Visibility
+    hits: list[Hit]
+    warnings: list[str]
+
+
+@dataclass(frozen=True)
+class _Parts:
+    window: Window
+    observed: Observed | None
+    scratchpad: Scratchpad | None
+    found: _Found | None
+
+
+class Assembler:
+    def __init__(
+        self, settings: Settings, reader: Reader, ranker: Ranker, memory: WorkingMemory, observations: Observations
+    ) -> None:
+        self._settings = settings
+        self._reader = reader
+        self._ranker = ranker
+        self._memory = memory
+        self._observations = observations
+
+    async def assemble(self, user_id: str, request: ContextRequest) -> Context:
+        check_id_length(request.conversation_id, "conversation_id", self._settings)
+        (window, observed), scratchpad, found = await asyncio.gather(
+            self._history(user_id, request), self._scratchpad(user_id, request), self._find(user_id, request)
+        )
+        parts = _Parts(window, observed, scratchpad, found)
+        budget = request.max_tokens or _DEFAULT_TOKENS + (
+            observed.most_raw + self._settings.reflect_tokens if observed else 0
+        )
+        return _result(request, parts, budget, *await self._fit(request, parts, budget))
+
+    async def _fit(self, request: ContextRequest, parts: _Parts, room: int) -> tuple[Block, Block | None]:
+        """The newest turn comes first, then working memory. The other messages, notes and evidence share the rest."""
+        window, pad, found, options = parts.window, parts.scratchpad, parts.found, request.semantic_recall
+        room -= window.fit_pinned(room, spare=room // 2)
+        room -= pad.fit(room) if pad else 0
+        older = ObservationBlock(parts.observed.stream if parts.observed else None)
+        for_evidence = (
+            min(int(_EVIDENCE_SHARE * room), evidence_tokens(found.hits, options)) if found and options else 0
+        )
+        # Cutting the window brings out the notes on what was cut, which need room in turn.
+        for _ in range(2):
+            for_notes = min(int(_OBSERVATIONS_SHARE * room), older.beside(window.seqs).tokens)
+            used = window.fit_others(room - for_evidence - for_notes)
+        room -= used
+        room -= older.beside(window.seqs).fit(room - for_evidence)
+        if not (found and options):
+            return older.block, None
+        evidence = await evidence_block(self._reader, found.visible, found.hits, options, window.seqs, older.quoted())
+        evidence.fit(room)
+        return older.block, evidence
+
+    async def _history(self, user_id: str, request: ContextRequest) -> tuple[Window, Observed | None]:
+        observed = None
+        if options := request.observations:
+            by_user = (options.scope or self._settings.observe_scope) == "user"
+            subject = "" if by_user else request.conversation_id or ""
+            asked = "observations" in request.model_fields_set
+            observed = await self._observations.current(user_id, subject, asked, request.as_of, request.wait_ms)
+        if request.last_messages == 0:
+            return Window(), observed
+        visible = Visibility(user_id, as_of=request.as_of).narrowed(Filter(conversation_id=request.conversation_id))
+        return await read_window(self._reader, visible, request.last_messages, observed), observed
+
+    async def _scratchpad(self, user_id: str, request: ContextRequest) -> Scratchpad | None:
+        options = request.working_memory
+        return await read_scratchpad(self._memory, user_id, request, options) if options else None
+
+    async def _find(self, user_id: str, request: ContextRequest) -> _Found | None:
+        options = request.semantic_recall
+        if not (options and options.top_k and request.query and request.query.strip()):
+            return None
+        visible = Visibility(user_id, as_of=request.as_of).narrowed(options.filter)
+        if options.scope == "conversation":
+            visible = visible.narrowed(Filter(conversation_id=request.conversation_id))
+        limit = options.top_k + max(_SPARE_HITS, min(150, request.last_messages or 0))
+        ranking = await self._ranker.rank(visible, request.query, limit, request.present())
+        return _Found(visible, ranking.hits, ranking.warnings)
+
+
+def _result(request: ContextRequest, parts: _Parts, budget: int, older: Block, evidence: Block | None) -> Context:
+    pad, window = parts.scratchpad, parts.window
+    stable = [*([older] if parts.observed else []), *([pad.block] if pad else [])]
+    recalled = [evidence] if evidence else []
+    earlier, newest = window.split()
+    # Evidence changes with every query, so it goes behind all that a provider's cache could keep. A window that
+    # slides is not among that.
+    grows = parts.observed and request.last_messages is None
+    middle = [*earlier, *system_messages(recalled)] if grows else [*system_messages(recalled), *earlier]
+    sections = [block.section() for block in (*stable, *recalled)]
+    sections += [window.section()] if request.last_messages != 0 else []
+    sections += [pad.tools_section()] if pad and not request.read_only else []
+    warnings = [each for part in (parts.observed, parts.found, window) if part for each in part.warnings]
+    return Context(
+        messages=[*system_messages(stable), *middle, *newest],
+        tools=pad.tools if pad else [],
+        working_memory=pad.target if pad else None,
+        sections=sections,
+        tokens=sum(section.tokens for section in sections),
+        max_tokens=budget,
+        warnings=warnings + _cut_warnings(sections),
+    )
+
+
+def _cut_warnings(sections: list[Section]) -> list[str]:
+    cut = ", ".join(f"{section.cut} of {section.name}" for section in sections if section.cut)
+    return [f"Not everything fitted. Cut: {cut}."] if cut else []

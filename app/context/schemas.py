@@ -1,0 +1,96 @@
+"""The request and the result of a context."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, Field
+
+from app.log.fields import Id, Request, Text, UserId
+from app.log.visibility import Filter
+from app.observations.schemas import Scope
+from app.search.schemas import Anchored, example
+
+SectionName = Literal["observations", "working_memory", "semantic_recall", "last_messages", "tools"]
+Reach = Annotated[int, Field(ge=0, le=20)]
+
+
+def _switch(value: Any) -> Any:
+    """True is a part with its defaults, and false is none. As a union, a mistake would be reported twice."""
+    return {} if value is True else None if value is False else value
+
+
+def _switchable(options: type[BaseModel]) -> BeforeValidator:
+    return BeforeValidator(_switch, json_schema_input_type=options | bool | None)
+
+
+class MessageRange(Request):
+    before: Reach = 1
+    after: Reach = 1
+
+
+class RecallOptions(Request):
+    top_k: int = Field(4, ge=0, le=50)
+    message_range: Annotated[
+        MessageRange,
+        BeforeValidator(
+            lambda value: {"before": value, "after": value} if isinstance(value, int) else value,
+            json_schema_input_type=MessageRange | int,
+        ),
+    ] = Field(MessageRange(), description="Neighbours on each side of a hit.")
+    scope: Scope = "user"
+    filter: Filter | None = None
+
+
+class WorkingMemoryOptions(Request):
+    user_id: UserId | None = Field(None, description="Takes it from another id, such as a shared project's.")
+    scope: Scope | None = Field(None, description="By default both the user's and the conversation's are shown.")
+
+
+class ObservationOptions(Request):
+    scope: Scope | None = Field(None, description="By default, QUOTH_OBSERVE_SCOPE.")
+
+
+class ContextRequest(Anchored):
+    model_config = example(conversation_id="dinner", query="What can't I eat?", max_tokens=2000)
+
+    conversation_id: Id | None = Field(description="Null reads the user's whole log as one conversation.")
+    query: Text | None = Field(None, description="What to find evidence for: usually the user's new message.")
+    max_tokens: int | None = Field(
+        None,
+        ge=1,
+        le=2_000_000,
+        description="For `messages` and `tools`. 8,000, and with observations their thresholds.",
+    )
+    last_messages: int | None = Field(
+        None, ge=0, le=2000, description="10, or with observations all that are unobserved. 0 or false for none."
+    )
+    semantic_recall: Annotated[RecallOptions | None, _switchable(RecallOptions)] = RecallOptions()
+    working_memory: Annotated[WorkingMemoryOptions | None, _switchable(WorkingMemoryOptions)] = WorkingMemoryOptions()
+    observations: Annotated[ObservationOptions | None, _switchable(ObservationOptions)] = Field(
+        ObservationOptions(), description="True starts observing. If absent, they are shown once that has been asked."
+    )
+    read_only: bool = Field(False, description="Leaves out the tool.")
+    wait_ms: int = Field(0, ge=0, le=120_000, description="How long to wait for observations that are far behind.")
+
+
+class Section(BaseModel):
+    name: SectionName
+    tokens: int
+    included: int = Field(description="How many messages, observations, documents or tools.")
+    cut: int = Field(description="How many more were wanted, and were left out or shortened.")
+    ids: list[str] = Field(description="Of the messages or observations.")
+
+
+class MemoryTarget(BaseModel):
+    user_id: str
+    conversation_id: str | None
+    version: int = Field(description="For `expected_version`.")
+
+
+class Context(BaseModel):
+    messages: list[dict[str, Any]] = Field(description="For a chat completion, as they stand.")
+    tools: list[dict[str, Any]]
+    working_memory: MemoryTarget | None = Field(description="What `update_working_memory` is to PATCH.")
+    sections: list[Section] = Field(description="One for each part that is switched on. Their tokens add up.")
+    tokens: int = Field(description="Estimated on the high side.")
+    max_tokens: int
+    warnings: list[str]

@@ -1,0 +1,158 @@
+"""What the rest of Quoth asks of observations: their state for a context, their list, and their removal."""
+
+import asyncio
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime
+
+from app.db.address import Connection
+from app.db.cursors import Cursors
+from app.db.pool import Database
+from app.jobs.queue import Queue
+from app.log.erase import Erasure
+from app.log.message import Message, by_seq
+from app.log.users import hold_user
+from app.observations.observation import Observation
+from app.observations.observer import Observer
+from app.observations.schemas import Dropped, ObservationItem, ObservationPage, ObservationQuery
+from app.observations.store import OBSERVE_JOB, StreamStore, drop_streams, subjects, unmake
+from app.observations.stream import STEP, Batch, Stream
+from app.recall.view import cite
+from app.settings import Settings
+from app.text.chunking import Span
+
+_OVERDUE = 1.2  # Times the threshold.
+_POLL_SECONDS = 0.03
+
+
+@dataclass(frozen=True)
+class _Listed:
+    subject: str
+    batch: Batch
+    index: int
+    observation: Observation
+    active: bool
+
+    @property
+    def position(self) -> tuple[str, int, int, int]:
+        return self.subject, self.batch.first_seq, self.batch.level, self.index
+
+
+@dataclass(frozen=True)
+class Observed:
+    stream: Stream
+    least_raw: int  # The tokens of the newest messages that are sent raw, even if they were observed.
+    most_raw: int
+    warnings: list[str]
+
+
+class Observations:
+    def __init__(self, db: Database, queue: Queue, cursors: Cursors, settings: Settings, observer: Observer) -> None:
+        self._db = db
+        self._queue = queue
+        self._cursors = cursors
+        self._settings = settings
+        self.observer = observer
+
+    async def current(
+        self, user_id: str, subject: str, enrol: bool, as_of: datetime | None, wait_ms: int
+    ) -> Observed | None:
+        """None if no one has asked to observe `subject`. It never fails for a model's sake."""
+        store, threshold = self._store(user_id, subject), self._settings.observe_tokens
+        deadline = time.monotonic() + wait_ms / 1000
+        if not (stream := await store.load()) and enrol:
+            await store.enrol()
+            stream = await store.load()
+        stream = await self.observer.advance(store, stream)
+        while stream and stream.unobserved_tokens > _OVERDUE * threshold and (left := deadline - time.monotonic()) > 0:
+            await asyncio.sleep(min(left, _POLL_SECONDS))
+            stream = await self.observer.advance(store, await store.load())
+        if not stream:
+            return None
+        overdue = stream.unobserved_tokens > _OVERDUE * threshold
+        warnings = await self._warnings(store, stream, overdue)
+        stream = await store.load(as_of) if as_of else stream
+        most_raw = threshold if overdue else int(_OVERDUE * threshold)
+        return Observed(stream, int(STEP * threshold), most_raw, warnings) if stream else None
+
+    async def page(self, user_id: str, query: ObservationQuery) -> ObservationPage:
+        scope = ["observations", user_id, query.conversation_id]
+        after = tuple(self._cursors.open(scope, query.cursor)) if query.cursor else ()
+        async with self._db.connection() as connection:
+            wanted = await subjects(connection, user_id, ["", query.conversation_id] if query.conversation_id else None)
+        listed: list[_Listed] = []
+        pending = 0
+        for subject in wanted:
+            if stream := await self._store(user_id, subject).load():
+                pending += len(stream.pending(self._settings.observe_buffering))
+                found = (each for each in _listed(subject, stream, query.conversation_id) if each.position > after)
+                listed += [*found][: query.page_size + 1 - len(listed)]
+        page = listed[: query.page_size]
+        seqs = [source.seq for each in page for source in each.observation.sources]
+        cited = await by_seq(self._db, user_id, seqs)
+        return ObservationPage(
+            items=[_item(each, cited) for each in page if all(one.seq in cited for one in each.observation.sources)],
+            next_cursor=self._cursors.seal(scope, page[-1].position) if len(listed) > len(page) else None,
+            pending=pending,
+            error=await self._queue.last_error(OBSERVE_JOB, user_id) if pending else None,
+        )
+
+    async def drop(self, user_id: str, conversation_id: str | None) -> Dropped:
+        async with self._db.transaction() as connection:
+            await hold_user(connection, user_id)
+            return Dropped(user_id=user_id, streams=await drop_streams(connection, user_id, conversation_id))
+
+    async def follow_append(self, connection: Connection, user_id: str, conversations: list[str]) -> None:
+        for subject in await subjects(connection, user_id, ["", *conversations]):
+            await self._queue.request(connection, OBSERVE_JOB, [user_id], subject=subject)
+
+    async def forget(self, connection: Connection, erasure: Erasure) -> None:
+        if erasure.conversation_id:
+            await drop_streams(connection, erasure.user_id, erasure.conversation_id)
+        for subject in await unmake(connection, erasure):
+            await self._queue.request(connection, OBSERVE_JOB, [erasure.user_id], subject=subject)
+
+    def _store(self, user_id: str, subject: str) -> StreamStore:
+        return StreamStore(self._db, self._queue, user_id, subject)
+
+    async def _warnings(self, store: StreamStore, stream: Stream, overdue: bool) -> list[str]:
+        warnings = []
+        if overdue:
+            warnings.append(
+                f"Observations are behind by {stream.unobserved_tokens} tokens, so older messages were trimmed."
+            )
+        elif stream.pending(buffering=False):
+            warnings.append("Some observations are still being made.")
+        settings = self._settings
+        is_busy = stream.pending(True) or stream.due_for_reflection(settings.reflect_tokens, 0)
+        if is_busy and (error := await self._queue.last_error(OBSERVE_JOB, *store.key)):
+            warnings.append(f"The observer is failing, and will try again. {error}")
+        if self.observer.condenser and any(each.observations and not each.model for each in stream.batches):
+            warnings.append("Some observations are an extractive digest, not the model's. Drop them to rebuild them.")
+        return warnings
+
+
+def _listed(subject: str, stream: Stream, conversation_id: str | None) -> list[_Listed]:
+    return [
+        _Listed(subject, batch, index, each, stream.is_settled(batch))
+        for batch in stream.batches
+        for index, each in enumerate(batch.observations or [])
+        if conversation_id in (None, each.conversation_id)
+    ]
+
+
+def _item(listed: _Listed, cited: Mapping[int, Message]) -> ObservationItem:
+    batch, observation = listed.batch, listed.observation
+    return ObservationItem(
+        observation_id=batch.observation_id(listed.index),
+        kind="reflection" if batch.level else "observation",
+        mode="model" if batch.model else "extractive",
+        model=batch.model,
+        scope="conversation" if listed.subject else "user",
+        conversation_id=observation.conversation_id,
+        ts=datetime.fromisoformat(observation.ts),
+        text=observation.text,
+        citations=[cite(cited[seq], Span(start, end)) for seq, start, end in observation.sources],
+        active=listed.active,
+    )

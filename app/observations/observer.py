@@ -1,0 +1,107 @@
+"""The background job. It plans batches, has each one observed, and reflects when there are too many notes."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+
+from app.db.pool import Database
+from app.errors import Unavailable
+from app.jobs.queue import Job, Queue
+from app.log.message import by_seq
+from app.models.chat import ModelError, ModelTimeout
+from app.observations.condenser import SECONDS, Condenser
+from app.observations.digest import digest, keep_best
+from app.observations.observation import Observation
+from app.observations.store import StreamStore
+from app.observations.stream import Batch, Stream
+from app.settings import Settings
+
+logger = logging.getLogger(__name__)
+
+# What is kept, as a part of what was read. Notes over these shares are thinned, so that condensing always shrinks.
+_DIGEST_SHARE, _OBSERVED_SHARE, _REFLECTED_SHARE = 0.2, 0.5, 0.5
+_LEAST_TOKENS = 100
+# A model that answers and is of no use would be paid for ever. After this many tries, a digest stands in.
+_TRIES = 3
+_PLANNING_STEPS = 8
+
+
+class Observer:
+    def __init__(self, db: Database, queue: Queue, settings: Settings, condenser: Condenser | None) -> None:
+        self._db = db
+        self._queue = queue
+        self._settings = settings
+        self.condenser = condenser
+
+    async def advance(self, store: StreamStore, stream: Stream | None) -> Stream | None:
+        """Put new messages in batches, and activate those that are due. It needs no model.
+
+        After a large import it stops early, and has requested the job that goes on.
+        """
+        threshold = self._settings.observe_tokens
+        for _ in range(_PLANNING_STEPS):
+            if not stream:
+                break
+            arrivals, more = await store.arrivals(stream.planned_seq)
+            planned = stream.extended(arrivals, threshold)
+            planned = planned if more else planned.activated(threshold)
+            if (planned.planned_seq, planned.active_seq) == (stream.planned_seq, stream.active_seq):
+                return planned
+            stream = await store.save_plan(stream, planned)
+            if not more:
+                break
+        return stream
+
+    async def run_job(self, job: Job) -> float | None:
+        store, settings = StreamStore(self._db, self._queue, job.user_id, job.subject), self._settings
+        if not (stream := await self.advance(store, await store.load())):
+            return None
+        if run := stream.due_for_reflection(settings.reflect_tokens, settings.reflect_tokens // 2):
+            await store.save_reflection(await self._reflect(job, store, run), run)
+        elif pending := stream.pending(settings.observe_buffering):
+            await store.save_observations(await self._observe(job, store, pending[0]))
+        else:
+            return None
+        return 0
+
+    async def _observe(self, job: Job, store: StreamStore, batch: Batch) -> Batch:
+        messages = await store.messages(batch)
+        size = min(batch.source_tokens, self._settings.observe_tokens)
+        model, made = await self._by_model(job, lambda condenser: condenser.observe(store.visible, messages))
+        if model:
+            made = await asyncio.to_thread(keep_best, made, max(_LEAST_TOKENS, int(_OBSERVED_SHARE * size)))
+        else:
+            made = await asyncio.to_thread(digest, messages, int(_DIGEST_SHARE * size))
+        return replace(batch, model=model, observations=made)
+
+    async def _reflect(self, job: Job, store: StreamStore, run: list[Batch]) -> Batch:
+        earlier = [each for batch in run for each in batch.observations or []]
+
+        async def reflect(condenser: Condenser) -> list[Observation]:
+            cited = await by_seq(self._db, job.user_id, [source.seq for each in earlier for source in each.sources])
+            if made := await condenser.reflect(store.visible, earlier, cited):
+                return made
+            raise ModelError("The reflector's model kept nothing.")
+
+        model, made = await self._by_model(job, reflect)
+        room = int(_REFLECTED_SHARE * sum(batch.tokens for batch in run))
+        return replace(
+            Batch.over(run), model=model, observations=await asyncio.to_thread(keep_best, made or earlier, room)
+        )
+
+    async def _by_model(
+        self, job: Job, ask: Callable[[Condenser], Awaitable[list[Observation]]]
+    ) -> tuple[str | None, list[Observation]]:
+        """The model's name and notes. No name means that a digest must stand in."""
+        if not self.condenser:
+            return None, []
+        try:
+            return self.condenser.name, await ask(self.condenser)
+        except ModelTimeout:
+            raise Unavailable(f"The observer's model did not answer within {SECONDS} seconds.") from None
+        except ModelError as error:
+            if type(error) is not ModelError or error.passing or job.attempts + 1 < _TRIES:
+                raise Unavailable(error.message, error.retry_after) from None
+            logger.warning("A digest stands in for an observation: %s", error.message)
+            return None, []

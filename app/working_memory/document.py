@@ -1,0 +1,156 @@
+"""The document and its edits, as pure functions. Each returns a new document, or refuses."""
+
+import json
+import re
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import datetime
+from typing import Any
+
+from app.db.pool import dump_json
+from app.errors import InvalidArgument, NotFound, TooLarge
+from app.text.clean import clean_json, one_line
+from app.text.json_schema import JsonSchema
+from app.working_memory.schemas import Content, Replace, Revision, Write
+
+_LASTING = ("template", "json_schema", "ttl_seconds")
+
+
+@dataclass(frozen=True)
+class Document:
+    content: Content | None = None  # None if there is none. What is lasting outlives an expiry.
+    template: str | None = None
+    json_schema: dict[str, Any] | None = None
+    ttl_seconds: int | None = None
+
+    @classmethod
+    def of(cls, revision: Revision | None, moment: datetime) -> "Document":
+        if not revision:
+            return cls()
+        lasting = {name: getattr(revision, name) for name in _LASTING}
+        return cls(revision.content if revision.is_live(moment) else None, **lasting)
+
+    @property
+    def is_json(self) -> bool:
+        return self.json_schema is not None or isinstance(self.content, dict)
+
+    @property
+    def blank(self) -> Content:
+        return {} if self.json_schema is not None else self.template or ""
+
+    @property
+    def text(self) -> str:
+        content = self.blank if self.content is None else self.content
+        return content if isinstance(content, str) else dump_json(content)
+
+    def same_as(self, other: "Document") -> bool:
+        # As JSON, because Python holds that true equals 1.
+        return dump_json(vars(self)) == dump_json(vars(other))
+
+    def check_size(self, limit: int) -> None:
+        texts = {"content": self.text, "template": self.template or "", "schema": dump_json(self.json_schema)}
+        for field, text in texts.items():
+            if (size := len(text.encode())) > limit:
+                raise TooLarge(f"{field}: {size} bytes, and the limit is {limit} (QUOTH_MAX_WORKING_MEMORY_BYTES)")
+
+
+def written(before: Document, write: Write, merge: bool, max_bytes: int) -> Document:
+    """After a PUT, or with `merge` a PATCH."""
+    document = _configured(before, write)
+    kept = before.content if before.content != before.blank or write.content is not None else None
+    base = write.initial_content if kept is None else kept
+    content = _decoded(base, document) if write.content is None else _decoded(write.content, document)
+    if merge and isinstance(write.content, str) and isinstance(base, dict):
+        content = _json_object(write.content)
+    if merge and write.content is not None and isinstance(content, dict):
+        if isinstance(base, str) and write.json_schema is None:
+            raise InvalidArgument("content: this working memory is Markdown, so send all of it as a string")
+        content = _merged(base, content)
+    document = replace(document, content=document.blank if content is None else content)
+    document.check_size(max_bytes)
+    _check_content(document, validate=content is not None)
+    _refuse_blanking(before, document)
+    return document
+
+
+def replaced(before: Document, edit: Replace, max_bytes: int) -> Document:
+    if before.is_json:
+        raise InvalidArgument("find: this working memory is JSON. Change it with PATCH.")
+    text = before.text
+    if not edit.find:
+        gap = "\n" if text and edit.replace and not text.endswith("\n") and edit.replace[0] not in "\r\n" else ""
+        document = replace(before, content=text + gap + edit.replace)
+    elif before.content is None and not before.template:
+        raise NotFound("There is no working memory to search. An empty find would begin one.")
+    else:
+        start, end = _only_place(text, edit.find)
+        document = replace(before, content=text[:start] + edit.replace + text[end:])
+    document.check_size(max_bytes)
+    return document
+
+
+def _only_place(text: str, find: str) -> tuple[int, int]:
+    """Either kind of line end matches the other. Occurrences that overlap count as several."""
+    places = []
+    if len(find) <= 2 * len(text):
+        pattern = r"(?:\r\n|(?<!\r)\n)".join(map(re.escape, re.split(r"\r?\n", find)))
+        places = [match.span(1) for match in re.finditer(f"(?=({pattern}))", text)]
+    if not places:
+        raise InvalidArgument("find: does not occur in the working memory")
+    if len(places) > 1:
+        raise InvalidArgument(f"find: occurs {len(places)} times. Add the text around it, so that it occurs once.")
+    return places[0]
+
+
+def _configured(before: Document, write: Write) -> Document:
+    """A template and a schema exclude each other, so setting one removes the other."""
+    changes = {name: getattr(write, name) for name in _LASTING if name in write.model_fields_set}
+    if write.template is not None:
+        changes["json_schema"] = None
+    if write.json_schema is not None:
+        changes["template"] = None
+    return replace(before, **changes)
+
+
+def _decoded(content: Content | None, document: Document) -> Content | None:
+    """Models often send an object as a string of JSON."""
+    return _json_object(content) if isinstance(content, str) and document.json_schema is not None else content
+
+
+def _json_object(text: str) -> dict[str, Any]:
+    with suppress(ValueError, RecursionError):
+        if isinstance(value := clean_json(json.loads(text), 32), dict):
+            return value
+    raise InvalidArgument("content: this working memory is JSON, so send an object. PUT can make it Markdown.")
+
+
+def _merged(base: Any, patch: dict[str, Any]) -> dict[str, Any]:
+    """RFC 7396: objects merge, null deletes, and anything else replaces."""
+    merged = dict(base) if isinstance(base, dict) else {}
+    for key, value in patch.items():
+        if value is None:
+            merged.pop(key, None)
+        else:
+            merged[key] = _merged(merged.get(key), value) if isinstance(value, dict) else value
+    return merged
+
+
+def _check_content(document: Document, validate: bool) -> None:
+    """A blank document is not validated, so that a schema with required fields can be set before they are known."""
+    if document.template is not None and not isinstance(document.content, str):
+        raise InvalidArgument("content: under a template it is Markdown. Send a string, or template: null.")
+    if document.json_schema is not None:
+        try:
+            schema = JsonSchema(document.json_schema)
+        except ValueError as error:
+            raise InvalidArgument(f"schema: {error}") from None
+        if validate and (problem := schema.problem(document.content, "content")):
+            raise InvalidArgument(problem)
+
+
+def _refuse_blanking(before: Document, after: Document) -> None:
+    """Models sometimes send the empty form back, which would wipe what they had written."""
+    template = one_line(after.template or "")
+    had_data = before.content is not None and one_line(before.text) not in ("", one_line(before.template or ""))
+    if template and had_data and one_line(after.text) == template != one_line(before.text):
+        raise InvalidArgument("content: is the blank template, and would wipe the data. DELETE it to start again.")

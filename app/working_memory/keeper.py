@@ -1,0 +1,191 @@
+"""Reads and writes working memory. Every change is a new revision, made under the user's lock."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from datetime import UTC, datetime, timedelta
+
+from app.db.address import Connection
+from app.db.cursors import Cursors
+from app.db.pool import Database, dump_json
+from app.errors import InvalidArgument, NotFound, check_version
+from app.log.erase import Erasure
+from app.log.fields import check_id_length
+from app.log.schemas import Page
+from app.log.users import lock_user, next_moment
+from app.recall.stored_citations import CitationTable, GivenCitation, Source, check_evidence, with_losses
+from app.settings import Settings
+from app.working_memory.document import Document, replaced, written
+from app.working_memory.schemas import (
+    Change,
+    DeleteQuery,
+    HistoryQuery,
+    Operation,
+    ReadQuery,
+    Replace,
+    Revert,
+    Revision,
+    Write,
+)
+
+_CITATIONS = CitationTable("working_memory_citations", "subject")
+_OWN = "user_id = $1 AND subject = $2"
+_SELECT = f"""
+SELECT user_id, nullif(subject, '') AS conversation_id, version, operation, content, template, json_schema,
+    ttl_seconds, updated_at, expires_at, cited, {_CITATIONS.column("w")}
+FROM quoth.working_memory w WHERE {_OWN}
+"""
+_UP_TO = "($3::timestamptz IS NULL OR updated_at <= $3)"
+
+Key = tuple[str, str]  # The user, and the conversation or ''.
+
+
+class WorkingMemory:
+    def __init__(self, db: Database, cursors: Cursors, settings: Settings) -> None:
+        self._db = db
+        self._cursors = cursors
+        self._settings = settings
+
+    async def latest(self, user_id: str, conversation_id: str | None, as_of: datetime | None) -> Revision | None:
+        """It may have expired, or be a deletion."""
+        async with self._db.connection() as connection:
+            return await _latest(connection, (user_id, conversation_id or ""), as_of)
+
+    async def read(self, user_id: str, query: ReadQuery) -> Revision:
+        revision = await self.latest(user_id, query.conversation_id, query.as_of)
+        if not (revision and revision.is_live(query.as_of or datetime.now(UTC))):
+            raise _missing(revision)
+        return revision
+
+    async def history(self, user_id: str, query: HistoryQuery) -> Page[Revision]:
+        key = (user_id, query.conversation_id or "")
+        scope = ["working memory", key, query.as_of]
+        below = self._cursors.open(scope, query.cursor) if query.cursor else 2**31 - 1
+        sql = f"{_SELECT} AND {_UP_TO} AND version < $4 ORDER BY version DESC LIMIT $5"
+        rows = await self._db.fetch(sql, *key, query.as_of, below, query.page_size + 1)
+        items = [Revision(**with_losses(dict(row))) for row in rows[: query.page_size]]
+        cursor = self._cursors.seal(scope, items[-1].version) if len(rows) > len(items) else None
+        return Page(items=items, next_cursor=cursor)
+
+    async def write(self, user_id: str, conversation_id: str | None, write: Write, merge: bool) -> Revision:
+        def edit(before: Document) -> Document:
+            return written(before, write, merge, self._settings.max_working_memory_bytes)
+
+        key, renew = self._key(user_id, conversation_id), write.ttl_seconds is not None
+        return await self._edit(key, "patch" if merge else "put", write, edit, write.evidence, renew)
+
+    async def replace(self, user_id: str, conversation_id: str | None, request: Replace) -> Revision:
+        def edit(before: Document) -> Document:
+            return replaced(before, request, self._settings.max_working_memory_bytes)
+
+        return await self._edit(self._key(user_id, conversation_id), "replace", request, edit, request.evidence)
+
+    async def revert(self, user_id: str, conversation_id: str | None, request: Revert) -> Revision:
+        key = self._key(user_id, conversation_id)
+        async with self._db.transaction() as connection:
+            if not (current := await _begin(connection, key, request)):
+                raise _missing(None)
+            target = await _revert_target(connection, key, current, request.version)
+            sources = await _CITATIONS.sources(connection, (*key, target.version))
+            document = Document.of(target, target.updated_at)
+            return await _append(connection, key, current, "revert", document, sources, target.erased_citations)
+
+    async def delete(self, user_id: str, query: DeleteQuery) -> Revision:
+        key = self._key(user_id, query.conversation_id)
+        async with self._db.transaction() as connection:
+            current = await _begin(connection, key, query)
+            if not current or (current.content is None and not query.erase):
+                raise _missing(current)
+            deletion = await _append(connection, key, current, "delete", Document(), [])
+            if query.erase:
+                await connection.execute(f"DELETE FROM quoth.working_memory WHERE {_OWN}", *key)
+            return deletion
+
+    async def forget(self, connection: Connection, erasure: Erasure) -> None:
+        if erasure.conversation_id:
+            sql = f"DELETE FROM quoth.working_memory WHERE {_OWN}"
+            await connection.execute(sql, erasure.user_id, erasure.conversation_id)
+
+    async def _edit(
+        self,
+        key: Key,
+        operation: Operation,
+        change: Change,
+        edit: Callable[[Document], Document],
+        evidence: Sequence[GivenCitation],
+        renew: bool = False,
+    ) -> Revision:
+        async with self._db.transaction() as connection:
+            current = await _begin(connection, key, change)
+            before = Document.of(current, datetime.now(UTC))
+            after = await asyncio.to_thread(edit, before)
+            if current and after.same_as(before) and not (evidence or renew):
+                return current
+            sources = await check_evidence(connection, key[0], evidence)
+            return await _append(connection, key, current, operation, after, sources)
+
+    def _key(self, user_id: str, conversation_id: str | None) -> Key:
+        check_id_length(user_id, "user_id", self._settings)
+        check_id_length(conversation_id, "conversation_id", self._settings)
+        return user_id, conversation_id or ""
+
+
+async def _latest(connection: Connection, key: Key, as_of: datetime | None = None) -> Revision | None:
+    row = await connection.fetchrow(f"{_SELECT} AND {_UP_TO} ORDER BY version DESC LIMIT 1", *key, as_of)
+    return Revision(**with_losses(dict(row))) if row else None
+
+
+async def _begin(connection: Connection, key: Key, change: Change) -> Revision | None:
+    await lock_user(connection, key[0])
+    current = await _latest(connection, key)
+    if change.expected_version != 0 or (current and current.is_live(datetime.now(UTC))):
+        check_version(change.expected_version, current.version if current else 0)
+    return current
+
+
+async def _revert_target(connection: Connection, key: Key, current: Revision, version: int | None) -> Revision:
+    test, bound = ("<", current.version) if version is None else ("=", version)
+    skip_deletions = "AND content IS NOT NULL" if version is None else ""
+    sql = f"{_SELECT} AND version {test} $3 {skip_deletions} ORDER BY version DESC LIMIT 1"
+    if not (row := await connection.fetchrow(sql, *key, bound)):
+        raise NotFound("There is no earlier version." if version is None else f"There is no version {version}.")
+    if row["content"] is None:
+        raise InvalidArgument(f"version: {version} is a deletion, which has no content to go back to")
+    return Revision(**with_losses(dict(row)))
+
+
+async def _append(
+    connection: Connection,
+    key: Key,
+    current: Revision | None,
+    operation: Operation,
+    document: Document,
+    sources: Sequence[Source],
+    lost: int = 0,
+) -> Revision:
+    version, now = (current.version + 1 if current else 1), next_moment(current.updated_at if current else None)
+    await connection.execute(
+        """INSERT INTO quoth.working_memory (user_id, subject, version, operation, content, template, json_schema,
+            ttl_seconds, updated_at, expires_at, cited)
+        VALUES ($1, $2, $3, $4, $5::text::json, $6, $7, $8, $9, $10, $11)""",
+        *key,
+        version,
+        operation,
+        None if document.content is None else dump_json(document.content),
+        document.template,
+        document.json_schema,
+        document.ttl_seconds,
+        now,
+        now + timedelta(seconds=document.ttl_seconds) if document.ttl_seconds else None,
+        len(sources) + lost,
+    )
+    await _CITATIONS.insert(connection, (*key, version), sources)
+    stored = await _latest(connection, key)
+    assert stored
+    return stored
+
+
+def _missing(revision: Revision | None) -> NotFound:
+    if not revision:
+        return NotFound("There is no working memory here. PUT makes one.")
+    fate = "was deleted" if revision.content is None else "has expired"
+    return NotFound(f"This working memory {fate}. Its history remains, and :revert brings it back.")
