@@ -1,7 +1,6 @@
 """The ASGI application, for `uvicorn app.main:app`."""
 
 import asyncio
-import logging
 import signal
 import threading
 from collections.abc import AsyncIterator, Iterator
@@ -11,16 +10,10 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from app.api.application import create_app
 from app.errors import SetupError, load_settings
+from app.logs import configure_logging
 from app.service import Service, open_service
-from app.settings import Settings
 
 _SETUP_ERROR = f"{SetupError.__module__}.{SetupError.__name__}: "
-
-
-def configure_logging(settings: Settings) -> None:
-    # Only Quoth's own loggers follow the setting: libraries log request bodies when debugging.
-    logging.basicConfig(format="%(levelname)s: %(message)s")
-    logging.getLogger("app").setLevel(settings.log_level.upper())
 
 
 @asynccontextmanager

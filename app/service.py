@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Coroutine
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from typing import Any
 
 from app.context.assembler import Assembler
@@ -19,6 +19,8 @@ from app.log.erase import Eraser
 from app.log.read import Reader
 from app.models.chat import ChatModel
 from app.models.embedding import EmbeddingModel
+from app.notes.notes import Notes
+from app.notes.schemas import NoteHits, NoteSearch
 from app.observations.condenser import Condenser
 from app.observations.observations import Observations
 from app.observations.observer import Observer
@@ -67,7 +69,10 @@ class Service:
         self._condenser = _condenser(settings.for_role("observer"), self.reader)
         self._observer = Observer(db, self.queue, settings, self._condenser)
         self.observations = Observations(db, self.queue, cursors, settings, self._observer)
-        self._assembler = Assembler(settings, self.reader, self.ranker, self.working_memory, self.observations)
+        self.notes = Notes(db, self.queue, cursors, settings, self.model, self.chat_model)
+        self._assembler = Assembler(
+            settings, self.reader, self.ranker, self.working_memory, self.observations, self.notes
+        )
         follow_ups = [self.embeddings.follow_append, self.observations.follow_append]
         self.appender = Appender(db, self.queue, settings, follow_ups)
         self.eraser = Eraser(db, self.queue, [self.working_memory.forget, self.observations.forget])
@@ -92,6 +97,10 @@ class Service:
         self._check_query("query", request.query or "")
         return await self._assembler.assemble(user_id, request)
 
+    async def search_notes(self, user_id: str, request: NoteSearch) -> NoteHits:
+        self._check_query("query_text", request.query_text)
+        return await self.notes.searcher.search(user_id, request)
+
     async def judge(self, case: Case) -> Verdict:
         for field in ("question", "gold_answer", "pred_answer"):
             self._check_query(field, getattr(case, field) or "")
@@ -109,16 +118,28 @@ class Service:
 
     def background_work(self) -> list[Coroutine[Any, Any, None]]:
         # A worker for each kind, so that jobs which wait on a slow chat model never hold up embedding.
-        handlers = {OBSERVE_JOB: self._observer.run_job}
+        handlers = {OBSERVE_JOB: self._observer.run_job, **self.notes.handlers}
         if self.model.embedder:
             handlers[EMBED_JOB] = self.embeddings.run_job
         workers = [Worker(self.queue, kind, handler) for kind, handler in handlers.items() if self.settings.run_worker]
-        return [*(worker.run() for worker in workers), *([self.embeddings.backfill()] if self.model.embedder else [])]
+        return [*(worker.run() for worker in workers), self._resume_jobs()]
 
     async def close(self) -> None:
         observer_model = self._condenser.model if self._condenser else None
         for model in filter(None, [self.model.embedder, self.chat_model, self.judge_model, observer_model]):
             await model.close()
+
+    async def _resume_jobs(self) -> None:
+        """Queue what the present settings call for and earlier ones did not, such as vectors from a new model."""
+        while True:
+            with suppress(Unavailable):
+                await self.notes.resume_jobs()
+                if self.model.embedder:
+                    await self.model.wait_until_loaded()
+                    await self.embeddings.backfill()
+                    await self.notes.vectors.backfill()
+                return
+            await asyncio.sleep(5)
 
     def _check_query(self, field: str, text: str) -> None:
         if len(text) > (limit := self.settings.max_query_chars):
@@ -139,8 +160,11 @@ def _condenser(settings: Settings | None, reader: Reader) -> Condenser | None:
 
 
 @asynccontextmanager
-async def open_service(settings: Settings) -> AsyncIterator[Service]:
-    """Start what the service needs, and stop it all again on the way out, however that comes."""
+async def open_service(settings: Settings, embedder: bool = True, background: bool = True) -> AsyncIterator[Service]:
+    """Start what the service needs, and stop it all again on the way out, however that comes.
+
+    A short command can do without loading the `embedder`, and without `background` work.
+    """
     async with locate_database(settings) as address:
         await migrate(address)
         async with open_database(address, settings.database_pool_size) as db:
@@ -148,8 +172,8 @@ async def open_service(settings: Settings) -> AsyncIterator[Service]:
             tasks: list[asyncio.Task[None]] = []
             try:
                 service.skills.catalogue()  # Reports broken skills now, not at the first recall.
-                await service.model.load()
-                tasks = [asyncio.create_task(work) for work in service.background_work()]
+                await (service.model.load() if embedder else service.model.read_space())
+                tasks = [asyncio.create_task(work) for work in (service.background_work() if background else [])]
                 yield service
             finally:
                 for task in tasks:

@@ -116,6 +116,8 @@ class Settings(BaseSettings):
     observer_model: str | None = None
     observer_api_key: SecretStr | None = None
 
+    dream_interval_hours: float | None = Field(None, gt=0, le=24 * 366)
+
     bench_routes: bool = False
     judge_base_url: BaseUrl | None = None
     judge_model: str | None = None
@@ -129,6 +131,7 @@ class Settings(BaseSettings):
     max_meta_bytes: PositiveInt = 64 * 1024
     max_meta_depth: int = Field(32, ge=1, le=128)
     max_query_chars: PositiveInt = 16_000
+    max_note_chars: int = Field(16_000, ge=1000)
     max_working_memory_bytes: PositiveInt = 64 * 1024
 
     @model_validator(mode="after")

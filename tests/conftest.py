@@ -12,8 +12,9 @@ import pytest
 
 from app.db.address import Address
 from app.db.locate import locate_database
+from app.db.migrate import migrate
 from app.settings import Settings
-from tests.support.databases import Databases, container_url
+from tests.support.databases import Databases, container_url, run_sql
 from tests.support.endpoints import EmbeddingsEndpoint
 from tests.support.quoth import User, running_quoth
 
@@ -54,10 +55,12 @@ async def databases(request, open_root):
         url = os.environ.get("TEST_DATABASE_URL")
         if not url and (request.config.getoption("--containers") or os.environ.get("TEST_CONTAINERS") == "1"):
             url = container_url(stack)
+        keeps_data = bool(url)
         if not url:
             url = (await stack.enter_async_context(locate_database(Settings(data_dir=open_root / "data")))).dsn
         databases = Databases(Address.from_url(url))
-        stack.push_async_callback(databases.drop_all)
+        if keeps_data:
+            stack.push_async_callback(databases.drop_all)
         yield databases
 
 
@@ -74,10 +77,19 @@ def user(quoth):
     return User(quoth, f"user-{uuid.uuid4().hex}")
 
 
-@pytest.fixture
-async def start(databases):
-    """Starts a service with other settings. The starts of one test share a database of their own."""
+@pytest.fixture(scope="session")
+async def spare_database(databases):
     url = await databases.create()
+    await migrate(Address.from_url(url))
+    return url
+
+
+@pytest.fixture
+async def start(spare_database):
+    """Starts a service with other settings. The starts of one test share a database, which begins empty."""
+    url = spare_database
+    for table in ("users", "jobs", "instance"):
+        await run_sql(url, f"DELETE FROM quoth.{table}")
 
     @asynccontextmanager
     async def start(**settings):

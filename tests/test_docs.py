@@ -1,3 +1,6 @@
+import shlex
+
+from tests.support.commands import Commands
 from tests.support.docs import examples, run_example
 from tests.support.endpoints import ChatEndpoint, call, completion
 
@@ -17,3 +20,12 @@ async def test_the_chat_loop(start, tmp_path):
     assert printed == "Lovely!\n" and not chat.refusals
     assert [each["role"] for each in chat.requests[1]["messages"]] == ["system", "user", "assistant", "tool"]
     assert "Kyoto, April" in chat.requests[1]["messages"][0]["content"]
+
+
+async def test_a_notes_life(start):
+    quoth = Commands(start.url, QUOTH_EMBEDDING_MODEL="none")
+    printed = ""
+    for line in examples("docs/notes.md", "sh")[0].splitlines():
+        if line.startswith("quoth "):
+            printed += await quoth(*shlex.split(line)[1:])
+    assert all(said in printed for said in ("suggested winner: due-2", "caused by", "Deep: 1 promoted", "Archived 1"))

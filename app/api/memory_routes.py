@@ -6,9 +6,10 @@ from fastapi import Query
 
 from app.api.routing import Core, HeaderUser, PathUser, make_router
 from app.context.schemas import Context, ContextRequest
+from app.log.fields import Revert
 from app.log.schemas import Page
 from app.observations.schemas import Dropped, ObservationPage, ObservationQuery
-from app.working_memory.schemas import DeleteQuery, HistoryQuery, ReadQuery, Replace, Revert, Revision, Where, Write
+from app.working_memory.schemas import DeleteQuery, HistoryQuery, MemoryRevision, ReadQuery, Replace, Where, Write
 
 router = make_router("Context", "/v1")
 
@@ -23,34 +24,38 @@ async def get_context(core: Core, user_id: HeaderUser, body: ContextRequest) -> 
 
 
 @router.get(_MEMORY)
-async def get_working_memory(core: Core, user_id: PathUser, query: Annotated[ReadQuery, Query()]) -> Revision:
+async def get_working_memory(core: Core, user_id: PathUser, query: Annotated[ReadQuery, Query()]) -> MemoryRevision:
     return await core.working_memory.read(user_id, query)
 
 
 @router.put(_MEMORY)
-async def put_working_memory(core: Core, user_id: PathUser, where: InQuery, body: Write) -> Revision:
+async def put_working_memory(core: Core, user_id: PathUser, where: InQuery, body: Write) -> MemoryRevision:
     """Replace the content whole, or set the template, schema or time to live."""
     return await core.working_memory.write(user_id, where.conversation_id, body, merge=False)
 
 
 @router.patch(_MEMORY)
-async def patch_working_memory(core: Core, user_id: PathUser, where: InQuery, body: Write) -> Revision:
+async def patch_working_memory(core: Core, user_id: PathUser, where: InQuery, body: Write) -> MemoryRevision:
     """Merge JSON: objects merge, null deletes, and arrays are replaced. Markdown is replaced whole."""
     return await core.working_memory.write(user_id, where.conversation_id, body, merge=True)
 
 
 @router.delete(_MEMORY)
-async def delete_working_memory(core: Core, user_id: PathUser, query: Annotated[DeleteQuery, Query()]) -> Revision:
+async def delete_working_memory(
+    core: Core, user_id: PathUser, query: Annotated[DeleteQuery, Query()]
+) -> MemoryRevision:
     return await core.working_memory.delete(user_id, query)
 
 
 @router.post(f"{_MEMORY}:replace")
-async def replace_in_working_memory(core: Core, user_id: PathUser, where: InQuery, body: Replace) -> Revision:
+async def replace_in_working_memory(core: Core, user_id: PathUser, where: InQuery, body: Replace) -> MemoryRevision:
     return await core.working_memory.replace(user_id, where.conversation_id, body)
 
 
 @router.post(f"{_MEMORY}:revert")
-async def revert_working_memory(core: Core, user_id: PathUser, where: InQuery, body: Revert | None = None) -> Revision:
+async def revert_working_memory(
+    core: Core, user_id: PathUser, where: InQuery, body: Revert | None = None
+) -> MemoryRevision:
     """Store an earlier version again, as a new one. It also undoes a deletion."""
     return await core.working_memory.revert(user_id, where.conversation_id, body or Revert())
 
@@ -58,7 +63,7 @@ async def revert_working_memory(core: Core, user_id: PathUser, where: InQuery, b
 @router.get(f"{_MEMORY}/history")
 async def working_memory_history(
     core: Core, user_id: PathUser, query: Annotated[HistoryQuery, Query()]
-) -> Page[Revision]:
+) -> Page[MemoryRevision]:
     """Every revision, the newest first."""
     return await core.working_memory.history(user_id, query)
 

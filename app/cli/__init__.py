@@ -6,9 +6,11 @@ from typing import Annotated
 import typer
 
 from app import __version__
-from app.cli import skills
+from app.cli import notes, skills
+from app.cli.common import plain
 
 cli = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+cli.add_typer(notes.commands, name="notes")
 cli.add_typer(skills.commands, name="skills")
 
 
@@ -45,4 +47,4 @@ def main() -> None:
 
         if not isinstance(error, QuothError):
             raise
-        sys.exit(f"quoth: {error.message}")
+        sys.exit(f"quoth: {plain(error.message)}")

@@ -3,7 +3,6 @@
 import asyncio
 import errno
 import logging
-import signal
 import socket
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
@@ -12,8 +11,9 @@ import uvicorn
 
 from app.api.application import create_app
 from app.cli.demo import show_demo
+from app.cli.running import on_stop_signal
 from app.errors import SetupError, load_settings
-from app.main import configure_logging
+from app.logs import configure_logging
 from app.models.endpoint import is_loopback
 from app.service import Service, open_service
 from app.settings import Settings
@@ -21,7 +21,6 @@ from app.settings import Settings
 logger = logging.getLogger(__name__)
 
 _GRACE_SECONDS = 5
-_STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
 
 
 def run_server(host: str | None, port: int | None, demo: bool) -> None:
@@ -53,11 +52,9 @@ class _Launcher:
         self._server: _Server | None = None
 
     async def run(self, demo: bool) -> None:
-        loop, task = asyncio.get_running_loop(), asyncio.current_task()
+        task = asyncio.current_task()
         assert task
-        for number in _STOP_SIGNALS:
-            if signal.getsignal(number) != signal.SIG_IGN or number == signal.SIGINT:  # Honour nohup.
-                signal.signal(number, lambda *_: loop.call_soon_threadsafe(self._stop, task))
+        on_stop_signal(lambda: self._stop(task))
         async with open_service(self._settings) as service:
             if demo:
                 await show_demo(service, self._url)

@@ -6,9 +6,9 @@ from typing import Annotated
 
 import typer
 
-commands = typer.Typer(no_args_is_help=True, help="List, check and create recall skills.")
+from app.cli.common import AsJson
 
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, for other programs.")]
+commands = typer.Typer(no_args_is_help=True, help="List, check and create recall skills.")
 
 
 @commands.command("list")

@@ -4,6 +4,7 @@ import asyncio
 from dataclasses import dataclass
 
 from app.context.blocks import Block, system_messages
+from app.context.note_blocks import NoteBlocks, read_note_blocks
 from app.context.recalled import ObservationBlock, evidence_block, evidence_tokens
 from app.context.schemas import Context, ContextRequest, Section
 from app.context.scratchpad import Scratchpad, read_scratchpad
@@ -11,6 +12,7 @@ from app.context.window import Window, read_window
 from app.log.fields import check_id_length
 from app.log.read import Reader
 from app.log.visibility import Filter, Visibility
+from app.notes.notes import Notes
 from app.observations.observations import Observations, Observed
 from app.search.ranking.ranker import Hit, Ranker
 from app.settings import Settings
@@ -18,7 +20,7 @@ from app.working_memory.keeper import WorkingMemory
 
 _DEFAULT_TOKENS = 8000
 # When not all fits, these parts of the room are held back from the last messages.
-_OBSERVATIONS_SHARE, _EVIDENCE_SHARE = 0.35, 0.35
+_OBSERVATIONS_SHARE, _EVIDENCE_SHARE, _NOTES_SHARE = 0.35, 0.35, 0.3
 # The best hits are often among the last messages, so more are ranked than are wanted.
 _SPARE_HITS = 40
 
@@ -36,42 +38,55 @@ class _Parts:
     observed: Observed | None
     scratchpad: Scratchpad | None
     found: _Found | None
+    notes: NoteBlocks | None
 
 
 class Assembler:
     def __init__(
-        self, settings: Settings, reader: Reader, ranker: Ranker, memory: WorkingMemory, observations: Observations
+        self,
+        settings: Settings,
+        reader: Reader,
+        ranker: Ranker,
+        memory: WorkingMemory,
+        observations: Observations,
+        notes: Notes,
     ) -> None:
         self._settings = settings
         self._reader = reader
         self._ranker = ranker
         self._memory = memory
         self._observations = observations
+        self._notes = notes
 
     async def assemble(self, user_id: str, request: ContextRequest) -> Context:
         check_id_length(request.conversation_id, "conversation_id", self._settings)
-        (window, observed), scratchpad, found = await asyncio.gather(
-            self._history(user_id, request), self._scratchpad(user_id, request), self._find(user_id, request)
+        (window, observed), scratchpad, found, notes = await asyncio.gather(
+            self._history(user_id, request),
+            self._scratchpad(user_id, request),
+            self._find(user_id, request),
+            self._note_blocks(user_id, request),
         )
-        parts = _Parts(window, observed, scratchpad, found)
+        parts = _Parts(window, observed, scratchpad, found, notes)
         budget = request.max_tokens or _DEFAULT_TOKENS + (
             observed.most_raw + self._settings.reflect_tokens if observed else 0
         )
         return _result(request, parts, budget, *await self._fit(request, parts, budget))
 
     async def _fit(self, request: ContextRequest, parts: _Parts, room: int) -> tuple[Block, Block | None]:
-        """The newest turn comes first, then working memory. The other messages, notes and evidence share the rest."""
+        """The rules and the newest turn come first, then working memory. The other parts share the rest."""
         window, pad, found, options = parts.window, parts.scratchpad, parts.found, request.semantic_recall
+        room -= parts.notes.rules.fit(room - window.least_tokens(room // 4)) if parts.notes else 0
         room -= window.fit_pinned(room, spare=room // 2)
         room -= pad.fit(room) if pad else 0
+        room -= parts.notes.fit(int(_NOTES_SHARE * room)) if parts.notes else 0
         older = ObservationBlock(parts.observed.stream if parts.observed else None)
         for_evidence = (
             min(int(_EVIDENCE_SHARE * room), evidence_tokens(found.hits, options)) if found and options else 0
         )
         # Cutting the window brings out the notes on what was cut, which need room in turn.
         for _ in range(2):
-            for_notes = min(int(_OBSERVATIONS_SHARE * room), older.beside(window.seqs).tokens)
-            used = window.fit_others(room - for_evidence - for_notes)
+            for_older = min(int(_OBSERVATIONS_SHARE * room), older.beside(window.seqs).tokens)
+            used = window.fit_others(room - for_evidence - for_older)
         room -= used
         room -= older.beside(window.seqs).fit(room - for_evidence)
         if not (found and options):
@@ -96,6 +111,9 @@ class Assembler:
         options = request.working_memory
         return await read_scratchpad(self._memory, user_id, request, options) if options else None
 
+    async def _note_blocks(self, user_id: str, request: ContextRequest) -> NoteBlocks | None:
+        return await read_note_blocks(self._notes, user_id, request, request.notes) if request.notes else None
+
     async def _find(self, user_id: str, request: ContextRequest) -> _Found | None:
         options = request.semantic_recall
         if not (options and options.top_k and request.query and request.query.strip()):
@@ -109,9 +127,10 @@ class Assembler:
 
 
 def _result(request: ContextRequest, parts: _Parts, budget: int, older: Block, evidence: Block | None) -> Context:
-    pad, window = parts.scratchpad, parts.window
-    stable = [*([older] if parts.observed else []), *([pad.block] if pad else [])]
-    recalled = [evidence] if evidence else []
+    pad, window, notes = parts.scratchpad, parts.window, parts.notes
+    stable = [notes.rules, notes.index] if notes else []
+    stable += [*([older] if parts.observed else []), *([pad.block] if pad else [])]
+    recalled = [*([notes.found] if notes else []), *([evidence] if evidence else [])]
     earlier, newest = window.split()
     # Evidence changes with every query, so it goes behind all that a provider's cache could keep. A window that
     # slides is not among that.
@@ -120,7 +139,9 @@ def _result(request: ContextRequest, parts: _Parts, budget: int, older: Block, e
     sections = [block.section() for block in (*stable, *recalled)]
     sections += [window.section()] if request.last_messages != 0 else []
     sections += [pad.tools_section()] if pad and not request.read_only else []
-    warnings = [each for part in (parts.observed, parts.found, window) if part for each in part.warnings]
+    warnings = list(
+        dict.fromkeys(each for part in (parts.observed, parts.found, notes, window) if part for each in part.warnings)
+    )
     return Context(
         messages=[*system_messages(stable), *middle, *newest],
         tools=pad.tools if pad else [],

@@ -9,7 +9,9 @@ from app.log.visibility import Filter
 from app.observations.schemas import Scope
 from app.search.schemas import Anchored, example
 
-SectionName = Literal["observations", "working_memory", "semantic_recall", "last_messages", "tools"]
+SectionName = Literal[
+    "rules", "note_index", "observations", "working_memory", "notes", "semantic_recall", "last_messages", "tools"
+]
 Reach = Annotated[int, Field(ge=0, le=20)]
 
 
@@ -49,6 +51,11 @@ class ObservationOptions(Request):
     scope: Scope | None = Field(None, description="By default, QUOTH_OBSERVE_SCOPE.")
 
 
+class NoteOptions(Request):
+    top_k: int = Field(3, ge=0, le=50, description="Notes to find for the query, besides the rules and the index.")
+    min_score: float = Field(0.3, ge=0, le=1)
+
+
 class ContextRequest(Anchored):
     model_config = example(conversation_id="dinner", query="What can't I eat?", max_tokens=2000)
 
@@ -68,16 +75,17 @@ class ContextRequest(Anchored):
     observations: Annotated[ObservationOptions | None, _switchable(ObservationOptions)] = Field(
         ObservationOptions(), description="True starts observing. If absent, they are shown once that has been asked."
     )
-    read_only: bool = Field(False, description="Leaves out the tool.")
+    notes: Annotated[NoteOptions | None, _switchable(NoteOptions)] = NoteOptions()
+    read_only: bool = Field(False, description="Leaves out the tool, and counts no note as used.")
     wait_ms: int = Field(0, ge=0, le=120_000, description="How long to wait for observations that are far behind.")
 
 
 class Section(BaseModel):
     name: SectionName
     tokens: int
-    included: int = Field(description="How many messages, observations, documents or tools.")
+    included: int = Field(description="How many messages, observations, notes, documents or tools.")
     cut: int = Field(description="How many more were wanted, and were left out or shortened.")
-    ids: list[str] = Field(description="Of the messages or observations.")
+    ids: list[str] = Field(description="Of the messages, observations or notes.")
 
 
 class MemoryTarget(BaseModel):

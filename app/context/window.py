@@ -35,12 +35,16 @@ class Window:
     def seqs(self) -> set[int]:
         return {message.seq for each in (*self.others, *self.pinned) for message in each.sources}
 
+    def least_tokens(self, most: int) -> int:
+        """What the newest turn needs, up to `most`."""
+        return min(most, tokens_of(self.pinned)) if all(each.fits(most) for each in self.pinned) else most
+
     def fit_pinned(self, room: int, spare: int) -> int:
         """Returns their tokens. If they must be shortened anyway, they leave `spare` for other parts."""
         if not (all(each.fits(room) for each in self.pinned) and tokens_of(self.pinned) <= room):
             fitted = shortened(self.pinned, room - spare) or shortened(self.pinned, room)
             if not fitted:
-                raise InvalidArgument(f"max_tokens: {room} is too few for the newest turn, even shortened")
+                raise InvalidArgument("max_tokens: is too few for the newest turn, even shortened")
             self.pinned = fitted
             self.cut += sum(each.is_shortened for each in fitted)
             self.warnings.append("The newest turn did not fit in max_tokens, so its middle was left out.")

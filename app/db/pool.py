@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from datetime import UTC, datetime, timedelta
 from functools import partial
-from typing import Any
+from typing import Any, Protocol
 
 import asyncpg
 from pgvector.asyncpg import register_vector
@@ -35,6 +35,12 @@ class Params(list[Any]):
     def __call__(self, value: object) -> str:
         self.append(value)
         return f"${len(self)}"
+
+
+class Fetcher(Protocol):
+    """The pool, or the connection of a transaction, which must not wait for a second one."""
+
+    async def fetch(self, sql: str, /, *args: object) -> list[asyncpg.Record]: ...
 
 
 class Database:

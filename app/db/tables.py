@@ -8,7 +8,9 @@ from typing import Any
 
 from pgvector.sqlalchemy import HALFVEC
 from sqlalchemy import (
+    REAL,
     BigInteger,
+    Boolean,
     Column,
     DateTime,
     ForeignKeyConstraint,
@@ -22,7 +24,7 @@ from sqlalchemy import (
     Uuid,
     text,
 )
-from sqlalchemy.dialects.postgresql import JSON, JSONB, TSVECTOR
+from sqlalchemy.dialects.postgresql import ARRAY, JSON, JSONB, TSVECTOR
 
 metadata = MetaData(schema="quoth")
 
@@ -61,6 +63,28 @@ def _citations(name: str, parent: str, owner: str) -> Table:
     )
 
 
+def _note_fields() -> list[Column[Any]]:
+    return [
+        *(_required(name, Text) for name in ("operation", "content", "confidence", "source", "tier", "state")),
+        _required("number", BigInteger),  # The note's place in the order of writing.
+        _required("seq", BigInteger),  # Of its present text.
+        Column("type", Text),
+        _required("tags", ARRAY(Text)),
+        _required("reinforced", Integer),
+        _required("sources", ARRAY(Text)),
+        _required("settled", ARRAY(Text)),  # Notes that the caller found to be no contradiction of this text.
+        _required("cited", SmallInteger),
+        _required("created_at", Time),
+        _required("updated_at", Time),
+    ]
+
+
+def _note_passage() -> list[Any]:
+    """Earlier texts keep their rows, for searches as of a time."""
+    keys = [_key("user_id", Id), _key("note_id", Id), _key("seq", BigInteger), _key("span_start", Integer)]
+    return [*keys, _required("span_end", Integer), _required("is_current", Boolean), _dies_with("notes", "note_id")]
+
+
 def _passage() -> list[Column[Any]]:
     """A span of a message, with copies of the columns that searches filter on, to spare a join."""
     return [
@@ -84,6 +108,8 @@ users = Table(
     _required("chunk_count", BigInteger, "0"),  # With token_count, BM25's statistics of `terms`.
     _required("token_count", BigInteger, "0"),
     _required("created_at", Time, "now()"),
+    _required("note_seq", BigInteger, "0"),
+    Column("dreamed_at", Time),
 )
 
 # The record. A trigger refuses UPDATE.
@@ -209,6 +235,79 @@ observed_batches = Table(
     Column("model", Text),  # NULL for a digest.
     Column("observations", JSON),  # NULL until they are made.
     _dies_with("observed_streams", "subject"),
+)
+
+# Each note as its latest revision has it.
+notes = Table(
+    "notes",
+    metadata,
+    _key("user_id", Id),
+    _key("note_id", Id),
+    _required("version", Integer),
+    *_note_fields(),
+    _required("model", Id, "''"),  # That embedded and related it. Under any other, it is pending.
+    _required("failed", Boolean, "false"),
+    _dies_with("users"),
+    Index("notes_order", "user_id", "number"),
+    Index("notes_text", "user_id", "seq"),
+    Index("notes_model", "user_id", "model"),
+    Index("notes_standing", "user_id", "tier", "number", postgresql_where=text("state = 'active' AND tier <> 'L2'")),
+)
+
+# The record. A trigger refuses UPDATE.
+note_revisions = Table(
+    "note_revisions",
+    metadata,
+    _key("user_id", Id),
+    _key("note_id", Id),
+    _key("version", Integer),
+    *_note_fields(),
+    _dies_with("notes", "note_id"),
+)
+
+note_citations = _citations("note_citations", "note_revisions", "note_id")
+
+note_terms = Table(
+    "note_terms",
+    metadata,
+    *_note_passage(),
+    _required("analyser", SmallInteger),
+    _required("length", SmallInteger),
+    _required("terms", TSVECTOR),
+    Index("note_terms_search", "user_id", "terms", postgresql_using="gin"),
+)
+
+note_vectors = Table(
+    "note_vectors", metadata, *_note_passage(), _required("model", Id), _required("embedding", HALFVEC())
+)
+
+# Between active notes only. A contradiction's row is an open conflict.
+note_relations = Table(
+    "note_relations",
+    metadata,
+    *(_key(name, Id) for name in ("user_id", "from_id", "to_id", "basis")),
+    _required("kind", Text),
+    _required("score", REAL),
+    _required("reason", Text),
+    Column("verdict", Text),  # A chat model's, on a contradiction: confirmed or unclear.
+    *(
+        ForeignKeyConstraint(["user_id", end], ["quoth.notes.user_id", "quoth.notes.note_id"], ondelete="CASCADE")
+        for end in ("from_id", "to_id")
+    ),
+    Index("note_relations_back", "user_id", "to_id"),
+    Index("note_relations_conflicts", "user_id", "verdict", postgresql_where=text("kind = 'contradiction'")),
+)
+
+note_usage = Table(
+    "note_usage",
+    metadata,
+    _key("user_id", Id),
+    _key("note_id", Id),
+    _required("hits", Integer),
+    _required("relevance", REAL),  # The mean score of the hits.
+    _required("queries", ARRAY(BigInteger)),  # Hashes.
+    _required("used_at", Time),
+    _dies_with("notes", "note_id"),
 )
 
 # Claimed across users, so it stays on one node and has no foreign key. Erasure deletes its rows.

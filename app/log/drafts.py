@@ -8,7 +8,7 @@ from typing import Any
 
 from app.db.pool import dump_json
 from app.errors import InvalidArgument, TooLarge
-from app.log.fields import check_id_length, checked_id
+from app.log.fields import check_id_length, checked_id, keyed_id
 from app.log.schemas import NewMessage
 from app.settings import Settings
 from app.text.clean import clean_json, clean_text
@@ -21,7 +21,6 @@ _CHAT_KEYS = frozenset(
     "tool_call_id tool_calls".split()
 )
 _TEXT_PARTS = {"text": "text", "input_text": "text", "output_text": "text", "refusal": "refusal"}
-_KEYED_IDS = uuid.UUID("6f0c1b0e-5d1c-4a57-9a53-71756f746831")
 
 
 @dataclass
@@ -74,8 +73,7 @@ class Drafter:
         )
 
     def _generated_id(self, index: int) -> str:
-        # Ids that follow from the key make a retry a batch of known ids, with nothing more to store.
-        return str(uuid.uuid5(_KEYED_IDS, f"{index}:{self._key}") if self._key else uuid.uuid4())
+        return keyed_id(f"{index}:{self._key}") if self._key else str(uuid.uuid4())
 
     def _content(self, item: NewMessage, field: str) -> str:
         if "content" not in item.model_fields_set and item.role != "assistant":

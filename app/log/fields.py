@@ -1,6 +1,7 @@
 """Field types that requests share. Each accepts what people send, and yields what can be stored."""
 
 import re
+import uuid
 from datetime import datetime
 from typing import Annotated, Any, Literal
 
@@ -20,6 +21,7 @@ from app.text.clean import clean_text
 from app.text.times import format_time, parse_time
 
 _NOT_IN_ID = re.compile("[\x00-\x1f\x7f\ud800-\udfff]")
+_KEYED_IDS = uuid.UUID("6f0c1b0e-5d1c-4a57-9a53-71756f746831")
 _ROLE_SYNONYMS = {
     "human": "user",
     "ai": "assistant",
@@ -81,6 +83,11 @@ def checked_id(value: str, field: str) -> str:
         raise InvalidArgument(f"{field}: {error}") from None
 
 
+def keyed_id(key: str) -> str:
+    """An id that follows from a key makes a retry a write of a known id, with nothing more to store."""
+    return str(uuid.uuid5(_KEYED_IDS, key))
+
+
 def check_id_length(value: str | None, field: str, settings: Settings) -> None:
     if value and len(value) > (limit := settings.max_id_chars):
         raise InvalidArgument(f"{field}: {len(value)} characters, and the limit is {limit} (QUOTH_MAX_ID_CHARS)")
@@ -109,3 +116,19 @@ UtcTime = Annotated[
 ]
 PageSize = Annotated[int, Field(ge=1, le=200)]
 Version = Annotated[int, Field(ge=0, lt=2**31)]
+
+
+class Change(Request):
+    """A change to something that has versions."""
+
+    expected_version: Version | None = Field(
+        None, description="Refuses the write with 409 unless this is the current version. 0 means that there is none."
+    )
+
+
+class Revert(Change):
+    version: Version | None = Field(None, description="By default, the one before the current.")
+
+
+class Deletion(Change):
+    erase: bool = Field(False, description="Also removes its history, for good.")

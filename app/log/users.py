@@ -37,6 +37,14 @@ async def lock_user(connection: Connection, user_id: str) -> int:
     return last_seq
 
 
+async def lock_known_user(connection: Connection, user_id: str) -> UUID | None:
+    """The same lock, for work that must not bring an erased user back. Returns the epoch."""
+    epoch: UUID | None = await connection.fetchval(
+        "SELECT epoch FROM quoth.users WHERE user_id = $1 FOR NO KEY UPDATE", user_id
+    )
+    return epoch
+
+
 def next_moment(previous: datetime | None) -> datetime:
     """The time of a new revision. It follows the one before, even if the servers' clocks differ."""
     now = datetime.now(UTC)

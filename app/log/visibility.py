@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import datetime
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, ClassVar, Protocol, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
@@ -35,9 +35,21 @@ class Filter(Request):
     )
 
 
+class Passages(Protocol):
+    """What the searches run over: chunks of texts that each have a `seq`."""
+
+    terms_table: ClassVar[str]
+    vectors_table: ClassVar[str]
+
+    def on_passages(self, params: Params, alias: str) -> str: ...
+
+
 @dataclass(frozen=True)
 class Visibility:
     """A user's messages that pass every filter. Filters only add up, so nothing can widen a view."""
+
+    terms_table: ClassVar[str] = "quoth.terms"
+    vectors_table: ClassVar[str] = "quoth.vectors"
 
     user_id: str
     filters: tuple[Filter, ...] = ()

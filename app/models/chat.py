@@ -20,6 +20,11 @@ class ModelError(QuothError):
         self.passing = passing  # Whether the same request may succeed in a moment.
         self.retry_after = retry_after
 
+    @property
+    def is_final(self) -> bool:
+        """Whether the model was reached and will not serve this request, however long a job waits."""
+        return self.status == ModelError.status and not self.passing
+
 
 class ModelRateLimited(ModelError):
     code = "RESOURCE_EXHAUSTED"

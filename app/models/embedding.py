@@ -44,24 +44,31 @@ class Space(BaseModel):
     def dimensions(self) -> int:
         return len(self.probe)
 
+    def similarity(self, cosine: float) -> float:
+        """On a scale that holds across models: 0 is unrelated, and 1 the same."""
+        return (cosine - self.unrelated_cosine) / (1 - self.unrelated_cosine)
+
 
 class EmbeddingModel:
     def __init__(self, db: Database, settings: Settings) -> None:
         self._db = db
         self._query_prefix = settings.embedding_query_prefix
         self._text_prefix = settings.embedding_text_prefix
-        self.embedder = _choose_embedder(settings)
+        self.embedder = embedder = _choose_embedder(settings)
+        self._key = f"embedding:{embedder.provider}:{embedder.name}:{self._text_prefix}" if embedder else ""
         # Known from an earlier start even while the model is away, so that coverage stays true.
         self.space: Space | None = None
         self.problem: str | None = "No embedding model is set (QUOTH_EMBEDDING_MODEL=none)."
+
+    async def read_space(self) -> None:
+        if self.embedder and (stored := await read_value(self._db, self._key)):
+            self.space = Space.model_validate(stored)
 
     async def load(self) -> None:
         """Try once. Afterwards `problem` says what is missing, or is None."""
         if not (embedder := self.embedder):
             return
-        key = f"embedding:{embedder.provider}:{embedder.name}:{self._text_prefix}"
-        if stored := await read_value(self._db, key):
-            self.space = Space.model_validate(stored)
+        await self.read_space()
         try:
             await embedder.load()
             probes = await self._probe(embedder)
@@ -71,8 +78,8 @@ class EmbeddingModel:
             self.problem = error.message
             return
         if not (self.space and _is_same_model(self.space, probes[0])):
-            self.space = _new_space(key, self.space, probes)
-            await write_value(self._db, key, self.space.model_dump())
+            self.space = _new_space(self._key, self.space, probes)
+            await write_value(self._db, self._key, self.space.model_dump())
         self.problem = None
 
     async def wait_until_loaded(self) -> None:

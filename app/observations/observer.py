@@ -101,7 +101,7 @@ class Observer:
         except ModelTimeout:
             raise Unavailable(f"The observer's model did not answer within {SECONDS} seconds.") from None
         except ModelError as error:
-            if type(error) is not ModelError or error.passing or job.attempts + 1 < _TRIES:
+            if not error.is_final or job.attempts + 1 < _TRIES:
                 raise Unavailable(error.message, error.retry_after) from None
             logger.warning("A digest stands in for an observation: %s", error.message)
             return None, []

@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from app.db.pool import Database, Params
+from app.db.pool import Database, Fetcher, Params
 from app.log.users import UserState
-from app.log.visibility import Visibility
+from app.log.visibility import Passages, Visibility
 from app.search.query import LexicalQuery, Rule
 from app.text.chunking import Span
 from app.text.tsvector import any_of
@@ -55,15 +55,19 @@ def saturated(counts: NDArray[np.float64], lengths: NDArray[np.float64], stats: 
 async def statistics(db: Database, visible: Visibility, user: UserState) -> Statistics:
     if visible.is_whole_history:
         return Statistics(user.last_seq, user.chunks, user.tokens)
+    return await count_statistics(db, visible, user.last_seq)
+
+
+async def count_statistics(db: Database, visible: Passages, last_seq: int) -> Statistics:
     params = Params()
-    where = f"{visible.on_passages(params, 't')} AND seq <= {params(user.last_seq)}"
-    rows = await db.fetch(f"SELECT count(*), coalesce(sum(length), 0) FROM quoth.terms t WHERE {where}", *params)
-    return Statistics(user.last_seq, *rows[0])
+    source = f"{visible.terms_table} t WHERE {visible.on_passages(params, 't')} AND seq <= {params(last_seq)}"
+    rows = await db.fetch(f"SELECT count(*), coalesce(sum(length), 0) FROM {source}", *params)
+    return Statistics(last_seq, *rows[0])
 
 
 async def best_matches(
-    db: Database,
-    visible: Visibility,
+    db: Fetcher,
+    visible: Passages,
     query: LexicalQuery,
     stats: Statistics,
     limit: int,
@@ -80,7 +84,7 @@ async def best_matches(
 
 def _statement(
     params: Params,
-    visible: Visibility,
+    visible: Passages,
     query: LexicalQuery,
     stats: Statistics,
     limit: int,
@@ -106,7 +110,7 @@ def _statement(
         FROM (
             SELECT seq, span_start, span_end, length, {passed} AS passed,
                 ts_filter(setweight(terms, 'A', {terms}), '{{a}}') AS wanted
-            FROM quoth.terms t
+            FROM {visible.terms_table} t
             WHERE {visible.on_passages(params, "t")} AND seq <= {params(stats.last_seq)}
                 AND terms @@ {params(anything)}::text::tsquery
             OFFSET 0

@@ -45,13 +45,9 @@ class Embeddings:
         return delay
 
     async def backfill(self) -> None:
-        """Once the model is loaded, queue every user whom it has not covered, as after a change of model."""
-        while True:
-            with suppress(Unavailable):
-                await self._model.wait_until_loaded()
-                await self._queue_users_behind(self._model.ready()[1].fingerprint)
-                return await self._queue.hurry(EMBED_JOB)
-            await asyncio.sleep(5)
+        """Queue every user whom the model has not covered, as after a change of model."""
+        await self._queue_users_behind(self._model.ready()[1].fingerprint)
+        await self._queue.hurry(EMBED_JOB)
 
     async def catch_up(self, user_id: str) -> Coverage:
         """Embed the pending messages if they are few, and report what a search can then cover."""
@@ -150,14 +146,14 @@ class Embeddings:
         return both_ends(spans, self._max_chunks), len(spans) > self._max_chunks
 
 
-def gap_warnings(coverage: Coverage) -> list[str]:
+def gap_warnings(coverage: Coverage, things: str = "messages") -> list[str]:
     counts = (
         (coverage.pending, "are still waiting to be embedded"),
         (coverage.failed, "could not be embedded"),
         (coverage.truncated, "are too long to embed whole"),
     )
     return [
-        f"{count} of {coverage.messages} messages {state}, so search by meaning may miss them."
+        f"{count} of {coverage.messages} {things} {state}, so search by meaning may miss them."
         for count, state in counts
         if count
     ]

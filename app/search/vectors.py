@@ -7,7 +7,7 @@ from asyncpg import Record
 from pgvector import HalfVector
 
 from app.db.pool import Database, Params
-from app.log.visibility import Visibility
+from app.log.visibility import Passages
 from app.models.embedder import Vector
 from app.text.chunking import Span
 
@@ -19,7 +19,7 @@ class SemanticMatch:
     span: Span
 
 
-async def nearest(db: Database, visible: Visibility, model: str, vector: Vector, limit: int) -> list[SemanticMatch]:
+async def nearest(db: Database, visible: Passages, model: str, vector: Vector, limit: int) -> list[SemanticMatch]:
     """Messages by their nearest chunk."""
     # Asking again when long messages fill the list is cheaper than grouping every chunk each time.
     chunks = 2 * limit
@@ -37,12 +37,12 @@ async def nearest(db: Database, visible: Visibility, model: str, vector: Vector,
         chunks *= 8
 
 
-async def _nearest_chunks(db: Database, visible: Visibility, model: str, vector: Vector, limit: int) -> list[Record]:
+async def _nearest_chunks(db: Database, visible: Passages, model: str, vector: Vector, limit: int) -> list[Record]:
     params = Params()
     return await db.fetch(
         f"""
         SELECT seq, embedding <#> {params(HalfVector(vector))}::halfvec AS distance, span_start, span_end
-        FROM quoth.vectors v WHERE {visible.on_passages(params, "v")} AND model = {params(model)}
+        FROM {visible.vectors_table} v WHERE {visible.on_passages(params, "v")} AND model = {params(model)}
         ORDER BY distance, seq DESC, span_start LIMIT {params(limit)}
         """,
         *params,

@@ -78,6 +78,12 @@ def topic_terms(text: str) -> list[str]:
     return list(dict.fromkeys(terms))
 
 
+def key_terms(text: str) -> list[str]:
+    """Topic terms for comparing two texts. A single character of Chinese is too common to say much."""
+    terms = topic_terms(text)
+    return [term for term in terms if len(term) > 1 or not UNSPACED_CHARACTER.match(term)] or terms
+
+
 def _uncommon_terms(tokens: list[Token]) -> Iterator[str]:
     in_common_pair = False
     for token in tokens:

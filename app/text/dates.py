@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterator
 from datetime import date, timedelta
 from typing import NamedTuple
 
+from app.text.numbers import read_number
+
 
 class Period(NamedTuple):
     first: date
@@ -19,12 +21,10 @@ class Mention(NamedTuple):
     yearless: bool  # The year is a guess: the latest in which the period has begun.
 
 
-_MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
-_WEEKDAYS = ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"]
+MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
+WEEKDAYS = ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"]
 _SEASONS = {"spring": 3, "summer": 6, "autumn": 9, "fall": 9, "winter": 12, "春": 3, "夏": 6, "秋": 9, "冬": 12}
-_NUMBERS = {word: n for n, word in enumerate("one two three four five six seven eight nine ten".split(), 1)}
-_NUMBERS |= {"a": 1, "an": 1, "a couple of": 2, "a few": 3, "several": 3, "几": 3, "两": 2}
-_DIGITS = {character: n for n, character in enumerate("零一二三四五六七八九")} | {"〇": 0}
+_VAGUE_NUMBERS = {"a": 1, "an": 1, "a couple of": 2, "a few": 3, "several": 3, "几": 3}
 _DAYS = {
     "day before yesterday": -2, "day after tomorrow": 2, "yesterday": -1, "last night": -1, "tomorrow": 1,
     "today": 0, "tonight": 0, "this morning": 0, "this afternoon": 0, "this evening": 0,
@@ -37,7 +37,7 @@ _STEPS = {
 }  # fmt: skip
 _UNITS = {"天": "day", "周": "week", "星期": "week", "礼拜": "week", "月": "month", "年": "year"}
 
-_MONTH = (
+MONTH = (
     r"(?P<month>jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
     r"|sep(?:t|tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?)\b\.?"
 )
@@ -46,7 +46,7 @@ _YEAR = r"(?P<year>(?:19|20)\d\d)\b"
 _COUNT = r"(?P<count>\d{1,3}|a couple of|a few|several|an?|one|two|three|four|five|six|seven|eight|nine|ten)"
 _UNIT = r"(?P<unit>day|weekend|week|month|year)s?\b"
 _STEP = r"(?P<step>this past|last|previous|this|next)"
-_WEEKDAY = rf"(?P<weekday>{'|'.join(_WEEKDAYS)})\b"
+_WEEKDAY = rf"(?P<weekday>{'|'.join(WEEKDAYS)})\b"
 _SEASON = r"(?P<season>spring|summer|autumn|fall|winter)\b"
 _HAN_COUNT = r"(?P<count>\d{1,3}|[一二两三四五六七八九十几]{1,3})个?(?P<unit>天|周|星期|礼拜|月|年)"
 _HAN_YEAR = r"(?:(?P<year>(?:19|20)\d\d|[一二][九〇零][〇零一二三四五六七八九]{2}) ?年|(?P<step>[前去今明])年)"
@@ -76,14 +76,7 @@ def mentions(text: str, today: date) -> Iterator[Mention]:
 
 
 def _number(text: str) -> int:
-    if text.isdecimal():
-        return int(text)
-    if text in _NUMBERS:
-        return _NUMBERS[text]
-    tens, ten, ones = text.partition("十")
-    if ten:
-        return 10 * _DIGITS[tens or "一"] + _DIGITS[ones or "零"]
-    return int("".join(str(_DIGITS[each]) for each in text))
+    return _VAGUE_NUMBERS.get(text) or int(read_number(text))
 
 
 def _months(year: int, month: int, count: int = 1) -> Period:
@@ -105,7 +98,7 @@ def _calendar(found: Found, today: date) -> Period:
         if "month" not in found:
             return _months(year, 1, 12)
         name = found["month"][:3]
-        month = _MONTHS.index(name) + 1 if name in _MONTHS else _number(found["month"])
+        month = MONTHS.index(name) + 1 if name in MONTHS else _number(found["month"])
         day = date(year, month, _number(found.get("day", "1")))
         return Period(day, day) if "day" in found else _months(year, month)
 
@@ -158,7 +151,7 @@ def _recent(found: Found, today: date) -> Period:
 
 def _weekday(found: Found, today: date) -> Period:
     """ "Last Friday" is the latest Friday before today, and "on Friday" may be today."""
-    ahead = _WEEKDAYS.index(found["weekday"]) - today.weekday()
+    ahead = WEEKDAYS.index(found["weekday"]) - today.weekday()
     by_step = {-1: -(-ahead % 7 or 7), 0: ahead, 1: ahead % 7 or 7, None: -(-ahead % 7)}
     days = by_step[_STEPS.get(found.get("step", ""))]
     return _days(today, days, days)
@@ -166,7 +159,7 @@ def _weekday(found: Found, today: date) -> Period:
 
 def _han_weekday(found: Found, today: date) -> Period:
     """上周五 is the Friday of the week before this one, unlike "last Friday"."""
-    weekday = 5 if found["weekday"] == "末" else _DIGITS.get(found["weekday"], 7) - 1
+    weekday = 5 if found["weekday"] == "末" else min(6, "一二三四五六日天".index(found["weekday"]))
     steps = _STEPS[found["step"]] if "step" in found else -(weekday > today.weekday())
     return _days(_shifted("week", steps, today).first, weekday, 6 if found["weekday"] == "末" else weekday)
 
@@ -179,15 +172,15 @@ def _compiled(
 
 _ISO = r"(?<!\d)(?P<year>(?:19|20)\d\d)[-/.](?P<month>\d\d?)(?:[-/.](?P<day>\d\d?))?(?!\d)"
 # Spares most messages all the patterns below.
-_ENGLISH_CUE = re.compile(rf"\d|day|week|month|year|night|morning|noon|evening|tomorrow|\b{_SEASON}|\b{_MONTH}")
+_ENGLISH_CUE = re.compile(rf"\d|day|week|month|year|night|morning|noon|evening|tomorrow|\b{_SEASON}|\b{MONTH}")
 _ENGLISH = _compiled(
     (_ISO, _calendar),
-    (rf"\b{_DAY} (?:of )?{_MONTH}(?:,? ?{_YEAR})?", _calendar),
-    (rf"\b{_MONTH} (?:the )?{_DAY}(?:,? ?{_YEAR})?", _calendar),
-    (rf"\b(?:{_MONTH}|{_SEASON}),? (?:of )?(?:{_YEAR}|{_STEP} year)", _calendar),
-    (rf"\b{_STEP} (?:{_MONTH}|{_SEASON})(?<!this may)", _adjacent),
+    (rf"\b{_DAY} (?:of )?{MONTH}(?:,? ?{_YEAR})?", _calendar),
+    (rf"\b{MONTH} (?:the )?{_DAY}(?:,? ?{_YEAR})?", _calendar),
+    (rf"\b(?:{MONTH}|{_SEASON}),? (?:of )?(?:{_YEAR}|{_STEP} year)", _calendar),
+    (rf"\b{_STEP} (?:{MONTH}|{_SEASON})(?<!this may)", _adjacent),
     # Alone, "may", "march" and "fall" are more often verbs, and 2000 is more often a number.
-    (rf"\b(?:in|during|of|since|until|early|late|mid|over)[ -](?:the )?(?:{_MONTH}|{_SEASON}|{_YEAR})", _calendar),
+    (rf"\b(?:in|during|of|since|until|early|late|mid|over)[ -](?:the )?(?:{MONTH}|{_SEASON}|{_YEAR})", _calendar),
     (rf"\b(?P<name>{'|'.join(name for name in _DAYS if name.isascii())})\b", _named_day),
     (rf"\b{_COUNT} {_UNIT} ago", _ago),
     (rf"\b(?:the past|(?:in|over|during) the last) (?:{_COUNT} )?{_UNIT}", _recent),

@@ -11,7 +11,7 @@ from app.db.pool import dump_json
 from app.errors import InvalidArgument, NotFound, TooLarge
 from app.text.clean import clean_json, one_line
 from app.text.json_schema import JsonSchema
-from app.working_memory.schemas import Content, Replace, Revision, Write
+from app.working_memory.schemas import Content, MemoryRevision, Replace, Write
 
 _LASTING = ("template", "json_schema", "ttl_seconds")
 
@@ -24,7 +24,7 @@ class Document:
     ttl_seconds: int | None = None
 
     @classmethod
-    def of(cls, revision: Revision | None, moment: datetime) -> "Document":
+    def of(cls, revision: MemoryRevision | None, moment: datetime) -> "Document":
         if not revision:
             return cls()
         lasting = {name: getattr(revision, name) for name in _LASTING}

@@ -9,21 +9,19 @@ from app.db.cursors import Cursors
 from app.db.pool import Database, dump_json
 from app.errors import InvalidArgument, NotFound, check_version
 from app.log.erase import Erasure
-from app.log.fields import check_id_length
+from app.log.fields import Change, Revert, check_id_length
 from app.log.schemas import Page
 from app.log.users import lock_user, next_moment
 from app.recall.stored_citations import CitationTable, GivenCitation, Source, check_evidence, with_losses
 from app.settings import Settings
 from app.working_memory.document import Document, replaced, written
 from app.working_memory.schemas import (
-    Change,
     DeleteQuery,
     HistoryQuery,
+    MemoryRevision,
     Operation,
     ReadQuery,
     Replace,
-    Revert,
-    Revision,
     Write,
 )
 
@@ -45,41 +43,41 @@ class WorkingMemory:
         self._cursors = cursors
         self._settings = settings
 
-    async def latest(self, user_id: str, conversation_id: str | None, as_of: datetime | None) -> Revision | None:
+    async def latest(self, user_id: str, conversation_id: str | None, as_of: datetime | None) -> MemoryRevision | None:
         """It may have expired, or be a deletion."""
         async with self._db.connection() as connection:
             return await _latest(connection, (user_id, conversation_id or ""), as_of)
 
-    async def read(self, user_id: str, query: ReadQuery) -> Revision:
+    async def read(self, user_id: str, query: ReadQuery) -> MemoryRevision:
         revision = await self.latest(user_id, query.conversation_id, query.as_of)
         if not (revision and revision.is_live(query.as_of or datetime.now(UTC))):
             raise _missing(revision)
         return revision
 
-    async def history(self, user_id: str, query: HistoryQuery) -> Page[Revision]:
+    async def history(self, user_id: str, query: HistoryQuery) -> Page[MemoryRevision]:
         key = (user_id, query.conversation_id or "")
         scope = ["working memory", key, query.as_of]
         below = self._cursors.open(scope, query.cursor) if query.cursor else 2**31 - 1
         sql = f"{_SELECT} AND {_UP_TO} AND version < $4 ORDER BY version DESC LIMIT $5"
         rows = await self._db.fetch(sql, *key, query.as_of, below, query.page_size + 1)
-        items = [Revision(**with_losses(dict(row))) for row in rows[: query.page_size]]
+        items = [MemoryRevision(**with_losses(dict(row))) for row in rows[: query.page_size]]
         cursor = self._cursors.seal(scope, items[-1].version) if len(rows) > len(items) else None
         return Page(items=items, next_cursor=cursor)
 
-    async def write(self, user_id: str, conversation_id: str | None, write: Write, merge: bool) -> Revision:
+    async def write(self, user_id: str, conversation_id: str | None, write: Write, merge: bool) -> MemoryRevision:
         def edit(before: Document) -> Document:
             return written(before, write, merge, self._settings.max_working_memory_bytes)
 
         key, renew = self._key(user_id, conversation_id), write.ttl_seconds is not None
         return await self._edit(key, "patch" if merge else "put", write, edit, write.evidence, renew)
 
-    async def replace(self, user_id: str, conversation_id: str | None, request: Replace) -> Revision:
+    async def replace(self, user_id: str, conversation_id: str | None, request: Replace) -> MemoryRevision:
         def edit(before: Document) -> Document:
             return replaced(before, request, self._settings.max_working_memory_bytes)
 
         return await self._edit(self._key(user_id, conversation_id), "replace", request, edit, request.evidence)
 
-    async def revert(self, user_id: str, conversation_id: str | None, request: Revert) -> Revision:
+    async def revert(self, user_id: str, conversation_id: str | None, request: Revert) -> MemoryRevision:
         key = self._key(user_id, conversation_id)
         async with self._db.transaction() as connection:
             if not (current := await _begin(connection, key, request)):
@@ -89,7 +87,7 @@ class WorkingMemory:
             document = Document.of(target, target.updated_at)
             return await _append(connection, key, current, "revert", document, sources, target.erased_citations)
 
-    async def delete(self, user_id: str, query: DeleteQuery) -> Revision:
+    async def delete(self, user_id: str, query: DeleteQuery) -> MemoryRevision:
         key = self._key(user_id, query.conversation_id)
         async with self._db.transaction() as connection:
             current = await _begin(connection, key, query)
@@ -113,7 +111,7 @@ class WorkingMemory:
         edit: Callable[[Document], Document],
         evidence: Sequence[GivenCitation],
         renew: bool = False,
-    ) -> Revision:
+    ) -> MemoryRevision:
         async with self._db.transaction() as connection:
             current = await _begin(connection, key, change)
             before = Document.of(current, datetime.now(UTC))
@@ -129,12 +127,12 @@ class WorkingMemory:
         return user_id, conversation_id or ""
 
 
-async def _latest(connection: Connection, key: Key, as_of: datetime | None = None) -> Revision | None:
+async def _latest(connection: Connection, key: Key, as_of: datetime | None = None) -> MemoryRevision | None:
     row = await connection.fetchrow(f"{_SELECT} AND {_UP_TO} ORDER BY version DESC LIMIT 1", *key, as_of)
-    return Revision(**with_losses(dict(row))) if row else None
+    return MemoryRevision(**with_losses(dict(row))) if row else None
 
 
-async def _begin(connection: Connection, key: Key, change: Change) -> Revision | None:
+async def _begin(connection: Connection, key: Key, change: Change) -> MemoryRevision | None:
     await lock_user(connection, key[0])
     current = await _latest(connection, key)
     if change.expected_version != 0 or (current and current.is_live(datetime.now(UTC))):
@@ -142,7 +140,9 @@ async def _begin(connection: Connection, key: Key, change: Change) -> Revision |
     return current
 
 
-async def _revert_target(connection: Connection, key: Key, current: Revision, version: int | None) -> Revision:
+async def _revert_target(
+    connection: Connection, key: Key, current: MemoryRevision, version: int | None
+) -> MemoryRevision:
     test, bound = ("<", current.version) if version is None else ("=", version)
     skip_deletions = "AND content IS NOT NULL" if version is None else ""
     sql = f"{_SELECT} AND version {test} $3 {skip_deletions} ORDER BY version DESC LIMIT 1"
@@ -150,18 +150,18 @@ async def _revert_target(connection: Connection, key: Key, current: Revision, ve
         raise NotFound("There is no earlier version." if version is None else f"There is no version {version}.")
     if row["content"] is None:
         raise InvalidArgument(f"version: {version} is a deletion, which has no content to go back to")
-    return Revision(**with_losses(dict(row)))
+    return MemoryRevision(**with_losses(dict(row)))
 
 
 async def _append(
     connection: Connection,
     key: Key,
-    current: Revision | None,
+    current: MemoryRevision | None,
     operation: Operation,
     document: Document,
     sources: Sequence[Source],
     lost: int = 0,
-) -> Revision:
+) -> MemoryRevision:
     version, now = (current.version + 1 if current else 1), next_moment(current.updated_at if current else None)
     await connection.execute(
         """INSERT INTO quoth.working_memory (user_id, subject, version, operation, content, template, json_schema,
@@ -184,7 +184,7 @@ async def _append(
     return stored
 
 
-def _missing(revision: Revision | None) -> NotFound:
+def _missing(revision: MemoryRevision | None) -> NotFound:
     if not revision:
         return NotFound("There is no working memory here. PUT makes one.")
     fate = "was deleted" if revision.content is None else "has expired"

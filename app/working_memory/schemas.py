@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, ConfigDict, Field, computed_field, model_validator
 
-from app.log.fields import Id, Request, Text, Time, UtcTime, Version
+from app.log.fields import Change, Deletion, Id, Request, Text, Time, UtcTime
 from app.log.schemas import PageQuery
 from app.recall.stored_citations import Cited, GivenEvidence
 from app.search.schemas import example
@@ -39,14 +39,8 @@ class HistoryQuery(ReadQuery, PageQuery):
     pass
 
 
-class Change(Request):
-    expected_version: Version | None = Field(
-        None, description="Refuses the write with 409 unless this is the current version. 0 means that there is none."
-    )
-
-
-class DeleteQuery(Where, Change):
-    erase: bool = Field(False, description="Also removes its history, for good.")
+class DeleteQuery(Where, Deletion):
+    pass
 
 
 class Write(Change):
@@ -78,13 +72,7 @@ class Replace(Change):
     evidence: GivenEvidence = Field([])
 
 
-class Revert(Change):
-    model_config = example(version=1)
-
-    version: Version | None = Field(None, description="By default, the one before the current.")
-
-
-class Revision(Cited):
+class MemoryRevision(Cited):
     model_config = ConfigDict(serialize_by_alias=True, validate_by_name=True)
 
     user_id: str

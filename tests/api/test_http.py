@@ -97,10 +97,12 @@ async def test_the_examples_on_the_api_page_work(quoth):
             schema = operation.get("requestBody", {}).get("content", {}).get("application/json", {}).get("schema", {})
             if name := schema.get("$ref", "").rpartition("/")[2]:
                 [example] = document["components"]["schemas"][name]["examples"]
-                url = path.format(user_id="ada")
+                if path.endswith(":resolve"):
+                    await quoth.user().send("POST", "/notes", {"content": "Ada is not allergic to peanuts."})
+                url = path.format(user_id="ada", note_id="n1")
                 result = ok(await quoth.http.request(method, url, json=example, headers={"X-User-Id": "ada"}))
-                assert any(map(result.get, ("items", "evidence", "inserted", "content", "messages"))), path
+                assert any(map(result.get, ("items", "evidence", "inserted", "content", "messages", "dry_run"))), path
                 tried.append(path)
-    assert len(tried) == 9
+    assert len(tried) == 14
     page = (await quoth.http.get("/docs")).text
     assert "https://" not in page and (await quoth.http.get("/docs-assets/swagger-ui.css")).status_code == 200

@@ -97,10 +97,9 @@ class Ranker:
 
     def _support(self, found: Candidates) -> Support:
         meanings, space = found.pool.meanings, self._model.space
-        floor = space.unrelated_cosine if space else 0
         return Support(
-            similarity=(float(np.nanmax(meanings.cosine)) - floor) / (1 - floor) if meanings else None,
-            usual_similarity=(meanings.usual - floor) / (1 - floor) if meanings else 0,
+            similarity=space.similarity(float(np.nanmax(meanings.cosine))) if meanings and space else None,
+            usual_similarity=space.similarity(meanings.usual) if meanings and space else 0,
             known_share=sum(found.pool.words.weights.values()) / (sum(found.weights.values()) or 1),
             chunks=found.chunks,
             is_open=found.question.is_open,

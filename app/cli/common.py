@@ -1,0 +1,95 @@
+"""What commands share: their options, the way to the core, and printing that treats stored text as text."""
+
+import re
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+
+import typer
+
+if TYPE_CHECKING:
+    from pydantic import BaseModel
+
+    from app.service import Service
+
+Result = TypeVar("Result")
+Model = TypeVar("Model", bound="BaseModel")
+
+# A terminal would obey these.
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def checked(field: str) -> Callable[[str | None], str | None]:
+    def check(value: str | None) -> str | None:
+        from app.log.fields import checked_id
+
+        return value if value is None else checked_id(value, field)
+
+    return check
+
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, for other programs.")]
+User = Annotated[
+    str, typer.Option("--user", "-u", envvar="QUOTH_USER", callback=checked("user_id"), help="Whose memory.")
+]
+AsOf = Annotated[str | None, typer.Option(help="Read what was known at this time.")]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Report what would happen, and change nothing.")]
+
+
+def request(model: type[Model], **fields: Any) -> Model:
+    """Options that were not given keep the request's own defaults."""
+    from pydantic import ValidationError
+
+    from app.errors import invalid_fields
+
+    try:
+        return model.model_validate({name: value for name, value in fields.items() if value is not None})
+    except ValidationError as error:
+        raise invalid_fields(error.errors()) from None
+
+
+def with_core(work: Callable[["Service"], Awaitable[Result]], embedder: bool = False) -> Result:
+    """Opens the same database as a server would, and joins the embedded one if a server has it running."""
+    from app.cli.running import run_until_stopped
+    from app.errors import load_settings
+    from app.service import open_service
+
+    settings = load_settings()
+
+    async def run() -> Result:
+        async with open_service(settings, embedder=embedder, background=False) as service:
+            return await work(service)
+
+    return run_until_stopped(settings, run())
+
+
+def show(result: Model, as_json: bool, for_people: Callable[[Model], None]) -> None:
+    if as_json:
+        print(result.model_dump_json(indent=2))
+        return
+    for_people(result)
+    for warning in getattr(result, "warnings", []):
+        typer.echo(f"warning: {plain(warning)}", err=True)
+
+
+def plain(text: object) -> str:
+    return _CONTROL.sub("\ufffd", str(text).replace("\r\n", "\n"))
+
+
+def say(text: object) -> None:
+    print(plain(text))
+
+
+def table(headers: Sequence[str], rows: Iterable[Sequence[object]], empty: str = "None.") -> None:
+    """The last column wraps. The others never do, so that an id can be copied."""
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    grid = Table(box=None, pad_edge=False)
+    for header in headers:
+        grid.add_column(header, no_wrap=header != headers[-1], overflow="fold", min_width=30 * (header == headers[-1]))
+    for row in rows:
+        grid.add_row(*(Text(plain("" if cell is None else cell)) for cell in row))
+    console = Console()
+    console.width = console.width if console.is_terminal else 200
+    console.print(grid if grid.row_count else empty, crop=False)

@@ -1,0 +1,127 @@
+"""Whether two notes contradict each other, by rules over their words. No model is asked, so it can run on a write.
+
+The rules lean towards silence: two statements must be about one thing before their difference counts.
+"""
+
+from collections import defaultdict
+
+from app.notes import cues
+from app.notes.statements import Statement, statements, weight
+from app.notes.values import DATE_KINDS, take_values
+from app.text.analysis import key_terms
+
+# After a word of change, this part of the shorter statement's words must recur in the other.
+_SHARED_AFTER_CHANGE = 0.33
+_SHARED_BEFORE_DENIAL = 0.5
+
+
+def contradiction(earlier: str, later: str) -> str | None:
+    """The reason, if they do."""
+    sides = statements(earlier), statements(later)
+    agreed = {each.text for each in sides[0]} & {each.text for each in sides[1]}
+    firsts, seconds = ([each for each in side if each.text not in agreed] for side in sides)
+    return next(filter(None, (_between(first, second) for first in firsts for second in seconds)), None)
+
+
+def frame_terms(note: str) -> list[str]:
+    """The search terms that a rival would share: all but those of the values."""
+    text = take_values(note[:1000].lower())[1]
+    objects = {word for each in statements(note) if each.slot for word in each.slot.object}
+    return [term for term in key_terms(text) if term not in objects and not objects.issuperset(term)]
+
+
+def _between(first: Statement, second: Statement) -> str | None:
+    shared = first.words & second.words
+    if not _same_subject(first, second) or (second.says(cues.ADDITION) and not first.says(cues.ADDITION)):
+        return None
+    denied = first.denies(shared), second.denies(shared)
+    if denied[0] != denied[1]:
+        sides = (first, second) if denied[1] else (second, first)
+        return "One denies what the other states." if _is_denial(*sides, later=second) else None
+    if kind := _differing_kind(first, second, denied[0]):
+        return f"They give different {'dates or times' if kind in DATE_KINDS else 'values'} for the same thing."
+    return "They give different values for the same thing." if not denied[0] and _other_object(first, second) else None
+
+
+def _same_subject(first: Statement, second: Statement) -> bool:
+    if first.name and second.name and first.name not in second.words and second.name not in first.words:
+        return first.name == second.name
+    both = first.labels and second.labels
+    return first.labels == second.labels or (not both and second.says(cues.CHANGE) and not second.labels)
+
+
+def _is_denial(stated: Statement, denied: Statement, later: Statement) -> bool:
+    """ "No coffee" denies "coffee every morning", but "no iced coffee" does not deny "coffee"."""
+    shared = stated.words & denied.words
+    if _changed_kinds(stated, denied) or not (
+        shared or {v[:2] for v in stated.values} & {v[:2] for v in denied.values}
+    ):
+        return False
+    clause = max(denied.clauses, key=lambda clause: len(clause.words & shared))
+    if clause.words <= stated.words and len(denied.values) <= len(stated.values):
+        return not stated.says(cues.EVENT) or clause.words == stated.words
+    return later.says(cues.CHANGE) and _overlap(stated, denied) >= _SHARED_BEFORE_DENIAL
+
+
+def _differing_kind(first: Statement, second: Statement, denied: bool) -> str | None:
+    kinds = _changed_kinds(first, second)
+    if second.says(cues.CHANGE) and not denied:
+        kinds = kinds or _new_date(first, second)
+        return kinds[0] if kinds and _overlap(first, second) >= _SHARED_AFTER_CHANGE else None
+    if denied or not kinds or any(each.says(cues.EVENT) for each in (first, second)):
+        return None
+    vague = cues.OCCASION if kinds[0] in DATE_KINDS else cues.ESTIMATE
+    if first.says(vague) != second.says(vague) or (vague is cues.OCCASION and first.says(vague)):
+        return None
+    if kinds[0].startswith("class") and "like" in first.words and not first.says(cues.SINGLE):
+        return None  # One can like both red and blue.
+    return kinds[0] if _same_frame(first, second) else None
+
+
+def _same_frame(first: Statement, second: Statement) -> bool:
+    """A longer sentence may be a rewording. A word or two more only narrows the subject, as "design deadline" does."""
+    fewer, more = sorted((first.words, second.words), key=len)
+    if fewer == more:
+        return True
+    return weight(fewer) >= 2 and weight(fewer - more) <= 0.25 * weight(fewer) and weight(more - fewer) >= 2
+
+
+def _changed_kinds(first: Statement, second: Statement) -> list[str]:
+    """The kinds of value that both give, and in which neither merely adds to the other."""
+    old, new = _by_kind(first), _by_kind(second)
+    if second.says(cues.CHANGE):  # "From Friday to Monday" also names the old one.
+        new = {kind: values[-1:] for kind, values in new.items()}
+    return [kind for kind in old if kind in new and set(old[kind]) - set(new[kind]) and set(new[kind]) - set(old[kind])]
+
+
+def _new_date(first: Statement, second: Statement) -> list[str]:
+    """A day that moved from "Friday" to "the 12th"."""
+    old, new = (_by_kind(each).keys() & {"month", "day", "weekday", "relative"} for each in (first, second))
+    return sorted(new) if old and not old & new else []
+
+
+def _by_kind(statement: Statement) -> dict[str, list[str | float]]:
+    values = defaultdict(list)
+    for kind, value, _ in statement.values:
+        values[kind].append(value)
+    return values
+
+
+def _other_object(first: Statement, second: Statement) -> bool:
+    if not (old := first.slot) or not old.object:
+        return False
+    if (new := second.slot) and old.relation == new.relation == "over":
+        return (old.subject, old.object) == (new.object, new.subject)
+    if old.object <= second.words and not (new and second.says(cues.CHANGE)):
+        return False
+    if new and (new.relation, new.subject) == (old.relation, old.subject):
+        return bool(new.object) and not new.object <= old.object
+    is_named = bool(old.subject) and weight(old.subject - second.words) <= 0.25 * weight(old.subject)
+    return old.relation == "is" and is_named and second.says(cues.CHANGE) and bool(second.words - first.words)
+
+
+def _overlap(first: Statement, second: Statement) -> float:
+    """0 if one word stands in place of another, as in "the rent" and "the salary": that is another subject."""
+    shared = weight(first.words & second.words)
+    swapped = all(0 < weight(words) <= 1 for words in (first.words - second.words, second.words - first.words))
+    return shared / min(weight(first.words), weight(second.words)) if shared >= 1 and not swapped else 0

@@ -1,0 +1,166 @@
+"""Upkeep: dreaming promotes the notes that have proved useful, and expiry archives those that have not."""
+
+import asyncio
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from app.db.pool import Database
+from app.errors import Conflict
+from app.jobs.queue import Job
+from app.log.users import lock_known_user
+from app.notes import links, patterns, promotion, store
+from app.notes.dream_schemas import (
+    Deep,
+    DreamReport,
+    DreamRequest,
+    Expired,
+    ExpireRequest,
+    Light,
+    Proposal,
+    Rem,
+    Scored,
+)
+from app.notes.graph import GraphReader
+from app.notes.notebook import Notebook
+from app.notes.promotion import Dreamt
+from app.notes.selection import in_conflict
+
+DREAM_JOB = "dream"
+_MOST_REPORTED = 100
+
+
+@dataclass(frozen=True)
+class _Material:
+    notes: dict[str, Dreamt]
+    close: list[tuple[str, str, float]]
+    reflected: list[list[str]]
+
+
+class Dreamer:
+    def __init__(self, db: Database, notebook: Notebook, graph: GraphReader, interval_hours: float | None) -> None:
+        self._db = db
+        self._notebook = notebook
+        self._graph = graph
+        self._interval_seconds = 3600 * (interval_hours or 0)
+
+    async def dream(self, user_id: str, request: DreamRequest) -> DreamReport:
+        """It goes by a threshold and not by a quota, so a second run finds nothing more to promote."""
+        warnings = await self._graph.catch_up(user_id)
+        material, relations = await asyncio.gather(self._read(user_id), self._graph.count_edges(user_id))
+        light, deep, proposals = await asyncio.to_thread(_plan, material, request)
+        if unknown := set(request.accept) - {each.proposal_id for each in proposals} - material.notes.keys():
+            raise Conflict(
+                f"accept: '{min(unknown)[:100]}' is not proposed now. Dream again, and accept from that report."
+            )
+        accepted = [each for each in proposals if each.proposal_id in request.accept]
+        if not request.dry_run:
+            await self._promote(user_id, [material.notes[each] for each in deep.promoted])
+            for each in accepted:
+                await self._notebook.write(user_id, each.note)
+        rem = Rem(
+            relations=relations,
+            proposals=[each for each in proposals if each not in accepted],
+            accepted=[each.proposal_id for each in accepted],
+        )
+        return DreamReport(dry_run=request.dry_run, light=light, deep=deep, rem=rem, warnings=warnings)
+
+    async def run_job(self, job: Job) -> float | None:
+        row = await self._db.fetchrow("SELECT dreamed_at FROM quoth.users WHERE user_id = $1", job.user_id)
+        if not row:
+            return None
+        if row[0] and (left := self._interval_seconds - (datetime.now(UTC) - row[0]).total_seconds()) > 0:
+            return float(left)
+        await self.dream(job.user_id, DreamRequest())
+        return self._interval_seconds
+
+    async def expire(self, user_id: str, request: ExpireRequest) -> Expired:
+        cutoff = (request.now or datetime.now(UTC)).timestamp() - 86_400 * request.max_age_days
+        async with self._db.transaction() as connection:
+            await lock_known_user(connection, user_id)
+            note_ids = [row[0] for row in await connection.fetch(_EXPIRED, user_id, cutoff, request.max_hits)]
+            if note_ids and not request.dry_run:
+                await store.revise(connection, user_id, note_ids, "expire", {"state": "archived"})
+                await links.unlink(connection, user_id, note_ids)
+        return Expired(dry_run=request.dry_run, count=len(note_ids), note_ids=note_ids)
+
+    async def _read(self, user_id: str) -> _Material:
+        rows, usage, close, reflected = await asyncio.gather(
+            *(self._db.fetch(sql, user_id) for sql in (_NOTES, _USAGE, _CLOSE, _REFLECTED))
+        )
+        used = {row[0]: row[1:] for row in usage}
+        notes = {row[0]: Dreamt(*row, *used.get(row[0], ())) for row in rows}
+        return _Material(notes, [(row[0], row[1], row[2]) for row in close], [row[0] for row in reflected])
+
+    async def _promote(self, user_id: str, notes: list[Dreamt]) -> None:
+        """A note that changed during the dream waits for the next."""
+        async with self._db.transaction() as connection:
+            await lock_known_user(connection, user_id)
+            await connection.execute(
+                "UPDATE quoth.users SET dreamed_at = $2 WHERE user_id = $1", user_id, datetime.now(UTC)
+            )
+            sql = "SELECT note_id, updated_at FROM quoth.notes WHERE user_id = $1 AND note_id = ANY($2)"
+            current = {tuple(row) for row in await connection.fetch(sql, user_id, [note.note_id for note in notes])}
+            unchanged = [note.note_id for note in notes if (note.note_id, note.updated_at) in current]
+            await store.revise(connection, user_id, unchanged, "promote", {"tier": "L1"})
+
+
+def _plan(material: _Material, request: DreamRequest) -> tuple[Light, Deep, list[Proposal]]:
+    notes, now = material.notes, request.now or datetime.now(UTC)
+    staged = {note_id for note_id, note in notes.items() if note.idle_days(now) <= request.days}
+    groups = patterns.duplicates(notes, material.close, staged)
+    copies = {note_id for group in groups for note_id in group.note_ids if note_id != group.keep}
+    light = Light(staged=len(staged), duplicate_groups=len(groups), duplicates=groups[:_MOST_REPORTED])
+    # What is in doubt, or is itself a reflection, is nothing to reflect on.
+    sound = {
+        note_id: note
+        for note_id, note in notes.items()
+        if not (note.in_conflict or note.type == "reflection" or note_id in copies)
+    }
+    candidates = [note for note in notes.values() if note.note_id in staged and note.tier == "L2"]
+    return light, _deep(candidates, copies, now), patterns.proposals(sound, material.close, staged, material.reflected)
+
+
+def _deep(candidates: list[Dreamt], copies: set[str], now: datetime) -> Deep:
+    measured = [
+        (note, values, promotion.score(values)) for note in candidates for values in [promotion.signals(note, now)]
+    ]
+    measured.sort(key=lambda each: -each[2])
+    held_back = {note.note_id: _obstacle(note, copies) for note, _, score in measured if score >= promotion.THRESHOLD}
+    reported = [
+        Scored(
+            note_id=note.note_id,
+            content=note.content,
+            score=round(score, 4),
+            signals={name: round(value, 4) for name, value in values.items()},
+            promoted=held_back.get(note.note_id, "") is None,
+            held_back=held_back.get(note.note_id),
+        )
+        for note, values, score in measured[:_MOST_REPORTED]
+    ]
+    promoted = [note_id for note_id, obstacle in held_back.items() if not obstacle]
+    return Deep(weights=promotion.WEIGHTS, threshold=promotion.THRESHOLD, promoted=promoted, candidates=reported)
+
+
+def _obstacle(note: Dreamt, copies: set[str]) -> str | None:
+    if note.in_conflict:
+        return "It is in conflict."
+    return "It is a duplicate." if note.note_id in copies else None
+
+
+_NOTES = f"""
+SELECT note_id, number, content, type, tags, confidence, source, tier, reinforced, {in_conflict("$1")}, updated_at
+FROM quoth.notes WHERE user_id = $1 AND state = 'active' ORDER BY number
+"""
+_USAGE = "SELECT note_id, hits, relevance, cardinality(queries), used_at FROM quoth.note_usage WHERE user_id = $1"
+_CLOSE = f"""
+SELECT from_id, to_id, score FROM quoth.note_relations
+WHERE user_id = $1 AND basis = 'meaning' AND score >= {patterns.THEME_SIMILARITY} ORDER BY from_id, to_id
+"""
+_REFLECTED = "SELECT sources FROM quoth.notes WHERE user_id = $1 AND sources <> '{}'"
+_EXPIRED = """
+SELECT note_id FROM quoth.notes
+WHERE user_id = $1 AND state = 'active' AND tier = 'L2' AND reinforced = 0 AND date_part('epoch', updated_at) <= $2
+    AND (note_id IN (SELECT note_id FROM quoth.note_usage
+        WHERE user_id = $1 AND (hits > $3 OR date_part('epoch', used_at) > $2))) IS NOT TRUE
+ORDER BY number
+"""

@@ -1,0 +1,124 @@
+"""Reading relations: those of one note, and the user's whole graph."""
+
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+from app.db.pool import Database
+from app.log.fields import PageSize, Request
+from app.notes import store
+from app.notes.notebook import Notebook
+from app.notes.schemas import Note, NoteQuery
+from app.notes.selection import Selection
+from app.notes.vectors import NoteVectors
+
+RelationType = Literal["same_topic", "causal", "contradiction"]
+
+
+class RelationQuery(Request):
+    type: RelationType | None = None
+    limit: PageSize = 50
+
+
+class GraphQuery(Request):
+    type: RelationType | None = None
+    limit: int = Field(200, ge=1, le=2000, description="The newest notes to return. The counts are of all.")
+
+
+class Edge(BaseModel):
+    type: RelationType
+    from_id: str = Field(description="In a causal relation, the cause. The others have no direction.")
+    to_id: str
+    score: float
+    reason: str
+    confirmed: bool = Field(description="Whether a chat model has confirmed a contradiction.")
+
+
+class Relation(Edge):
+    note_id: str = Field(description="The other note.")
+
+
+class Relations(BaseModel):
+    items: list[Relation] = Field(description="Contradictions, then causes, then the closest.")
+    warnings: list[str]
+
+
+class RelatedNote(Note):
+    relations: list[Relation]
+
+
+class RelatedNotes(BaseModel):
+    items: list[RelatedNote]
+    warnings: list[str]
+
+
+class Graph(BaseModel):
+    nodes: list[Note]
+    edges: list[Edge] = Field(description="Between the nodes returned.")
+    node_count: int
+    edge_count: int
+    edges_by_type: dict[str, int]
+    warnings: list[str]
+
+
+# One pair can be related on several grounds, which read as one edge.
+_EDGES = """
+SELECT kind AS type, from_id, to_id, round(max(score)::numeric, 4)::float8 AS score,
+    string_agg(reason, ' ' ORDER BY basis) AS reason, coalesce(bool_or(verdict = 'confirmed'), false) AS confirmed
+FROM quoth.note_relations WHERE user_id = $1 AND kind = coalesce($2, kind) AND {}
+GROUP BY kind, from_id, to_id ORDER BY kind = 'contradiction' DESC, kind, score DESC, from_id, to_id
+"""
+
+
+class GraphReader:
+    def __init__(self, db: Database, notebook: Notebook, vectors: NoteVectors) -> None:
+        self._db = db
+        self._notebook = notebook
+        self._vectors = vectors
+
+    async def relations(self, user_id: str, note_id: str, query: RelationQuery) -> Relations:
+        await self._notebook.read(user_id, note_id, NoteQuery())
+        warnings = await self.catch_up(user_id)
+        sql = _EDGES.format("(from_id = $3 OR to_id = $3)") + "LIMIT $4"
+        rows = await self._db.fetch(sql, user_id, query.type, note_id, query.limit)
+        items = [Relation(**row, note_id=row["to_id" if row["from_id"] == note_id else "from_id"]) for row in rows]
+        return Relations(items=items, warnings=warnings)
+
+    async def related(self, user_id: str, note_id: str, query: RelationQuery) -> RelatedNotes:
+        found = await self.relations(user_id, note_id, query)
+        order = list(dict.fromkeys(each.note_id for each in found.items))
+        items = [
+            RelatedNote(**vars(note), relations=[each for each in found.items if each.note_id == note.note_id])
+            for note in await store.read_notes(self._db, Selection(user_id, note_ids=order))
+        ]
+        return RelatedNotes(items=sorted(items, key=lambda note: order.index(note.note_id)), warnings=found.warnings)
+
+    async def graph(self, user_id: str, query: GraphQuery) -> Graph:
+        warnings = await self.catch_up(user_id)
+        nodes = await store.read_notes(self._db, Selection(user_id), limit=query.limit)
+        shown = {note.note_id for note in nodes}
+        rows = await self._db.fetch(_EDGES.format("from_id = ANY($3)"), user_id, query.type, list(shown))
+        counts = {kind: n for kind, n in (await self.count_edges(user_id)).items() if query.type in (None, kind)}
+        sql = "SELECT count(*) FROM quoth.notes WHERE user_id = $1 AND state = 'active'"
+        return Graph(
+            nodes=nodes,
+            edges=[Edge(**row) for row in rows if row["to_id"] in shown],
+            node_count=await self._db.fetchval(sql, user_id),
+            edge_count=sum(counts.values()),
+            edges_by_type=counts,
+            warnings=warnings,
+        )
+
+    async def count_edges(self, user_id: str) -> dict[str, int]:
+        rows = await self._db.fetch(
+            """SELECT kind, count(*) FROM (SELECT DISTINCT from_id, to_id, kind FROM quoth.note_relations
+            WHERE user_id = $1) edges GROUP BY kind ORDER BY kind""",
+            user_id,
+        )
+        return {row[0]: row[1] for row in rows}
+
+    async def catch_up(self, user_id: str) -> list[str]:
+        """Returns a warning if relations by meaning are missing all the same."""
+        await self._vectors.catch_up(user_id)
+        pending = await self._vectors.pending(user_id)
+        return [f"{pending} notes have no vector yet, and so no relations by meaning."] if pending else []

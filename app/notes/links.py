@@ -1,0 +1,148 @@
+"""Finding a note's relations. Each is compared with a bounded number of others, so a write never meets them all."""
+
+import asyncio
+from collections.abc import Iterator, Sequence
+from typing import Literal, NamedTuple
+
+from app.db.address import Connection
+from app.notes import store
+from app.notes.causes import cause_between
+from app.notes.conflicts import contradiction, frame_terms
+from app.notes.schemas import Note
+from app.notes.selection import Selection
+from app.search import bm25
+from app.search.query import LexicalQuery
+from app.text.analysis import key_terms
+from app.text.tsvector import any_of
+
+Basis = Literal["conflict", "cause", "tags", "words", "meaning", "model"]
+
+TOPIC_LINKS = 5  # A note makes this many of each basis.
+_KINDS = {"conflict": "contradiction", "cause": "causal"}
+_CANDIDATES = 25
+_MOST_CONFLICTS = 10
+_MOST_TERMS = 32
+_SHARED_WORDS = 0.5
+_TYPICAL_LENGTH = 12
+
+
+class Link(NamedTuple):
+    from_id: str
+    to_id: str
+    basis: Basis
+    score: float
+    reason: str
+
+
+async def link(connection: Connection, user_id: str, note: Note, is_new_text: bool = True) -> None:
+    """All that needs no model. Relations by meaning follow with the note's vector."""
+    if note.status in ("active", "conflict"):
+        others = await _candidates(connection, user_id, note)
+        await save(connection, user_id, await asyncio.to_thread(_compare, note, others, is_new_text))
+        await link_by_tags(connection, user_id, note)
+
+
+async def link_by_tags(connection: Connection, user_id: str, note: Note) -> None:
+    ends = "user_id = $1 AND (from_id = $2 OR to_id = $2) AND basis = 'tags'"
+    await connection.execute(f"DELETE FROM quoth.note_relations WHERE {ends}", user_id, note.note_id)
+    if not note.tags or note.status not in ("active", "conflict"):
+        return
+    rows = await connection.fetch(
+        """SELECT note_id, tags FROM quoth.notes
+        WHERE user_id = $1 AND note_id <> $2 AND state = 'active' AND tags && $3 ORDER BY number DESC LIMIT 100""",
+        user_id,
+        note.note_id,
+        note.tags,
+    )
+    found = []
+    for other, tags in rows:
+        shared = [tag for tag in note.tags if tag in tags]
+        score = len(shared) / len({*tags, *note.tags})
+        found.append(Link(note.note_id, other, "tags", score, f"Both are tagged {', '.join(shared)}."))
+    await save(connection, user_id, _best(found, TOPIC_LINKS))
+
+
+async def unlink(connection: Connection, user_id: str, note_ids: Sequence[str]) -> None:
+    for end in ("from_id", "to_id"):
+        await connection.execute(
+            f"DELETE FROM quoth.note_relations WHERE user_id = $1 AND {end} = ANY($2)", user_id, note_ids
+        )
+
+
+async def end_conflicts(connection: Connection, user_id: str, note_id: str) -> None:
+    await connection.execute(
+        "DELETE FROM quoth.note_relations WHERE user_id = $1 AND kind = 'contradiction' AND $2 IN (from_id, to_id)",
+        user_id,
+        note_id,
+    )
+
+
+async def save(connection: Connection, user_id: str, found: Sequence[Link]) -> None:
+    """Only a cause has a direction. The others are stored once, from the lesser id."""
+    await connection.executemany(
+        """INSERT INTO quoth.note_relations (user_id, from_id, to_id, basis, score, reason, kind)
+        VALUES ($1, $2, $3, $4, $5, $6, $7) ON CONFLICT DO NOTHING""",
+        [
+            (user_id, *(each[:2] if each.basis == "cause" else sorted(each[:2])), *each[2:], _kind(each))
+            for each in found
+        ],
+    )
+
+
+def _kind(found: Link) -> str:
+    return _KINDS.get(found.basis, "same_topic")
+
+
+async def _candidates(connection: Connection, user_id: str, note: Note) -> list[Note]:
+    # Only the order matters here, so the user's counter can stand in for a count of the notes.
+    total = await connection.fetchval("SELECT note_seq FROM quoth.users WHERE user_id = $1", user_id)
+    stats, seqs = bm25.Statistics(total, total, _TYPICAL_LENGTH * total), set()
+    # A rival has another value, so among many notes it is found by the words around the value.
+    for terms in dict.fromkeys(
+        tuple(each[:_MOST_TERMS]) for each in (key_terms(note.content), frame_terms(note.content))
+    ):
+        query = LexicalQuery(list(terms), any_of(terms))
+        matches, _ = await bm25.best_matches(connection, Selection(user_id), query, stats, _CANDIDATES)
+        seqs |= {match.seq for match in matches} - {note.seq}
+    sql = "SELECT note_id FROM quoth.notes WHERE user_id = $1 AND seq = ANY($2::bigint[])"
+    note_ids = [row[0] for row in await connection.fetch(sql, user_id, list(seqs))]
+    return await store.read_notes(connection, Selection(user_id, note_ids=note_ids)) if note_ids else []
+
+
+def _compare(note: Note, others: list[Note], is_new_text: bool) -> list[Link]:
+    conflicts = [
+        Link(note.note_id, other.note_id, "conflict", 1, reason)
+        for other in others
+        if _can_conflict(note, other, is_new_text) and (reason := contradiction(other.content, note.content))
+    ]
+    causes = [each for other in others for each in _causes(note, other)]
+    return [
+        *conflicts[:_MOST_CONFLICTS],
+        *_best(causes, TOPIC_LINKS),
+        *_best(list(_by_words(note, others)), TOPIC_LINKS),
+    ]
+
+
+def _can_conflict(note: Note, other: Note, is_new_text: bool) -> bool:
+    """Two episodes are two events, and a reflection repeats its sources."""
+    settled = other.note_id in note.settled or (note.note_id in other.settled and not is_new_text)
+    return not (settled or note.sources or other.sources or note.type == other.type == "episode")
+
+
+def _causes(note: Note, other: Note) -> Iterator[Link]:
+    for cause, effect in ((note, other), (other, note)):
+        if found := cause_between(cause.content, effect.content):
+            yield Link(cause.note_id, effect.note_id, "cause", *found)
+            return
+
+
+def _by_words(note: Note, others: list[Note]) -> Iterator[Link]:
+    own = set(key_terms(note.content))
+    for other in others:
+        theirs = set(key_terms(other.content))
+        if len(own & theirs) > 1 and (share := len(own & theirs) / len(own | theirs)) >= _SHARED_WORDS:
+            yield Link(note.note_id, other.note_id, "words", share, f"They share {share:.0%} of their words.")
+
+
+def _best(found: list[Link], count: int) -> list[Link]:
+    return sorted(found, key=lambda each: -each.score)[:count]

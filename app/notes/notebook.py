@@ -1,0 +1,215 @@
+"""A note's life: writing, reading, changing, deleting, reverting, and settling its conflicts."""
+
+import uuid
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import asynccontextmanager
+from typing import Any
+
+from app.db.address import Connection
+from app.db.cursors import Cursors
+from app.db.pool import Database, Fetcher
+from app.errors import Conflict, InvalidArgument, NotFound, TooLarge, check_version
+from app.log.fields import Change, Deletion, Revert, check_id_length, keyed_id
+from app.log.schemas import Page
+from app.log.users import lock_user
+from app.notes import links, store
+from app.notes.schemas import (
+    NewNote,
+    Note,
+    NoteFilter,
+    NoteHistoryQuery,
+    NoteListQuery,
+    NoteQuery,
+    NoteRevision,
+    NoteUpdate,
+    Operation,
+    Resolution,
+)
+from app.notes.selection import Selection
+from app.notes.usage import forget_use
+from app.recall.stored_citations import Source, check_evidence
+from app.settings import Settings
+
+_DESCRIBING = ("content", "type", "tags", "confidence", "source", "tier")
+
+# Requests the jobs that a change to a user's notes calls for, in its transaction.
+NoteFollowUp = Callable[[Connection, str], Awaitable[None]]
+
+
+class Notebook:
+    def __init__(self, db: Database, cursors: Cursors, settings: Settings, follow_up: NoteFollowUp) -> None:
+        self._db = db
+        self._cursors = cursors
+        self._settings = settings
+        self._follow_up = follow_up
+
+    async def write(self, user_id: str, new: NewNote, idempotency_key: str | None = None) -> Note:
+        note_id = new.note_id or (keyed_id(f"note:{idempotency_key}") if idempotency_key else str(uuid.uuid4()))
+        for field, value in (("user_id", user_id), ("note_id", note_id), ("Idempotency-Key", idempotency_key)):
+            check_id_length(value, field, self._settings)
+        self._check_size(new.content)
+        async with self._db.transaction() as connection:
+            await lock_user(connection, user_id)
+            if first := await store.read_revisions(connection, user_id, note_id, "version = 1"):
+                if first[0].content != new.content:
+                    raise Conflict(f"note_id: '{note_id}' exists with other content. PATCH it, or use a new id.")
+                return await _get(connection, user_id, note_id)
+            await _check_sources(connection, user_id, new.sources)
+            fields = new.model_dump(include={*_DESCRIBING, "sources"}) | {"note_id": note_id}
+            await store.insert(connection, user_id, fields, await check_evidence(connection, user_id, new.evidence))
+            await links.link(connection, user_id, await _get(connection, user_id, note_id))
+            await self._follow_up(connection, user_id)
+            return await _get(connection, user_id, note_id)
+
+    async def read(self, user_id: str, note_id: str, query: NoteQuery) -> Note:
+        return _existing(await _get(self._db, user_id, note_id, NoteFilter(status="all", as_of=query.as_of)))
+
+    async def page(self, user_id: str, query: NoteListQuery) -> Page[Note]:
+        scope = ["notes", user_id, query.model_dump(include=set(NoteFilter.model_fields))]
+        below = self._cursors.open(scope, query.cursor) if query.cursor else None
+        notes = await store.read_notes(self._db, Selection(user_id, query), below, query.page_size + 1)
+        items = notes[: query.page_size]
+        return Page(items=items, next_cursor=self._cursors.seal(scope, items[-1].number) if notes != items else None)
+
+    async def history(self, user_id: str, note_id: str, query: NoteHistoryQuery) -> Page[NoteRevision]:
+        current = await _get(self._db, user_id, note_id, NoteFilter(status="all", as_of=query.as_of))
+        scope = ["note history", user_id, note_id, query.as_of]
+        last = self._cursors.open(scope, query.cursor) if query.cursor else current.version
+        test = "version <= $3 ORDER BY version DESC LIMIT $4"
+        items = await store.read_revisions(self._db, user_id, note_id, test, last, query.page_size)
+        rest = items[-1].version - 1 if items else 0
+        return Page(items=items, next_cursor=self._cursors.seal(scope, rest) if rest else None)
+
+    async def update(self, user_id: str, note_id: str, update: NoteUpdate) -> Note:
+        self._check_size(update.content or "")
+        async with self._editing(user_id, note_id, update) as (connection, note):
+            given = update.model_dump(include=set(_DESCRIBING), exclude_none=True)
+            given |= {"type": update.type} if "type" in update.model_fields_set else {}
+            changes = {name: value for name, value in given.items() if value != getattr(_existing(note), name)}
+            if update.status and update.status != _state(_existing(note)):
+                changes["state"] = update.status
+            sources = None
+            if update.evidence is not None or "content" in changes:
+                sources = await check_evidence(connection, user_id, update.evidence or [])
+            if not changes and sources is None:
+                return _existing(note)
+            return await self._revise(connection, user_id, _existing(note), "update", changes, sources)
+
+    async def delete(self, user_id: str, note_id: str, deletion: Deletion) -> Note:
+        async with self._editing(user_id, note_id, deletion) as (connection, note):
+            if note.status != "deleted":
+                note = await self._revise(connection, user_id, note, "delete", {"state": "deleted"})
+            if deletion.erase:
+                await connection.execute(
+                    "DELETE FROM quoth.notes WHERE user_id = $1 AND note_id = $2", user_id, note_id
+                )
+            return note
+
+    async def revert(self, user_id: str, note_id: str, request: Revert) -> Note:
+        async with self._editing(user_id, note_id, request) as (connection, note):
+            target = await _revert_target(connection, user_id, note, request.version)
+            wanted = {name: getattr(target, name) for name in (*_DESCRIBING, "reinforced")}
+            changes = {name: value for name, value in wanted.items() if value != getattr(note, name)}
+            changes |= {"state": target.status} if target.status != _state(note) else {}
+            sources = await store.CITATIONS.sources(connection, (user_id, note_id, target.version))
+            changes["cited"] = len(sources) + target.erased_citations
+            return await self._revise(connection, user_id, note, "revert", changes, sources)
+
+    async def reinforce(self, user_id: str, note_id: str, change: Change) -> Note:
+        async with self._editing(user_id, note_id, change) as (connection, note):
+            changes: dict[str, Any] = {"reinforced": _existing(note).reinforced + 1}
+            changes |= {"state": "active"} if note.status == "archived" else {}
+            return await self._revise(connection, user_id, note, "reinforce", changes)
+
+    async def resolve(self, user_id: str, note_id: str, request: Resolution) -> Note:
+        async with self._editing(user_id, note_id, request) as (connection, note):
+            if not _existing(note).conflicts_with:
+                raise Conflict(f"Note '{note_id}' is in no conflict. Its status is {note.status}.")
+            if request.keep == "both":
+                await links.end_conflicts(connection, user_id, note_id)
+                changes = {"settled": [*note.settled, *note.conflicts_with]}
+                return await self._revise(connection, user_id, note, "resolve", changes)
+            if isinstance(request.keep, str) and request.keep not in (note_id, *note.conflicts_with):
+                raise InvalidArgument("keep: must be true, false, both, or the id of a note in this conflict")
+            losers = note.conflicts_with if request.keep in (True, note_id) else [note_id]
+            await store.revise(connection, user_id, losers, "resolve", {"state": "rejected"})
+            await links.unlink(connection, user_id, losers)
+            return await _get(connection, user_id, note_id)
+
+    @asynccontextmanager
+    async def _editing(self, user_id: str, note_id: str, change: Change) -> AsyncIterator[tuple[Connection, Note]]:
+        check_id_length(user_id, "user_id", self._settings)
+        async with self._db.transaction() as connection:
+            await lock_user(connection, user_id)
+            note = await _get(connection, user_id, note_id)
+            check_version(change.expected_version, note.version)
+            yield connection, note
+
+    async def _revise(
+        self,
+        connection: Connection,
+        user_id: str,
+        note: Note,
+        operation: Operation,
+        changes: dict[str, Any],
+        evidence: Sequence[Source] | None = None,
+    ) -> Note:
+        """Also brings up to date all that was derived from what changed. Without `evidence`, the note keeps its own."""
+        note_id, relink = note.note_id, bool(changes.keys() & {"content", "state"})
+        if "content" in changes:
+            changes |= {"seq": await store.next_seq(connection, user_id), "settled": []}
+            await store.index_text(connection, user_id, note_id, changes["seq"], changes["content"])
+        if "content" in changes or changes.get("state") == "active":
+            changes |= {"model": "", "failed": False}
+        if evidence is not None:
+            changes.setdefault("cited", len(evidence))
+        await store.revise(connection, user_id, [note_id], operation, changes, keep_evidence=evidence is None)
+        await store.CITATIONS.insert(connection, (user_id, note_id, note.version + 1), evidence or [])
+        if changes.get("tier") == "L2":  # Or the next dream would promote it again.
+            await forget_use(connection, user_id, note_id)
+        if relink:
+            await links.unlink(connection, user_id, [note_id])
+        revised = await _get(connection, user_id, note_id)
+        if relink:
+            await links.link(connection, user_id, revised, is_new_text="content" in changes)
+            await self._follow_up(connection, user_id)
+        elif "tags" in changes:
+            await links.link_by_tags(connection, user_id, revised)
+        return await _get(connection, user_id, note_id) if relink else revised
+
+    def _check_size(self, content: str) -> None:
+        if len(content) > (limit := self._settings.max_note_chars):
+            raise TooLarge(f"content: {len(content)} characters, and the limit is {limit} (QUOTH_MAX_NOTE_CHARS)")
+
+
+async def _get(db: Fetcher, user_id: str, note_id: str, wanted: NoteFilter = store.ANY_STATUS) -> Note:
+    if not (found := await store.read_notes(db, Selection(user_id, wanted, [note_id]))):
+        raise NotFound(f"There is no note '{note_id[:300]}' for this user.")
+    return found[0]
+
+
+def _existing(note: Note) -> Note:
+    if note.status == "deleted":
+        raise NotFound(f"Note '{note.note_id}' was deleted. Its history remains, and :revert brings it back.")
+    return note
+
+
+def _state(note: Note) -> str:
+    return "active" if note.status == "conflict" else note.status
+
+
+async def _check_sources(connection: Connection, user_id: str, note_ids: list[str]) -> None:
+    found = await store.read_notes(connection, Selection(user_id, store.ANY_STATUS, note_ids)) if note_ids else []
+    if unknown := set(note_ids) - {note.note_id for note in found}:
+        raise InvalidArgument(f"sources: this user has no note '{min(unknown)[:300]}'")
+
+
+async def _revert_target(connection: Connection, user_id: str, note: Note, version: int | None) -> NoteRevision:
+    test = "version < $3 AND state <> 'deleted' ORDER BY version DESC LIMIT 1" if version is None else "version = $3"
+    bound = note.version if version is None else version
+    found = await store.read_revisions(connection, user_id, note.note_id, test, bound)
+    if not found:
+        raise NotFound("There is no earlier version." if version is None else f"There is no version {version}.")
+    if found[0].status == "deleted":
+        raise InvalidArgument(f"version: {version} is a deletion. Use DELETE, or name another version.")
+    return found[0]

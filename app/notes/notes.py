@@ -1,0 +1,93 @@
+"""The parts of notes put together, with their jobs and their status."""
+
+from collections import Counter
+from datetime import datetime
+
+from app.db.address import Connection
+from app.db.cursors import Cursors
+from app.db.pool import Database
+from app.jobs.queue import BACKLOG, Queue
+from app.jobs.worker import Handler
+from app.models.chat import ChatModel
+from app.models.embedding import EmbeddingModel
+from app.notes.dreaming import DREAM_JOB, Dreamer
+from app.notes.graph import GraphReader
+from app.notes.notebook import Notebook
+from app.notes.referee import CONFIRM_JOB, Referee
+from app.notes.schemas import NotesStatus
+from app.notes.search import NoteSearcher
+from app.notes.selection import in_conflict
+from app.notes.standing import Shelf, read_standing
+from app.notes.vectors import EMBED_NOTES_JOB, NoteVectors
+from app.settings import Settings
+
+
+class Notes:
+    def __init__(
+        self,
+        db: Database,
+        queue: Queue,
+        cursors: Cursors,
+        settings: Settings,
+        model: EmbeddingModel,
+        chat: ChatModel | None,
+    ) -> None:
+        self._db = db
+        self._queue = queue
+        self.vectors = NoteVectors(db, queue, model)
+        self.book = Notebook(db, cursors, settings, self.follow_change)
+        self.searcher = NoteSearcher(db, model, self.vectors)
+        self.graph = GraphReader(db, self.book, self.vectors)
+        self.dreamer = Dreamer(db, self.book, self.graph, settings.dream_interval_hours)
+        self.handlers: dict[str, Handler] = {}
+        if model.embedder:
+            self.handlers[EMBED_NOTES_JOB] = self.vectors.run_job
+        if chat:
+            self.handlers[CONFIRM_JOB] = Referee(db, chat).run_job
+        if settings.dream_interval_hours:
+            self.handlers[DREAM_JOB] = self.dreamer.run_job
+
+    async def follow_change(self, connection: Connection, user_id: str) -> None:
+        for kind in self.handlers:
+            await self._queue.request(connection, kind, [user_id])
+
+    async def resume_jobs(self) -> None:
+        """A schedule or a chat model may have been set since the notes were written."""
+        users = {
+            DREAM_JOB: "SELECT user_id FROM quoth.users WHERE note_seq > 0",
+            CONFIRM_JOB: """SELECT DISTINCT user_id FROM quoth.note_relations
+                WHERE kind = 'contradiction' AND verdict IS NULL""",
+        }
+        async with self._db.connection() as connection:
+            for kind in users.keys() & self.handlers.keys():
+                await self._queue.request(
+                    connection, kind, [row[0] for row in await connection.fetch(users[kind])], BACKLOG
+                )
+
+    async def standing(self, user_id: str, as_of: datetime | None) -> Shelf:
+        return await read_standing(self._db, user_id, as_of)
+
+    async def status(self, user_id: str) -> NotesStatus:
+        rows = await self._db.fetch(
+            f"""SELECT CASE WHEN {in_conflict("$1")} THEN 'conflict' ELSE state END, coalesce(type, 'untyped'), tier,
+                count(*) FROM quoth.notes WHERE user_id = $1 GROUP BY 1, 2, 3 ORDER BY 1, 2, 3""",
+            user_id,
+        )
+        by_status, by_type, by_tier = Counter[str](), Counter[str](), Counter[str]()
+        for status, kind, tier, count in rows:
+            by_status[status] += count
+            if status in ("active", "conflict"):
+                by_type[kind] += count
+                by_tier[tier] += count
+        errors = [await self._queue.last_error(kind, user_id) for kind in self.handlers]
+        conflicts = "SELECT count(*) FROM quoth.note_relations WHERE user_id = $1 AND kind = 'contradiction'"
+        return NotesStatus(
+            total=by_status.total() - by_status["deleted"],
+            by_status=by_status,
+            by_type=by_type,
+            by_tier=by_tier,
+            open_conflicts=await self._db.fetchval(conflicts, user_id),
+            pending=await self.vectors.pending(user_id),
+            dreamed_at=await self._db.fetchval("SELECT dreamed_at FROM quoth.users WHERE user_id = $1", user_id),
+            warnings=[f"Background work is held up. {error}" for error in errors if error],
+        )

@@ -1,0 +1,104 @@
+"""What a dream sees among many notes: duplicates, and themes that could be a reflection."""
+
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import cache
+from hashlib import blake2b
+
+from app.notes.dream_schemas import Duplicates, Proposal
+from app.notes.promotion import Dreamt
+from app.notes.schemas import NewNote
+from app.notes.statements import particulars
+from app.text.analysis import is_chinese
+from app.text.clean import one_line
+
+THEME_SIMILARITY = 0.55
+_DUPLICATE_SIMILARITY = 0.9
+_LEAST_IN_THEME, _MOST_SOURCES, _QUOTED = 3, 20, 5
+_MOST_PROPOSALS = 10
+_EDGE_PUNCTUATION = re.compile(r"[\s.,;!。，；！]+$")
+
+Notes = Mapping[str, Dreamt]
+Closeness = Sequence[tuple[str, str, float]]
+
+
+def duplicates(notes: Notes, close: Closeness, staged: Collection[str]) -> list[Duplicates]:
+    """Equal texts, and those of the same meaning whose numbers, dates, names and negations also agree."""
+    keepers: dict[str, str] = {}
+    by_text: dict[str, str] = {}
+    near = _neighbours(close, _DUPLICATE_SIMILARITY)
+    facts = cache(lambda note_id: particulars(notes[note_id].content))
+    for note in sorted(notes.values(), key=lambda each: (each.tier, each.number)):
+        same = by_text.setdefault(_EDGE_PUNCTUATION.sub("", one_line(note.content).casefold()), note.note_id)
+        alike = (
+            each for each in near[note.note_id] if keepers.get(each) == each and facts(each) == facts(note.note_id)
+        )
+        keepers[note.note_id] = keepers.get(same) or next(alike, note.note_id)
+    groups = defaultdict(list)
+    for note_id, keeper in keepers.items():
+        groups[keeper].append(note_id)
+    return [
+        Duplicates(keep=keeper, note_ids=group, content=notes[keeper].content)
+        for keeper, group in groups.items()
+        if len(group) > 1 and any(each in staged for each in group)
+    ]
+
+
+def proposals(notes: Notes, close: Closeness, staged: Collection[str], reflected: list[list[str]]) -> list[Proposal]:
+    """A theme is passed over if most of it is in a reflection already, or in a proposal before it."""
+    found: list[Proposal] = []
+    covered = [set(each) for each in reflected]
+    for tag, members in sorted(_themes(notes, close), key=lambda theme: (theme[0] is None, -len(theme[1]))):
+        sources = sorted(members, key=lambda note_id: -notes[note_id].number)[:_MOST_SOURCES]
+        is_new = all(2 * len(each.intersection(sources)) <= len(sources) for each in covered)
+        if len(found) < _MOST_PROPOSALS and is_new and any(each in staged for each in sources):
+            found.append(_proposal(tag, len(members), [notes[each] for each in reversed(sources)]))
+            covered.append(set(sources))
+    return found
+
+
+def _themes(notes: Notes, close: Closeness) -> Iterator[tuple[str | None, list[str]]]:
+    by_tag = defaultdict(list)
+    for note in notes.values():
+        for tag in note.tags:
+            by_tag[tag].append(note.note_id)
+    yield from ((tag, members) for tag, members in by_tag.items() if len(members) >= _LEAST_IN_THEME)
+    near, taken = _neighbours(close, THEME_SIMILARITY), set()
+    for centre in sorted(notes, key=lambda note_id: -len(near[note_id])):
+        members = [each for each in (centre, *near[centre]) if each in notes and each not in taken]
+        if centre not in taken and len(members) >= _LEAST_IN_THEME:
+            taken.update(members)
+            yield None, members
+
+
+def _neighbours(close: Closeness, least: float) -> defaultdict[str, list[str]]:
+    near = defaultdict(list)
+    for first, second, similarity in close:
+        if similarity >= least:
+            near[first].append(second)
+            near[second].append(first)
+    return near
+
+
+def _proposal(tag: str | None, size: int, sources: list[Dreamt]) -> Proposal:
+    """It only gathers what the notes say. Drawing a conclusion is left to the caller."""
+    texts = [one_line(each.content) for each in sources[-_QUOTED:]]
+    quoted = " ".join(f"“{text[:150]}{'…' if len(text) > 150 else ''}”" for text in texts)
+    if is_chinese(quoted):
+        content = f"反复出现的主题{f'（{tag}）' if tag else ''}：{quoted}"
+    else:
+        content = f"A recurring theme{f' ({tag})' if tag else ''}: {quoted}"
+    identity = "\n".join([content, *(each.note_id for each in sources)])
+    proposal_id = f"reflection-{blake2b(identity.encode(), digest_size=6).hexdigest()}"
+    note = NewNote(
+        note_id=proposal_id,
+        content=content,
+        type="reflection",
+        tags=[tag] if tag else [],
+        confidence="low",
+        source="agent_inferred",
+        sources=[each.note_id for each in sources],
+    )
+    reason = f"{size} notes are tagged {tag}." if tag else f"{size} notes are close in meaning."
+    return Proposal(proposal_id=proposal_id, reason=reason, note=note)

@@ -1,0 +1,87 @@
+"""Searching notes, with the BM25 and the vector search that messages have."""
+
+import asyncio
+from dataclasses import replace
+
+from app.db.pool import Database, Params
+from app.models.embedder import EmbedderError, Vector
+from app.models.embedding import EmbeddingModel
+from app.notes import store
+from app.notes.schemas import Note, NoteHit, NoteHits, NoteSearch
+from app.notes.selection import Selection
+from app.notes.usage import count_use
+from app.notes.vectors import NoteVectors
+from app.search import bm25
+from app.search.embeddings import gap_warnings
+from app.search.passages import Clues
+from app.search.query import LexicalQuery
+from app.search.vectors import nearest
+from app.text.analysis import topic_terms
+from app.text.tsvector import any_of
+
+_SPARE = 20  # Taken from each search beyond `top_k`, since the two scores combine.
+_KEYWORD_WEIGHT = 0.8
+# A hit was of use if it scored this much, and this part of the best hit's score. The rest only filled the page.
+_USEFUL_SCORE, _USEFUL_SHARE = 0.35, 0.8
+
+
+class NoteSearcher:
+    def __init__(self, db: Database, model: EmbeddingModel, vectors: NoteVectors) -> None:
+        self._db = db
+        self._model = model
+        self._vectors = vectors
+
+    async def search(self, user_id: str, request: NoteSearch) -> NoteHits:
+        selection, depth = Selection(user_id, request), request.top_k + _SPARE
+        (by_words, clues), (vector, by_meaning, warnings) = await asyncio.gather(
+            self._by_words(selection, request.query_text, depth), self._by_meaning(selection, request.query_text, depth)
+        )
+        notes, coverage = await asyncio.gather(
+            self._notes(selection, {*by_words, *by_meaning}), self._vectors.coverage(user_id)
+        )
+        if vector is not None and (others := [note.note_id for note in notes if note.seq not in by_meaning]):
+            by_meaning |= await self._cosines(replace(selection, note_ids=others), vector, len(others))
+        scored = await asyncio.to_thread(lambda: [self._hit(note, clues, by_meaning.get(note.seq)) for note in notes])
+        hits = sorted((hit for hit in scored if hit.score >= request.min_score), key=lambda hit: -hit.score)
+        hits = hits[: request.top_k]
+        if hits and request.count_use and not request.as_of:
+            least = max(_USEFUL_SCORE, _USEFUL_SHARE * hits[0].score)
+            await count_use(
+                self._db,
+                user_id,
+                request.query_text,
+                {each.note_id: each.score for each in hits if each.score >= least},
+            )
+        return NoteHits(items=hits, coverage=coverage, warnings=warnings or gap_warnings(coverage, "notes"))
+
+    async def _by_words(self, selection: Selection, text: str, depth: int) -> tuple[list[int], Clues]:
+        terms = topic_terms(text)
+        stats = await bm25.count_statistics(self._db, selection, 2**63 - 1)
+        matches, stats = await bm25.best_matches(self._db, selection, LexicalQuery(terms, any_of(terms)), stats, depth)
+        return [match.seq for match in matches], Clues(stats.weights(terms))
+
+    async def _by_meaning(
+        self, selection: Selection, text: str, depth: int
+    ) -> tuple[Vector | None, dict[int, float], list[str]]:
+        try:
+            vector = await self._model.embed_query(text)
+        except EmbedderError as error:
+            return None, {}, [f"Only keywords were searched. {error.message}"]
+        await self._vectors.catch_up(selection.user_id)
+        return vector, await self._cosines(selection, vector, depth), []
+
+    async def _cosines(self, selection: Selection, vector: Vector, limit: int) -> dict[int, float]:
+        matches = await nearest(self._db, selection, self._model.ready()[1].fingerprint, vector, limit)
+        return {match.seq: match.cosine for match in matches}
+
+    async def _notes(self, selection: Selection, seqs: set[int]) -> list[Note]:
+        params = Params()
+        sql = f"SELECT note_id {selection.source(params)} AND seq = ANY({params(list(seqs))}::bigint[])"
+        note_ids = [row[0] for row in await self._db.fetch(sql, *params)]
+        return await store.read_notes(self._db, replace(selection, note_ids=note_ids))
+
+    def _hit(self, note: Note, clues: Clues, cosine: float | None) -> NoteHit:
+        words = clues.share(note.content)
+        meaning = max(0, self._model.space.similarity(cosine)) if cosine is not None and self._model.space else 0
+        score = 1 - (1 - meaning) * (1 - _KEYWORD_WEIGHT * words)
+        return NoteHit(**vars(note), score=round(score, 6), semantic_score=cosine, keyword_score=round(words, 6))

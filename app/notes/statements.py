@@ -1,0 +1,142 @@
+"""A sentence taken apart for comparing: its words, its values, whom it is about, and whether it denies."""
+
+import re
+import unicodedata
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from app.notes import cues
+from app.notes.values import Value, take_values
+from app.text.analysis import UNSPACED_CHARACTER, tokenize
+from app.text.chunking import sentences
+
+_READ_CHARS, _MOST_SENTENCES, _SENTENCE_TOKENS = 1000, 5, 120
+_CLAUSE_END = re.compile(r"[,;，；]|\b(?:but|though|although|because|and|when)\b")
+_PARTICLE = re.compile(r"(?<=[a-z])-(in|out|up|down|off)\b")  # Or check-in would be check-out.
+_SUBJECT_CHARS = 28  # A person who is named later in a sentence is not its subject.
+_CAPITALISED = re.compile(r"\b[A-Z][a-z]+\b")
+# Up to here a number names the subject, as in "Invoice 41 is paid" or 一号仓库.
+_LABELLED = re.compile(
+    r".{0,40}?(?= (?:is|are|has|was|were)\b)|(?:the )?[a-z]+(?<![sd])(?<!have)(?<!am) #?\d+(?= [a-z])"
+    r"|.{0,30}(?:number |#)\d|.{0,8}?第.{1,3}|\w{1,3}号(?=\w)|.{0,8}[\d日]的",
+    re.DOTALL,
+)
+_POSSESSOR = re.compile(r"([A-Z][a-z]+)(?:'s\b| (?:is|has|was|does|no longer|never|will|can|\w+n't|[a-z]+s)\b)")
+
+Words = frozenset[str]
+
+
+class Clause(NamedTuple):
+    words: Words
+    denies: bool
+
+
+class Slot(NamedTuple):
+    """ "The lead is Ada", or "Ada lives in Oslo": a relation that has one object at a time."""
+
+    relation: str
+    subject: Words
+    object: Words
+
+
+@dataclass(frozen=True)
+class Statement:
+    text: str  # In lower case.
+    clauses: list[Clause]
+    values: list[Value]
+    labels: Words  # The people and numbers that say which subject it is.
+    name: str | None  # What it begins with, if that may be a name.
+    slot: Slot | None
+
+    @property
+    def words(self) -> Words:
+        return frozenset().union(*(clause.words for clause in self.clauses))
+
+    def says(self, cue: re.Pattern[str]) -> bool:
+        return bool(cue.search(self.text))
+
+    def denies(self, words: Words) -> bool:
+        """Whether the clause that holds most of `words` does."""
+        return max(self.clauses, key=lambda clause: len(clause.words & words)).denies
+
+
+def statements(note: str) -> list[Statement]:
+    text = unicodedata.normalize("NFKC", note[:_READ_CHARS]).replace("’", "'")
+    return [_statement(span.of(text)) for span in list(sentences(text, _SENTENCE_TOKENS))[:_MOST_SENTENCES]]
+
+
+def particulars(note: str) -> object:
+    """What two wordings of one fact must agree in."""
+    found = statements(note)
+    names = {name for name in _CAPITALISED.findall(note[1:_READ_CHARS]) if name != "User"}
+    values = {value[:2] for each in found for value in each.values}
+    return (
+        values,
+        names,
+        [each.labels for each in found],
+        sum(clause.denies for each in found for clause in each.clauses),
+    )
+
+
+def _statement(sentence: str) -> Statement:
+    text = _PARTICLE.sub(r"\1", sentence.lower())
+    values, rest = take_values(text)
+    subject_end = match.end() if (match := _LABELLED.match(text)) else 0
+    numbers = {f"{each.kind}:{each.value}" for each in values if each.start < subject_end}
+    people = {match[0] for match in cues.PERSON.finditer(text) if len(text[: match.start()].encode()) < _SUBJECT_CHARS}
+    named = _POSSESSOR.match(sentence) or cues.CHINESE_NAME.match(sentence)
+    name = next(iter(sorted(words_of(named[named.lastindex or 0].lower()))), None) if named else None
+    return Statement(
+        text=text,
+        clauses=[_clause(part) for part in _CLAUSE_END.split(rest)],
+        values=[each for each in values if each.start >= subject_end] + _class_values(text),
+        labels=frozenset(numbers | people),
+        name=named[0] if named and name and not named.lastindex else name,
+        slot=_slot(rest),
+    )
+
+
+def _class_values(text: str) -> list[Value]:
+    found = ((at, match) for at, members in enumerate(cues.CLASSES) for match in members.finditer(text))
+    return [Value(f"class {at}", match[0], match.start()) for at, match in found]
+
+
+def _clause(text: str) -> Clause:
+    denials = len(cues.NEGATION.findall(text))
+    for positive, pattern in cues.OPPOSITES:
+        text, count = pattern.subn(f" {positive} ", text)
+        denials += count
+    text, undone = cues.UNDONE.subn("", text)
+    for positive, pattern in cues.SYNONYMS:
+        text = pattern.sub(f" {positive} ", text)
+    for members in cues.CLASSES:
+        text = members.sub(" ", text)
+    return Clause(words_of(text), (denials + undone) % 2 == 1)
+
+
+def words_of(text: str) -> Words:
+    """Stems, and single characters of Chinese, without cues and common words."""
+    for cue in (cues.NEGATION, cues.CHANGE, cues.FILLER):
+        text = cue.sub(" ", text)
+    return frozenset(token.terms[0 if token.unspaced else -1] for token in tokenize(text) if not token.common)
+
+
+def weight(words: Words) -> float:
+    """In words. One of Chinese is about two characters."""
+    return sum(0.5 if UNSPACED_CHARACTER.match(word) else 1 for word in words)
+
+
+def _slot(text: str) -> Slot | None:
+    for relation, pattern in cues.RELATIONS:
+        if match := pattern.search(text):
+            return Slot(relation, words_of(text[: match.start()]), _object(text[match.end() :]))
+    if (match := cues.COPULA.search(text)) and cues.SINGLE.search(text[: match.start()]):
+        return Slot("is", words_of(text[: match.start()]), _object(text[match.end() :]))
+    for relation, form in (("place", cues.PLACED), ("over", cues.PREFERRED), ("is", cues.USED_AS)):
+        if (match := form.match(text)) and (relation != "is" or cues.SINGLE.search(match["subject"])):
+            return Slot(relation, words_of(match["subject"]), _object(match["object"]))
+    return None
+
+
+def _object(text: str) -> Words:
+    return words_of(_CLAUSE_END.split(text)[0])

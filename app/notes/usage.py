@@ -1,0 +1,35 @@
+"""How searches have used each note, which dreaming and expiry go by. A query is kept only as a hash."""
+
+from collections.abc import Mapping
+from hashlib import blake2b
+
+from app.db.address import Connection
+from app.db.pool import Database
+from app.log.users import hold_user, next_moment
+from app.text.analysis import topic_terms
+
+KEPT_QUERIES = 16
+
+
+async def count_use(db: Database, user_id: str, query: str, scores: Mapping[str, float]) -> None:
+    async with db.transaction() as connection:
+        if not (epoch := await hold_user(connection, user_id)):
+            return
+        # The same words in another order or case are the same query.
+        words = " ".join(sorted(topic_terms(query))).encode()
+        digest = int.from_bytes(blake2b(words, digest_size=8, key=epoch.bytes).digest(), signed=True)
+        await connection.executemany(
+            f"""
+            INSERT INTO quoth.note_usage AS u (user_id, note_id, hits, relevance, queries, used_at)
+            SELECT user_id, note_id, 1, $3, ARRAY[$4::bigint], $5 FROM quoth.notes
+            WHERE user_id = $1 AND note_id = $2 FOR KEY SHARE
+            ON CONFLICT (user_id, note_id) DO UPDATE SET hits = u.hits + 1, used_at = $5,
+                relevance = u.relevance + ($3 - u.relevance) / (u.hits + 1),
+                queries = ($4::bigint || array_remove(u.queries, $4))[:{KEPT_QUERIES}]
+            """,
+            [(user_id, note_id, scores[note_id], digest, next_moment(None)) for note_id in sorted(scores)],
+        )
+
+
+async def forget_use(connection: Connection, user_id: str, note_id: str) -> None:
+    await connection.execute("DELETE FROM quoth.note_usage WHERE user_id = $1 AND note_id = $2", user_id, note_id)

@@ -1,0 +1,58 @@
+"""Measures the rules that find conflicts between notes, by writing each labelled pair over HTTP.
+
+python -m experiments.conflicts [FILE] [--url URL]
+"""
+
+import argparse
+import asyncio
+import json
+import uuid
+from collections import Counter
+from pathlib import Path
+
+from experiments.driver import Driver, add_service_options, connect
+
+PAIRS = Path(__file__).with_name("note_pairs")
+
+
+async def count(driver: Driver, path: Path) -> Counter[tuple[str, bool, bool]]:
+    """Pairs by their kind, their label, and whether they were flagged."""
+    counts: Counter[tuple[str, bool, bool]] = Counter()
+    for pair in map(json.loads, path.read_text("utf-8-sig").splitlines()):
+        user = f"/v1/users/bench-{uuid.uuid4().hex}"
+        for text in (pair["a"], pair["b"]):
+            note = await driver.call("POST", f"{user}/notes", json={"content": text})
+        counts[pair.get("kind", "all"), pair["conflict"], note["status"] == "conflict"] += 1
+        await driver.call("DELETE", user)
+    return counts
+
+
+def precision_and_recall(counts: Counter[tuple[str, bool, bool]]) -> tuple[float, float]:
+    found, false, missed = (
+        sum(n for (_, *outcome), n in counts.items() if outcome == wanted)
+        for wanted in ([True, True], [False, True], [True, False])
+    )
+    return found / max(1, found + false), found / max(1, found + missed)
+
+
+async def measure(path: Path, url: str | None) -> None:
+    async with connect(url, QUOTH_EMBEDDING_MODEL="none", QUOTH_LLM_MODEL="none") as driver:
+        counts = await count(driver, path)
+    for kind, label in sorted({key[:2] for key in counts}, key=lambda key: (not key[1], key[0])):
+        flagged = counts[kind, label, True]
+        print(
+            f"{'conflict' if label else 'none':9}{kind:18} flagged {flagged} of {flagged + counts[kind, label, False]}"
+        )
+    print("Precision {:.3f}, recall {:.3f}, on {} pairs".format(*precision_and_recall(counts), counts.total()))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("file", type=Path, nargs="?", default=PAIRS / "check.jsonl", help="lines of {a, b, conflict}")
+    add_service_options(parser)
+    options = parser.parse_args()
+    asyncio.run(measure(options.file, options.url))
+
+
+if __name__ == "__main__":
+    main()
