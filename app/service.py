@@ -46,6 +46,8 @@ from app.search.schemas import (
 )
 from app.search.semantic import SemanticSearch
 from app.settings import Settings
+from app.transfer.export import export
+from app.transfer.importer import Importer
 from app.working_memory.keeper import WorkingMemory
 
 
@@ -76,6 +78,7 @@ class Service:
         follow_ups = [self.embeddings.follow_append, self.observations.follow_append]
         self.appender = Appender(db, self.queue, settings, follow_ups)
         self.eraser = Eraser(db, self.queue, [self.working_memory.forget, self.observations.forget])
+        self.importer = Importer(db, settings, self.appender, self.notes.book)
 
     async def lexical_search(self, request: LexicalRequest) -> LexicalResult:
         self._check_query("query_text", request.query_text)
@@ -100,6 +103,9 @@ class Service:
     async def search_notes(self, user_id: str, request: NoteSearch) -> NoteHits:
         self._check_query("query_text", request.query_text)
         return await self.notes.searcher.search(user_id, request)
+
+    async def export(self, user_id: str) -> AsyncIterator[bytes]:
+        return await export(self.db, user_id)
 
     async def judge(self, case: Case) -> Verdict:
         for field in ("question", "gold_answer", "pred_answer"):

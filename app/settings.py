@@ -124,6 +124,7 @@ class Settings(BaseSettings):
     judge_api_key: SecretStr | None = None
 
     max_body_bytes: PositiveInt = 32 * MIB
+    max_import_bytes: PositiveInt = 4096 * MIB
     max_batch_items: PositiveInt = 1000
     max_content_bytes: PositiveInt = 2 * MIB
     # Two ids of four-byte characters must fit in one 2,704-byte index entry.
@@ -188,15 +189,22 @@ class Settings(BaseSettings):
         return cls(_env_file=env_file, _env_file_encoding=text_encoding(env_file.read_bytes()))
 
 
-def text_encoding(data: bytes) -> str:
-    """The encoding of a text file as editors save it: UTF-8 or UTF-16 with any BOM, or else GB18030."""
+def text_encoding(data: bytes, is_whole: bool = True) -> str:
+    """The encoding of a text file as editors save it. Without a mark or valid UTF-8, it is a guess."""
+    if data.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
+        return "utf-32"
     if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         return "utf-16"
-    try:
-        data.decode()
-    except UnicodeDecodeError:
-        return "gb18030"
-    return "utf-8-sig"
+    even, odd = data[:200:2].count(0), data[1:200:2].count(0)
+    if abs(even - odd) > len(data[:200]) / 10:
+        return "utf-16-be" if even > odd else "utf-16-le"
+    # A few bad bytes among much good UTF-8 are damage, and not another encoding.
+    text = codecs.getincrementaldecoder("utf-8")("ignore").decode(data, is_whole)
+    high = len(data) - len(data.decode("ascii", "ignore"))
+    if len(data) - len(text.encode()) <= high / 10 + 3 * (not is_whole):
+        return "utf-8-sig"
+    # Chinese takes two high bytes a character, and an accented letter stands alone.
+    return "gb18030" if 2 * len(re.findall(rb"[\x81-\xfe]{2}", data)) > 0.6 * high else "cp1252"
 
 
 def bundled(folder: str) -> Path:

@@ -9,7 +9,16 @@ from fastapi.responses import RedirectResponse
 from fastapi_offline import FastAPIOffline
 
 from app import __version__
-from app.api import bench_routes, health_routes, log_routes, memory_routes, note_routes, recall_routes, search_routes
+from app.api import (
+    bench_routes,
+    health_routes,
+    log_routes,
+    memory_routes,
+    note_routes,
+    recall_routes,
+    search_routes,
+    transfer_routes,
+)
 from app.api.access import DOCS_ASSETS
 from app.api.errors import install_error_handlers
 from app.api.gate import Gate
@@ -43,7 +52,15 @@ def create_app(opener: Callable[[], AbstractAsyncContextManager[Service]]) -> Fa
         generate_unique_id_function=lambda route: route.name,
         telemetry={"auto_configure": False, "tracing": False, "metrics": False, "logs": False},
     )
-    for routes in (log_routes, recall_routes, search_routes, memory_routes, note_routes, health_routes):
+    for routes in (
+        log_routes,
+        recall_routes,
+        search_routes,
+        memory_routes,
+        note_routes,
+        transfer_routes,
+        health_routes,
+    ):
         app.include_router(routes.router)
     app.add_api_route("/", _home, include_in_schema=False)
     app.add_middleware(Gate)

@@ -1,8 +1,11 @@
 """How every route reads its request: bounded JSON, no unknown query keys, and ids from paths and headers."""
 
+import asyncio
 import json
-from collections.abc import Callable, Coroutine
-from typing import Annotated, Any
+import tempfile
+from collections.abc import AsyncIterator, Callable, Coroutine
+from contextlib import ExitStack
+from typing import IO, Annotated, Any
 from urllib.parse import unquote
 
 from fastapi import APIRouter, Depends, Header, Path, Request, Response
@@ -10,7 +13,7 @@ from fastapi.routing import APIRoute
 from pydantic import AfterValidator
 
 from app.api.errors import ERROR_RESPONSES
-from app.errors import InvalidArgument, TooLarge, Unauthenticated
+from app.errors import InvalidArgument, TooLarge, Unauthenticated, Unavailable
 from app.log.fields import checked_id
 from app.service import Service
 
@@ -19,17 +22,39 @@ class _JsonRequest(Request):
     """Reads the body as JSON whatever its Content-Type says, so that a bare `curl -d` works."""
 
     async def read(self, limit: int) -> None:
-        too_large = TooLarge(f"The request body is over {limit} bytes (QUOTH_MAX_BODY_BYTES).")
-        if int(self.headers.get("content-length", 0)) > limit:
-            raise too_large
         body = bytearray()
-        async for chunk in self.stream():
+        async for chunk in _bounded(self, limit, "QUOTH_MAX_BODY_BYTES"):
             body += chunk
-            if len(body) > limit:
-                raise too_large
         self._body = bytes(body)
         if body:
             self._json = _parse(self._body)
+
+
+async def spooled_body(request: Request, limit: int) -> IO[bytes]:
+    """A body of any size, in a file that has no name and so goes when it is closed."""
+    if request.headers.get("content-type", "").startswith("multipart/"):
+        raise InvalidArgument("body: send the file itself and not a form, as with curl --data-binary @FILE")
+    with ExitStack() as stack:
+        try:
+            spool = stack.enter_context(tempfile.TemporaryFile())
+            async for chunk in _bounded(request, limit, "QUOTH_MAX_IMPORT_BYTES"):
+                await asyncio.to_thread(spool.write, chunk)
+            spool.flush()
+        except OSError as error:
+            raise Unavailable(f"The upload cannot be kept ({error.strerror}). Free some space in TMPDIR.") from None
+        stack.pop_all()
+    return spool
+
+
+async def _bounded(request: Request, limit: int, setting: str) -> AsyncIterator[bytes]:
+    too_large = TooLarge(f"The request body is over {limit} bytes ({setting}).")
+    if int(request.headers.get("content-length", 0)) > limit:
+        raise too_large
+    async for chunk in request.stream():
+        limit -= len(chunk)
+        if limit < 0:
+            raise too_large
+        yield chunk
 
 
 def _parse(body: bytes) -> Any:
@@ -83,16 +108,20 @@ async def _service(request: Request) -> Service:
     return service
 
 
-async def _header_user(
-    x_user_id: Annotated[str | None, Header(description="Required. UTF-8, percent-encoded.", examples=["ada"])] = None,
-) -> str:
-    if not x_user_id:
+def user_from_header(value: str | None) -> str:
+    if not value:
         raise Unauthenticated("The X-User-Id header is needed, to say whose memory this is.")
     try:
         # The server has read the header's bytes as Latin-1.
-        return checked_id(unquote(x_user_id.encode("latin-1").decode(), errors="strict"), "user_id")
+        return checked_id(unquote(value.encode("latin-1").decode(), errors="strict"), "user_id")
     except UnicodeDecodeError:
         raise InvalidArgument("X-User-Id: is not UTF-8") from None
+
+
+async def _header_user(
+    x_user_id: Annotated[str | None, Header(description="Required. UTF-8, percent-encoded.", examples=["ada"])] = None,
+) -> str:
+    return user_from_header(x_user_id)
 
 
 Core = Annotated[Service, Depends(_service)]

@@ -13,6 +13,7 @@ from starlette.requests import ClientDisconnect
 from app.api.errors import error_body
 from app.db.pool import dump_json
 from app.errors import QuothError, describe_bug
+from app.text.clean import one_line_json
 
 logger = logging.getLogger(__name__)
 
@@ -82,7 +83,4 @@ def _last_event(working: asyncio.Task[Result]) -> str:
 
 
 def _event(name: str, data: str) -> str:
-    # JSON leaves these three as they are, and some clients would split the line at them.
-    for separator in "\x85\u2028\u2029":
-        data = data.replace(separator, f"\\u{ord(separator):04x}")
-    return f"event: {name}\ndata: {data}\n\n"
+    return f"event: {name}\ndata: {one_line_json(data)}\n\n"

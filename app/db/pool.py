@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import Any, Protocol
@@ -43,6 +43,10 @@ class Fetcher(Protocol):
     async def fetch(self, sql: str, /, *args: object) -> list[asyncpg.Record]: ...
 
 
+class _Undo(Exception):
+    pass
+
+
 class Database:
     def __init__(self, pool: "asyncpg.Pool[asyncpg.Record]") -> None:
         self._pool = pool
@@ -58,9 +62,12 @@ class Database:
             raise Unavailable(f"The database is unavailable ({type(error).__name__}). Try again.") from error
 
     @asynccontextmanager
-    async def transaction(self) -> AsyncIterator[Connection]:
-        async with self.connection() as connection, connection.transaction():
-            yield connection
+    async def transaction(self, dry_run: bool = False) -> AsyncIterator[Connection]:
+        with suppress(_Undo):
+            async with self.connection() as connection, connection.transaction():
+                yield connection
+                if dry_run:
+                    raise _Undo
 
     async def fetch(self, sql: str, *args: object) -> list[asyncpg.Record]:
         async with self.connection() as connection:

@@ -16,7 +16,7 @@ from app.text.fences import without_fenced
 from app.text.traits import Traits, traits_of
 from app.text.tsvector import TermChunk, term_chunks
 
-_CHAT_KEYS = frozenset(
+CHAT_KEYS = frozenset(
     "annotations audio content extra_content function_call reasoning reasoning_content refusal "
     "tool_call_id tool_calls".split()
 )
@@ -50,13 +50,13 @@ class Drafter:
         self._check_length(self._key, "Idempotency-Key")
         if len(items) > (limit := self._settings.max_batch_items):
             raise TooLarge(f"items: {len(items)} items, and a batch holds {limit} (QUOTH_MAX_BATCH_ITEMS)")
-        return [self._draft(item, index) for index, item in enumerate(items)]
+        return [
+            self.draft(item, f"items[{at}]", item.message_id or self._generated_id(at)) for at, item in enumerate(items)
+        ]
 
-    def _draft(self, item: NewMessage, index: int) -> Draft:
-        place = f"items[{index}]"
+    def draft(self, item: NewMessage, place: str, message_id: str) -> Draft:
         content = self._content(item, f"{place}.content")
         meta = self._meta(item.meta, f"{place}.meta")
-        message_id = item.message_id or self._generated_id(index)
         self._check_length(message_id, f"{place}.message_id")
         return Draft(
             place=place,
@@ -115,7 +115,7 @@ class Drafter:
         if str(rest.pop("user_id", self._user_id)) != self._user_id:
             raise InvalidArgument(f"{place}.user_id: differs from the user that the batch is for")
         carried = rest.pop("extra") if isinstance(rest.get("extra"), dict) else {}
-        if unknown := sorted(clean_text(key)[:40] for key in rest.keys() - _CHAT_KEYS):
+        if unknown := sorted(clean_text(key)[:40] for key in rest.keys() - CHAT_KEYS):
             self.warnings.append(f"{place}: kept in extra, not being fields of a message: {', '.join(unknown[:5])}")
         if isinstance(item.content, list) and not all(map(_is_plain_text, item.content)):
             rest["content"] = item.content

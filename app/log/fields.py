@@ -3,7 +3,7 @@
 import re
 import uuid
 from datetime import datetime
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 from pydantic import (
     AfterValidator,
@@ -22,6 +22,7 @@ from app.text.times import format_time, parse_time
 
 _NOT_IN_ID = re.compile("[\x00-\x1f\x7f\ud800-\udfff]")
 _KEYED_IDS = uuid.UUID("6f0c1b0e-5d1c-4a57-9a53-71756f746831")
+_Roles = Literal["user", "assistant", "system", "developer", "tool"]
 _ROLE_SYNONYMS = {
     "human": "user",
     "ai": "assistant",
@@ -64,6 +65,11 @@ def _role(value: Any) -> Any:
     return _ROLE_SYNONYMS.get(role, role)
 
 
+def known_role(value: str) -> str | None:
+    role: str = _role(value)
+    return role if role in get_args(_Roles) else None
+
+
 def _text(value: Any) -> Any:
     return clean_text(value) if isinstance(value, str) else value
 
@@ -95,7 +101,7 @@ def check_id_length(value: str | None, field: str, settings: Settings) -> None:
 
 Id = Annotated[str, BeforeValidator(_id)]
 UserId = Annotated[Id, AfterValidator(_user_id), Field(examples=["ada"])]
-Role = Annotated[Literal["user", "assistant", "system", "developer", "tool"], BeforeValidator(_role)]
+Role = Annotated[_Roles, BeforeValidator(_role)]
 Text = Annotated[str, BeforeValidator(_text)]
 QueryText = Annotated[Text, AfterValidator(_query)]
 Time = Annotated[

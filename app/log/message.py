@@ -1,6 +1,6 @@
 """A stored message, and how to read one from a row."""
 
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
 from datetime import datetime, timedelta, timezone
 from typing import Any
 
@@ -48,3 +48,21 @@ async def by_seq(db: Database, user_id: str, seqs: Sequence[int]) -> dict[int, M
         return {}
     sql = f"SELECT {COLUMNS} FROM quoth.messages WHERE user_id = $1 AND seq = ANY($2::bigint[])"
     return {message.seq: message for message in from_rows(await db.fetch(sql, user_id, seqs))}
+
+
+async def read_in_order(db: Database, user_id: str, last_seq: int) -> AsyncIterator[list[Message]]:
+    """All of a user's messages by arrival, in pages of a bounded size."""
+    after = 0
+    while seqs := [row[0] for row in await db.fetch(_NEXT_PAGE, user_id, after, last_seq)]:
+        found, after = await by_seq(db, user_id, seqs), seqs[-1]
+        yield [found[seq] for seq in seqs if seq in found]
+
+
+_NEXT_PAGE = """
+SELECT seq FROM (
+    SELECT seq, sum(size) OVER (ORDER BY seq) - size AS before FROM (
+        SELECT seq, octet_length(content) + coalesce(pg_column_size(extra), 0) AS size FROM quoth.messages
+        WHERE user_id = $1 AND seq > $2 AND seq <= $3 ORDER BY seq LIMIT 1000
+    ) sized
+) summed WHERE before < 2000000 ORDER BY seq
+"""

@@ -35,12 +35,21 @@ def _between(first: Statement, second: Statement) -> str | None:
     if not _same_subject(first, second) or (second.says(cues.ADDITION) and not first.says(cues.ADDITION)):
         return None
     denied = first.denies(shared), second.denies(shared)
-    if denied[0] != denied[1]:
-        sides = (first, second) if denied[1] else (second, first)
-        return "One denies what the other states." if _is_denial(*sides, later=second) else None
-    if kind := _differing_kind(first, second, denied[0]):
+    if denied[0] != denied[1] and _is_denial(*((first, second) if denied[1] else (second, first)), later=second):
+        return "One denies what the other states."
+    if denied[0] == denied[1] and (kind := _differing_kind(first, second, denied[0])):
         return f"They give different {'dates or times' if kind in DATE_KINDS else 'values'} for the same thing."
-    return "They give different values for the same thing." if not denied[0] and _other_object(first, second) else None
+    if not any(denied) and _other_object(first, second):
+        return "They give different values for the same thing."
+    return "The later one tells of a change to the same thing." if _tells_of_change(first, second) else None
+
+
+def _tells_of_change(first: Statement, second: Statement) -> bool:
+    """It says that something changed, is about the same thing, and neither repeats the first nor agrees in values."""
+    if not second.says(cues.CHANGE) or first.says(cues.EVENT) or first.says(cues.CHANGE) or first.words <= second.words:
+        return False
+    agrees = first.values and {each[:2] for each in first.values} <= {each[:2] for each in second.values}
+    return not agrees and _shared(first, second) >= 2 and _overlap(first, second) >= _SHARED_AFTER_CHANGE
 
 
 def _same_subject(first: Statement, second: Statement) -> bool:
@@ -122,6 +131,12 @@ def _other_object(first: Statement, second: Statement) -> bool:
 
 def _overlap(first: Statement, second: Statement) -> float:
     """0 if one word stands in place of another, as in "the rent" and "the salary": that is another subject."""
-    shared = weight(first.words & second.words)
+    shared = _shared(first, second)
     swapped = all(0 < weight(words) <= 1 for words in (first.words - second.words, second.words - first.words))
+    if first.words and first.words <= second.words:
+        return 1
     return shared / min(weight(first.words), weight(second.words)) if shared >= 1 and not swapped else 0
+
+
+def _shared(first: Statement, second: Statement) -> float:
+    return weight((first.words & second.words) - cues.GENERIC)

@@ -10,9 +10,9 @@ def _either(english: str, chinese: str) -> re.Pattern[str]:
 
 NEGATION = _either(
     r"no_longer not_any_?more [a-z]+n't cannot not(?!_only) never no none stopped quit gave_up given_up cancell?ed "
-    r"called_off unsubscribed ended dropped_out left(?=_the) nobody neither without",
+    r"called_off unsubscribed ended dropped_out left(?=_the) nobody neither without removed back(?:ed)?_out no_more",
     r"不再 再也不 从来不 从不 并不 没有 无法 不用 不(?![错少过仅但同管断]) 没 未(?!来) 戒[掉了]? 取消 停止 终止 放弃 "
-    r"退出 解除 停[了掉]",
+    r"退出 解除 停[了掉] 收回 撤销 移除 下线 卖[了掉]",
 )
 # Each says that something used to be otherwise.
 CHANGE = _either(
@@ -22,12 +22,12 @@ CHANGE = _either(
     r"rescheduled rebooked postponed delayed slipped extended raised increased reduced lowered updated upgraded "
     r"renamed replaced revised corrected took_over taken_over reassigned relocated went_(?:up|down) rose risen grew "
     r"grown dropped cut "
-    r"delay new_(?:time|date|hours|price|number|address|deadline) the_new renewed promoted",
+    r"delay new_(?:time|date|hours|price|number|address|deadline) the_new renewed promoted finally? (?:earlier|later)_than (?:down|up)_to migrated removed",
     r"不再 再也 现在 如今 以后 其实 已经 改(?:[到为成在用了])? 换(?:[到为成了]) 挪到? 推迟到? 延期到? 延后到? "
     r"延长到? 提前到? "
     r"顺延到? [上下]调到? 调整?[到为成] 涨[到了] 降[到了] 升级?到 [增加减少缩短]{2}到 变[成为更] 搬[到去家回] "
     r"接[手任替] "
-    r"戒[掉了] 取消 终止 新的 续[费约签过] 扩[容到] [加减提砍缩]到 才能? 起,",
+    r"戒[掉了] 取消 终止 新的 续[费约签过] 扩[容到] [加减提砍缩]到 才能? 起, 重新 [延迁转]到 改签 放宽 最终 最后决定 跳槽 收回 彻底",
 )
 # Each says that the statement adds to another.
 ADDITION = _either("also too another as_well additionally", "还[有养会喜要在学买]? (?<!再)也 另外 又")
@@ -37,6 +37,11 @@ FILLER = _either(
     r"(?:scheduled|planned|set|slated)(?=_(?:for|on|at|to)) o'clock euros? dollars? pounds? yuan",
     r"用户 目前 当前 一直 总是 仍然 依然 平时 [定安排]{1,2}[在于为到] 已 非常 特别 任何 一[个只台位名套辆份] 块钱 "
     r"元(?!旦)",
+)
+# Stems and characters that many subjects have in common. Sharing them does not show that two are the same.
+GENERIC = frozenset(
+    "start begin end due use work go get take make time date day new spend leav come team servic releas".split()
+    + list("公司开始到期时间上班结束安排计划发布")
 )
 # Whom a statement is about. Two that differ in these are about different people or things.
 PERSON = _either(
@@ -60,7 +65,7 @@ EVENT = _either(
     r"yesterday ago",
     r"[去买吃花跑看喝做见加写读睡][了过] 昨[天晚] [去前]年 上个?[周月]",
 )
-OCCASION = _either(r"ha(?:s|ve)_an? available free busy", "有空 没空 有课 有一?[个场节]")
+OCCASION = _either(r"ha(?:s|ve)_an? available free busy open_on", "有空 没空 有课 有一?[个场节]")
 ESTIMATE = _either(r"(?:more|less|fewer)_than over at_least about around roughly", "超过 至少 大约 左右 大概 多个")
 
 # The second of each pair is the first, negated.
@@ -74,10 +79,10 @@ OPPOSITES = [
             "关闭 关掉 禁用 停用",
         ),
         ("support", "opposes? against", "反对"),
-        ("allow", "forbidden prohibited banned disallowed", "禁止"),
+        ("allow", "forbid(?:den|s) prohibit(?:ed|s) ban(?:ned|s) disallowed", "禁止"),
         ("include", "excludes?", "排除"),
         ("marry", "single unmarried divorced", "单身 离婚"),
-        ("require", "optional", "可选 无需 无须"),
+        ("require", "optional", "可选 选填 无需 无须"),
         ("pass", "failed", "失败"),
         ("approve", "rejected denied declined", "拒绝 驳回"),
         ("open", "closed", "关门"),
@@ -100,7 +105,7 @@ SYNONYMS = [
         ("support", "supports?", "支持 赞成 同意"),
         ("allow", "allowed permitted", "允许"),
         ("marry", "married", "结婚 (?<=[已未])婚"),
-        ("require", "required mandatory", "需要 必须"),
+        ("require", "required mandatory", "需要 必须 必填"),
         ("pass", "passed succeeded", "通过 成功"),
         ("approve", "approved accepted", "批准"),
         ("charge", "charged", "收费"),
@@ -113,16 +118,16 @@ SYNONYMS = [
 
 # A subject with one of these can have one value only.
 SINGLE = _either(
-    r"favou?rite preferred default primary main only native name nickname title role job occupation profession "
+    r"favou?rite preferred default primary main only native [a-z]*name title role job occupation profession "
     r"employer address city country hometown location venue timezone zone status state stage owner lead leader manager "
     r"boss supervisor advis[eo]r ceo cto head landlord doctor dentist wife husband spouse mother father colou?r type "
     r"language database framework provider vendor host editor priority major plan theme destination assignee "
-    r"nationality browser system password username",
+    r"nationality browser system password",
     r"最[喜爱常] 默认 首选 主[要力] 唯一 母语 名字 姓名 名称 昵称 标题 职[位业务称] 工作 地[址点] 住址 城市 老家 "
     r"家乡 场地 时区 状态 "
     r"阶段 负责人 经理 主[管任] [组班店队]长 领导 上司 老板 导师 房东 [甲乙]方 供应商 颜色 血型 星座 型号 语言 "
     r"数据库 框架 编辑器 "
-    r"优先级 专业 目的地 国籍 系统 品牌 方式 密码 用户名",
+    r"优先级 专业 目的地 国籍 系统 品牌 方式 密码 用户名 [大小]名 代号 对接人 联系人",
 )
 # Each has one object at a time. Verbs of one name are the same relation.
 RELATIONS = [

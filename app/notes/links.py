@@ -113,7 +113,7 @@ def _compare(note: Note, others: list[Note], is_new_text: bool) -> list[Link]:
     conflicts = [
         Link(note.note_id, other.note_id, "conflict", 1, reason)
         for other in others
-        if _can_conflict(note, other, is_new_text) and (reason := contradiction(other.content, note.content))
+        if _can_conflict(note, other, is_new_text) and (reason := _contradiction(note, other))
     ]
     causes = [each for other in others for each in _causes(note, other)]
     return [
@@ -121,6 +121,11 @@ def _compare(note: Note, others: list[Note], is_new_text: bool) -> list[Link]:
         *_best(causes, TOPIC_LINKS),
         *_best(list(_by_words(note, others)), TOPIC_LINKS),
     ]
+
+
+def _contradiction(*notes: Note) -> str | None:
+    earlier, later = sorted(notes, key=lambda note: note.seq)
+    return contradiction(earlier.content, later.content)
 
 
 def _can_conflict(note: Note, other: Note, is_new_text: bool) -> bool:

@@ -47,7 +47,7 @@ class Notebook:
         note_id = new.note_id or (keyed_id(f"note:{idempotency_key}") if idempotency_key else str(uuid.uuid4()))
         for field, value in (("user_id", user_id), ("note_id", note_id), ("Idempotency-Key", idempotency_key)):
             check_id_length(value, field, self._settings)
-        self._check_size(new.content)
+        self.check_size(new.content)
         async with self._db.transaction() as connection:
             await lock_user(connection, user_id)
             if first := await store.read_revisions(connection, user_id, note_id, "version = 1"):
@@ -56,10 +56,18 @@ class Notebook:
                 return await _get(connection, user_id, note_id)
             await _check_sources(connection, user_id, new.sources)
             fields = new.model_dump(include={*_DESCRIBING, "sources"}) | {"note_id": note_id}
-            await store.insert(connection, user_id, fields, await check_evidence(connection, user_id, new.evidence))
-            await links.link(connection, user_id, await _get(connection, user_id, note_id))
-            await self._follow_up(connection, user_id)
+            await self._create(connection, user_id, fields, await check_evidence(connection, user_id, new.evidence))
             return await _get(connection, user_id, note_id)
+
+    async def replay(self, connection: Connection, user_id: str, row: dict[str, Any], sources: list[Source]) -> None:
+        """Store a revision from an export, which must be the note's next. The caller holds the user's lock."""
+        if row["version"] == 1:
+            return await self._create(connection, user_id, row, sources)
+        note = await _get(connection, user_id, row["note_id"])
+        before = vars(note) | {"state": _state(note)}
+        changes = {name: row[name] for name in row.keys() - {"version", "operation"} if row[name] != before.get(name)}
+        await self._revise(connection, user_id, note, row["operation"], changes, sources)
+        return None
 
     async def read(self, user_id: str, note_id: str, query: NoteQuery) -> Note:
         return _existing(await _get(self._db, user_id, note_id, NoteFilter(status="all", as_of=query.as_of)))
@@ -81,7 +89,7 @@ class Notebook:
         return Page(items=items, next_cursor=self._cursors.seal(scope, rest) if rest else None)
 
     async def update(self, user_id: str, note_id: str, update: NoteUpdate) -> Note:
-        self._check_size(update.content or "")
+        self.check_size(update.content or "")
         async with self._editing(user_id, note_id, update) as (connection, note):
             given = update.model_dump(include=set(_DESCRIBING), exclude_none=True)
             given |= {"type": update.type} if "type" in update.model_fields_set else {}
@@ -126,7 +134,6 @@ class Notebook:
             if not _existing(note).conflicts_with:
                 raise Conflict(f"Note '{note_id}' is in no conflict. Its status is {note.status}.")
             if request.keep == "both":
-                await links.end_conflicts(connection, user_id, note_id)
                 changes = {"settled": [*note.settled, *note.conflicts_with]}
                 return await self._revise(connection, user_id, note, "resolve", changes)
             if isinstance(request.keep, str) and request.keep not in (note_id, *note.conflicts_with):
@@ -135,6 +142,13 @@ class Notebook:
             await store.revise(connection, user_id, losers, "resolve", {"state": "rejected"})
             await links.unlink(connection, user_id, losers)
             return await _get(connection, user_id, note_id)
+
+    async def _create(
+        self, connection: Connection, user_id: str, fields: dict[str, Any], sources: list[Source]
+    ) -> None:
+        await store.insert(connection, user_id, fields, sources)
+        await links.link(connection, user_id, await _get(connection, user_id, fields["note_id"]))
+        await self._follow_up(connection, user_id)
 
     @asynccontextmanager
     async def _editing(self, user_id: str, note_id: str, change: Change) -> AsyncIterator[tuple[Connection, Note]]:
@@ -169,6 +183,8 @@ class Notebook:
             await forget_use(connection, user_id, note_id)
         if relink:
             await links.unlink(connection, user_id, [note_id])
+        elif "settled" in changes:
+            await links.end_conflicts(connection, user_id, note_id)
         revised = await _get(connection, user_id, note_id)
         if relink:
             await links.link(connection, user_id, revised, is_new_text="content" in changes)
@@ -177,7 +193,7 @@ class Notebook:
             await links.link_by_tags(connection, user_id, revised)
         return await _get(connection, user_id, note_id) if relink else revised
 
-    def _check_size(self, content: str) -> None:
+    def check_size(self, content: str) -> None:
         if len(content) > (limit := self._settings.max_note_chars):
             raise TooLarge(f"content: {len(content)} characters, and the limit is {limit} (QUOTH_MAX_NOTE_CHARS)")
 

@@ -8,15 +8,17 @@ from app.db.cursors import Cursors
 from app.db.pool import Database
 from app.jobs.queue import BACKLOG, Queue
 from app.jobs.worker import Handler
+from app.log.users import lock_known_user
 from app.models.chat import ChatModel
 from app.models.embedding import EmbeddingModel
+from app.notes import links, store
 from app.notes.dreaming import DREAM_JOB, Dreamer
 from app.notes.graph import GraphReader
 from app.notes.notebook import Notebook
 from app.notes.referee import CONFIRM_JOB, Referee
 from app.notes.schemas import NotesStatus
 from app.notes.search import NoteSearcher
-from app.notes.selection import in_conflict
+from app.notes.selection import Selection, in_conflict
 from app.notes.standing import Shelf, read_standing
 from app.notes.vectors import EMBED_NOTES_JOB, NoteVectors
 from app.settings import Settings
@@ -64,6 +66,22 @@ class Notes:
                     connection, kind, [row[0] for row in await connection.fetch(users[kind])], BACKLOG
                 )
 
+    async def rebuild(self, user_id: str) -> int:
+        """Terms and relations now, and vectors in the background. Returns the number of notes."""
+        rows = await self._db.fetch("SELECT note_id FROM quoth.notes WHERE user_id = $1 ORDER BY seq", user_id)
+        for step in (_reindex, _relink):
+            for (note_id,) in rows:
+                async with self._db.transaction() as connection:
+                    await lock_known_user(connection, user_id)
+                    await step(connection, user_id, note_id)
+        async with self._db.transaction() as connection:
+            if rows and await lock_known_user(connection, user_id):
+                await connection.execute(
+                    "UPDATE quoth.notes SET model = '', failed = false WHERE user_id = $1", user_id
+                )
+                await self.follow_change(connection, user_id)
+        return len(rows)
+
     async def standing(self, user_id: str, as_of: datetime | None) -> Shelf:
         return await read_standing(self._db, user_id, as_of)
 
@@ -91,3 +109,19 @@ class Notes:
             dreamed_at=await self._db.fetchval("SELECT dreamed_at FROM quoth.users WHERE user_id = $1", user_id),
             warnings=[f"Background work is held up. {error}" for error in errors if error],
         )
+
+
+async def _reindex(connection: Connection, user_id: str, note_id: str) -> None:
+    own = "user_id = $1 AND note_id = $2"
+    await links.unlink(connection, user_id, [note_id])
+    await connection.execute(f"DELETE FROM quoth.note_terms WHERE {own}", user_id, note_id)
+    for seq, content in await connection.fetch(
+        f"SELECT DISTINCT seq, content FROM quoth.note_revisions WHERE {own}", user_id, note_id
+    ):
+        await store.index_text(connection, user_id, note_id, seq, content)
+    await store.mark_current(connection, user_id, [note_id])
+
+
+async def _relink(connection: Connection, user_id: str, note_id: str) -> None:
+    for note in await store.read_notes(connection, Selection(user_id, note_ids=[note_id])):
+        await links.link(connection, user_id, note, is_new_text=False)

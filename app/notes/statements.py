@@ -14,11 +14,12 @@ _READ_CHARS, _MOST_SENTENCES, _SENTENCE_TOKENS = 1000, 5, 120
 _CLAUSE_END = re.compile(r"[,;，；]|\b(?:but|though|although|because|and|when)\b")
 _PARTICLE = re.compile(r"(?<=[a-z])-(in|out|up|down|off)\b")  # Or check-in would be check-out.
 _SUBJECT_CHARS = 28  # A person who is named later in a sentence is not its subject.
+_TITLE = re.compile(r"\b(Dr|Mrs?|Ms|Prof|St)\.")  # Its dot ends no sentence.
 _CAPITALISED = re.compile(r"\b[A-Z][a-z]+\b")
 # Up to here a number names the subject, as in "Invoice 41 is paid" or 一号仓库.
 _LABELLED = re.compile(
     r".{0,40}?(?= (?:is|are|has|was|were)\b)|(?:the )?[a-z]+(?<![sd])(?<!have)(?<!am) #?\d+(?= [a-z])"
-    r"|.{0,30}(?:number |#)\d|.{0,8}?第.{1,3}|\w{1,3}号(?=\w)|.{0,8}[\d日]的",
+    r"|.{0,30}(?:number |#)\d|.{0,8}?第.(?!季度).{0,2}|\w{1,3}号(?=\w)|.{0,8}[\d日]的|.{0,12}?的(?=.+[是为])",
     re.DOTALL,
 )
 _POSSESSOR = re.compile(r"([A-Z][a-z]+)(?:'s\b| (?:is|has|was|does|no longer|never|will|can|\w+n't|[a-z]+s)\b)")
@@ -62,6 +63,7 @@ class Statement:
 
 def statements(note: str) -> list[Statement]:
     text = unicodedata.normalize("NFKC", note[:_READ_CHARS]).replace("’", "'")
+    text = _TITLE.sub(r"\1", text)
     return [_statement(span.of(text)) for span in list(sentences(text, _SENTENCE_TOKENS))[:_MOST_SENTENCES]]
 
 

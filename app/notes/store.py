@@ -51,9 +51,10 @@ async def next_seq(connection: Connection, user_id: str) -> int:
 
 
 async def insert(connection: Connection, user_id: str, fields: Mapping[str, Any], sources: Sequence[Source]) -> None:
+    """`fields` may also hold those that are otherwise a new note's, for a note that is being restored."""
     now, seq = next_moment(None), await next_seq(connection, user_id)
-    first = {"version": 1, "operation": "create", "state": "active", "reinforced": 0, "settled": []}
-    row = {**fields, **first, "number": seq, "seq": seq, "cited": len(sources), "created_at": now, "updated_at": now}
+    first: dict[str, Any] = {"version": 1, "operation": "create", "state": "active", "reinforced": 0, "settled": []}
+    row = first | {"cited": len(sources), "created_at": now, "updated_at": now, **fields, "number": seq, "seq": seq}
     params = Params([user_id])
     values = ", ".join(params(value) for value in row.values())
     await connection.execute(f"INSERT INTO quoth.notes (user_id, {', '.join(row)}) VALUES ($1, {values})", *params)
@@ -72,19 +73,21 @@ async def revise(
 ) -> None:
     """A new version of each note, with the same `changes` to its columns."""
     params = Params([user_id, note_ids])
-    sets = "".join(f", {name} = {params(value)}" for name, value in changes.items())
-    await connection.execute(
-        f"""UPDATE quoth.notes SET version = version + 1, operation = {params(operation)},
-            updated_at = greatest({params(next_moment(None))}, updated_at + interval '1 microsecond') {sets}
-        WHERE {_CHOSEN}""",
-        *params,
-    )
+    sets = {name: params(value) for name, value in {"operation": operation, **changes}.items()}
+    if "updated_at" not in sets:
+        sets["updated_at"] = f"greatest({params(next_moment(None))}, updated_at + interval '1 microsecond')"
+    assignments = ", ".join(f"{name} = {value}" for name, value in sets.items())
+    await connection.execute(f"UPDATE quoth.notes SET version = version + 1, {assignments} WHERE {_CHOSEN}", *params)
     await _record(connection, user_id, note_ids)
     if keep_evidence:
         await connection.execute(_CARRY_EVIDENCE, user_id, note_ids)
     if changes.keys() & {"state", "seq"}:
-        for table in (Selection.terms_table, Selection.vectors_table):
-            await connection.execute(_MARK_CURRENT.format(table), user_id, note_ids)
+        await mark_current(connection, user_id, note_ids)
+
+
+async def mark_current(connection: Connection, user_id: str, note_ids: Sequence[str]) -> None:
+    for table in (Selection.terms_table, Selection.vectors_table):
+        await connection.execute(_MARK_CURRENT.format(table), user_id, note_ids)
 
 
 async def index_text(connection: Connection, user_id: str, note_id: str, seq: int, content: str) -> None:

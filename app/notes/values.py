@@ -62,7 +62,8 @@ _RULES: list[tuple[str, Callable[[re.Match[str]], Found]]] = [
     (rf"\b{MONTH} (?:the )?(?P<day>\d\d?)(?:st|nd|rd|th)?\b", _month_and_day),
     (rf"\b(?!may (?!\d)[a-z]){MONTH}", _month_and_day),
     (r"\bthe (\d\d?)(?:st|nd|rd|th)\b(?! (?!of|at|and)[a-z])", _as("day")),
-    (r"(?<![\d$€£¥])((?:19|20)\d\d)(?: ?年|\b(?! ?[a-z]{3,}s\b))", _as("year")),
+    (r"(?<!\d)((?:19|20)\d\d) ?年", _as("year")),
+    (r"(?:(?<=\b(?:in|by|of) )|(?<=since )|(?<=until )|(?<=[ ,] ))((?:19|20)\d\d)\b", _as("year")),
     (rf"({_N}) ?月(?:份|[初底中])?", _as("month")),
     (rf"(?:初|(?=[\d一二三四五六七八九十]+ ?[日号]))({_N}) ?[日号]?", _as("day")),
     (rf"\b(next|this|last)(?= (?:{'|'.join(WEEKDAYS)}))", _as("step", str)),
@@ -74,13 +75,14 @@ _RULES: list[tuple[str, Callable[[re.Match[str]], Found]]] = [
      _as("relative", str)),
     (r"(\b(?:morning|noon|afternoon|evening|night)s?\b|早上|[上中下]午|凌晨|晚上)",
      _as("daypart", lambda part: _PARTS_OF_DAY.get(part, part.rstrip("s").replace("night", "evening")))),
-    (r"(?<![a-z0-9])((?:[a-z]{1,6}-?\d+[a-z]?|\+?\d+(?:[.-]\d+){2,})(?:\.\d+)*)(?![a-z0-9])", _as("code", str)),
+    (r"(?<![a-z0-9])((?:[a-z]{1,6}-?\d+[a-z]?|\d+[a-f]|[a-z]{1,2}(?=[型级区座])|\+?\d+(?:[.-]\d+){2,})(?:\.\d+)*)(?![a-z0-9])",
+     _as("code", str)),
     (rf"({_N}|\b{ENGLISH_NUMBER})[ -]?个?((?:second|minute|hour|day|week|month|year)(?=s?\b(?! old))"
      r"|秒|分钟|小时|天|周|星期|(?<=个)月|年(?!级))s?",
      _duration),
     # 一 before a measure word is more often "a" than "one".
     (rf"(\d+(?:[,.]\d+)*(?:k\b|[万千])?|\b{ENGLISH_NUMBER}\b|(?<=[只共][有])一|(?<=米){HAN_NUMBER}"
-     rf"|(?!一[^百千万]){HAN_NUMBER}(?=[个只台位名口套辆岁元块斤米度人次倍层楼年级室,.。 ]|$))(?:st|nd|rd|th)?",
+     rf"|(?!一[^百千万]){HAN_NUMBER}(?=[个只台位名口套辆岁元块斤米度人次倍层楼年级室片杯本件条家间张瓶粒兆季公,.。 ]|$))(?:st|nd|rd|th)?",
      _as("number")),
 ]  # fmt: skip
 _COMPILED = [(re.compile(pattern, re.ASCII), read) for pattern, read in _RULES]

@@ -103,6 +103,14 @@ class Observations:
             await hold_user(connection, user_id)
             return Dropped(user_id=user_id, streams=await drop_streams(connection, user_id, conversation_id))
 
+    async def rebuild(self, user_id: str) -> None:
+        async with self._db.connection() as connection:
+            observed = await subjects(connection, user_id)
+        for store in (self._store(user_id, subject) for subject in observed):
+            await self.drop(user_id, store.key[1])
+            await store.enrol()
+            await self.observer.advance(store, await store.load())
+
     async def follow_append(self, connection: Connection, user_id: str, conversations: list[str]) -> None:
         for subject in await subjects(connection, user_id, ["", *conversations]):
             await self._queue.request(connection, OBSERVE_JOB, [user_id], subject=subject)

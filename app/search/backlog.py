@@ -22,6 +22,7 @@ from app.text.chunking import Span
 
 # A failure can be the endpoint's bad moment, so a message is tried again after 1, 4 and 16 minutes.
 _MAX_ATTEMPTS = 4
+_TABLES = ("embedding_gaps", "embedding_progress", "vectors")
 _GAPS = "quoth.embedding_gaps WHERE user_id = $1 AND model = $2"
 
 
@@ -140,7 +141,7 @@ class Backlog:
         for (model,) in retired:
             async with self._db.transaction() as connection:
                 await hold_user(connection, self._user_id)
-                for table in ("embedding_gaps", "embedding_progress", "vectors"):
+                for table in _TABLES:
                     sql = f"DELETE FROM quoth.{table} WHERE user_id = $1 AND model = $2"
                     await connection.execute(sql, self._user_id, model)
 
@@ -184,6 +185,11 @@ class Backlog:
         for each in outcomes:
             if each.error or each.truncated:
                 await connection.execute(_KEEP_GAP, *self._key, each.message.seq, each.error)
+
+
+async def forget_vectors(connection: Connection, user_id: str) -> None:
+    for table in _TABLES:
+        await connection.execute(f"DELETE FROM quoth.{table} WHERE user_id = $1", user_id)
 
 
 async def users_behind(db: Database, model: str, after: str, limit: int) -> list[str]:

@@ -1,6 +1,7 @@
 """Keeps every message embedded: the background job, the catch-up before a query, and their status."""
 
 import asyncio
+import time
 from contextlib import suppress
 
 from app.db.address import Connection
@@ -8,9 +9,10 @@ from app.db.pool import Database
 from app.errors import Unavailable
 from app.jobs.queue import BACKLOG, Job, Queue
 from app.log.message import Message
+from app.log.users import lock_known_user
 from app.models.embedder import EmbeddingFailed
 from app.models.embedding import EmbeddingModel
-from app.search.backlog import Backlog, Outcome, users_behind
+from app.search.backlog import Backlog, Outcome, forget_vectors, users_behind
 from app.search.schemas import Coverage, EmbeddingStatus, EnqueueRequest, EnqueueResult, ModelChoice
 from app.text.chunking import Span, both_ends, chunks
 
@@ -48,6 +50,19 @@ class Embeddings:
         """Queue every user whom the model has not covered, as after a change of model."""
         await self._queue_users_behind(self._model.ready()[1].fingerprint)
         await self._queue.hurry(EMBED_JOB)
+
+    async def rebuild(self, user_id: str) -> None:
+        async with self._db.transaction() as connection:
+            if await lock_known_user(connection, user_id):
+                await forget_vectors(connection, user_id)
+                await self.follow_append(connection, user_id, [])
+
+    async def embed_for(self, user_id: str, seconds: float) -> None:
+        """Work on a user's backlog for a while, in a process that runs no worker."""
+        backlog, deadline = self._backlog(user_id), time.monotonic() + seconds
+        with suppress(Unavailable):  # Searches report what is still pending.
+            while not self._model.problem and time.monotonic() < deadline and (await backlog.coverage()).pending:
+                await self._embed_slice(backlog, urgent=False)
 
     async def catch_up(self, user_id: str) -> Coverage:
         """Embed the pending messages if they are few, and report what a search can then cover."""

@@ -30,6 +30,9 @@ def _zone(name: str) -> str:
     return name
 
 
+Zone = Annotated[Text, AfterValidator(_zone)]
+
+
 class AsOf(Request):
     as_of: Time | None = Field(None, description="Hides messages with a later `ts`.")
 
@@ -47,7 +50,7 @@ class Anchored(AsOf):
     """A request with a question, whose "last week" needs a present to count from."""
 
     now: Time | None = Field(None, description="The present, for the question. Defaults to `as_of` or the clock.")
-    timezone: Annotated[Text, AfterValidator(_zone)] | None = Field(
+    timezone: Zone | None = Field(
         None, description="The IANA zone of the question's dates. Defaults to the offset of `now`, or the user's own."
     )
 

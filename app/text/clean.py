@@ -37,3 +37,10 @@ def clean_json(value: Any, max_depth: int) -> Any:
 def one_line(text: str) -> str:
     """Collapse white space, so that stored text cannot pose as a line of the text around it."""
     return " ".join(text.split())
+
+
+def one_line_json(text: str) -> str:
+    """JSON leaves these three as they are, and some readers would split the line at them."""
+    for separator in "\x85\u2028\u2029":
+        text = text.replace(separator, f"\\u{ord(separator):04x}")
+    return text

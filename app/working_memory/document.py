@@ -68,7 +68,7 @@ def written(before: Document, write: Write, merge: bool, max_bytes: int) -> Docu
         content = _merged(base, content)
     document = replace(document, content=document.blank if content is None else content)
     document.check_size(max_bytes)
-    _check_content(document, validate=content is not None)
+    check_content(document, validate=content is not None)
     _refuse_blanking(before, document)
     return document
 
@@ -135,7 +135,7 @@ def _merged(base: Any, patch: dict[str, Any]) -> dict[str, Any]:
     return merged
 
 
-def _check_content(document: Document, validate: bool) -> None:
+def check_content(document: Document, validate: bool) -> None:
     """A blank document is not validated, so that a schema with required fields can be set before they are known."""
     if document.template is not None and not isinstance(document.content, str):
         raise InvalidArgument("content: under a template it is Markdown. Send a string, or template: null.")

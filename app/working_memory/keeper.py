@@ -3,10 +3,11 @@
 import asyncio
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime, timedelta
+from typing import NamedTuple
 
 from app.db.address import Connection
 from app.db.cursors import Cursors
-from app.db.pool import Database, dump_json
+from app.db.pool import Database, Fetcher, dump_json
 from app.errors import InvalidArgument, NotFound, check_version
 from app.log.erase import Erasure
 from app.log.fields import Change, Revert, check_id_length
@@ -35,6 +36,13 @@ FROM quoth.working_memory w WHERE {_OWN}
 _UP_TO = "($3::timestamptz IS NULL OR updated_at <= $3)"
 
 Key = tuple[str, str]  # The user, and the conversation or ''.
+
+
+class Stamp(NamedTuple):
+    version: int
+    operation: Operation
+    updated_at: datetime
+    expires_at: datetime | None
 
 
 class WorkingMemory:
@@ -112,7 +120,7 @@ class WorkingMemory:
         evidence: Sequence[GivenCitation],
         renew: bool = False,
     ) -> MemoryRevision:
-        async with self._db.transaction() as connection:
+        async with self._db.transaction(isinstance(change, Write) and change.dry_run) as connection:
             current = await _begin(connection, key, change)
             before = Document.of(current, datetime.now(UTC))
             after = await asyncio.to_thread(edit, before)
@@ -163,25 +171,34 @@ async def _append(
     lost: int = 0,
 ) -> MemoryRevision:
     version, now = (current.version + 1 if current else 1), next_moment(current.updated_at if current else None)
+    expires_at = now + timedelta(seconds=document.ttl_seconds) if document.ttl_seconds else None
+    await insert(connection, key, Stamp(version, operation, now, expires_at), document, sources, lost)
+    stored = await read_version(connection, key, version)
+    assert stored
+    return stored
+
+
+async def insert(
+    connection: Connection, key: Key, stamp: Stamp, document: Document, sources: Sequence[Source], lost: int
+) -> None:
     await connection.execute(
-        """INSERT INTO quoth.working_memory (user_id, subject, version, operation, content, template, json_schema,
-            ttl_seconds, updated_at, expires_at, cited)
-        VALUES ($1, $2, $3, $4, $5::text::json, $6, $7, $8, $9, $10, $11)""",
+        """INSERT INTO quoth.working_memory (user_id, subject, version, operation, updated_at, expires_at,
+            content, template, json_schema, ttl_seconds, cited)
+        VALUES ($1, $2, $3, $4, $5, $6, $7::text::json, $8, $9, $10, $11)""",
         *key,
-        version,
-        operation,
+        *stamp,
         None if document.content is None else dump_json(document.content),
         document.template,
         document.json_schema,
         document.ttl_seconds,
-        now,
-        now + timedelta(seconds=document.ttl_seconds) if document.ttl_seconds else None,
         len(sources) + lost,
     )
-    await _CITATIONS.insert(connection, (*key, version), sources)
-    stored = await _latest(connection, key)
-    assert stored
-    return stored
+    await _CITATIONS.insert(connection, (*key, stamp.version), sources)
+
+
+async def read_version(db: Fetcher, key: Key, version: int) -> MemoryRevision | None:
+    rows = await db.fetch(f"{_SELECT} AND version = $3", *key, version)
+    return MemoryRevision(**with_losses(dict(rows[0]))) if rows else None
 
 
 def _missing(revision: MemoryRevision | None) -> NotFound:

@@ -12,7 +12,7 @@ from app.search.schemas import example
 from app.text.clean import clean_json
 
 _MAX_DEPTH = 32
-_CENTURY_SECONDS = 100 * 366 * 86_400
+MAX_TTL_SECONDS = 100 * 366 * 86_400
 
 
 def _content(value: Any) -> Any:
@@ -51,15 +51,16 @@ class Write(Change):
     template: Text | None = Field(None, description="The blank Markdown. It stays until changed, and null removes it.")
     json_schema: GivenSchema | None = Field(None, alias="schema", description="It stays, as a template does.")
     ttl_seconds: int | None = Field(
-        None, ge=1, le=_CENTURY_SECONDS, description="It expires this long after each change. It stays, too."
+        None, ge=1, le=MAX_TTL_SECONDS, description="It expires this long after each change. It stays, too."
     )
     evidence: GivenEvidence = Field([])
+    dry_run: bool = Field(False, description="Checks the write and returns its result, but stores nothing.")
 
     @model_validator(mode="after")
     def _has_a_meaning(self) -> Self:
         if self.template is not None and self.json_schema is not None:
             raise ValueError("give a template for Markdown or a schema for JSON, not both")
-        if self.content is None and not self.model_fields_set - {"content", "expected_version", "evidence"}:
+        if self.content is None and not self.model_fields_set - {"content", "expected_version", "evidence", "dry_run"}:
             raise ValueError("content: Field required")
         return self
 

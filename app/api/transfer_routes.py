@@ -1,0 +1,47 @@
+"""Import and export."""
+
+from typing import Annotated
+
+from fastapi import Query, Request, Response
+from fastapi.responses import StreamingResponse
+
+from app.api.routing import Core, PathUser, make_router, spooled_body
+from app.api.streaming import EVENT_STREAM, stream_steps, while_connected
+from app.transfer.importer import OnProgress
+from app.transfer.schemas import ImportQuery, ImportReport
+
+router = make_router("Transfer", "/v1/users/{user_id}")
+
+_JSON_LINES = "application/x-ndjson"
+_FILE = {"required": True, "content": {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}}
+
+
+@router.get("/export", response_class=Response, responses={200: {"content": {_JSON_LINES: {}}}})
+async def export_user(core: Core, user_id: PathUser) -> Response:
+    """Every message, and every revision of working memory and notes, as JSON Lines."""
+    headers = {"Content-Disposition": 'attachment; filename="quoth-export.jsonl"'}
+    return StreamingResponse(await core.export(user_id), media_type=_JSON_LINES, headers=headers)
+
+
+@router.post(
+    "/import",
+    response_model=ImportReport,
+    responses={200: {"content": {EVENT_STREAM: {}}}},
+    openapi_extra={"requestBody": _FILE},
+)
+async def import_file(
+    core: Core, user_id: PathUser, query: Annotated[ImportQuery, Query()], request: Request
+) -> ImportReport | Response:
+    """The body is the file itself: a ChatGPT, Claude or Quoth export, OpenAI messages, JSON Lines or CSV.
+
+    A repeat adds only what is missing. With `Accept: text/event-stream`, progress arrives as `step` events.
+    """
+    body = await spooled_body(request, core.settings.max_import_bytes)
+
+    async def run(on_progress: OnProgress | None = None) -> ImportReport:
+        with body:
+            return await core.importer.run(user_id, [(query.filename, body)], query, on_progress)
+
+    if EVENT_STREAM in request.headers.get("accept", ""):
+        return await stream_steps(request, run)
+    return await while_connected(request, run())

@@ -1,0 +1,1 @@
+"""Importing history from files, and exporting a user's whole record."""

@@ -1,0 +1,102 @@
+"""Times as files spell them, which is more ways than the API takes."""
+
+import re
+import unicodedata
+from collections.abc import Callable, Iterable
+from datetime import datetime, timedelta, tzinfo
+from typing import Any
+
+from app.errors import InvalidArgument
+from app.text.dates import MONTH, MONTHS
+from app.text.times import parse_time
+from app.transfer.schemas import DateOrder
+
+_YEAR = r"(?P<year>\d{4}|\d\d)(?![\d:])"
+_DAY = r"(?P<day>\d\d?)(?:st|nd|rd|th)?\.?"
+_NUMERIC = re.compile(rf"(?P<first>\d\d?)[-/.] ?(?P<second>\d\d?)[-/.] ?{_YEAR}")
+_NAMED = [
+    re.compile(rf"\b{_DAY}[ -](?:of )?{MONTH},?[ -]{_YEAR}"),
+    re.compile(rf"\b{MONTH}[ -]{_DAY},?[ -]{_YEAR}"),
+    re.compile(r"(?P<year>\d{4}) ?[-/.年] ?(?P<month>\d\d?) ?[-/.月] ?(?P<day>\d\d?) ?[日号]?"),
+]
+_CLOCK = re.compile(
+    r"(?P<early>上午|早上|凌晨|下午|晚上|中午)? ?(?P<hour>\d\d?)"
+    r"(?:[:时点.](?P<minute>\d\d)分?(?::?(?P<second>\d\d(?:[.,]\d+)?)秒?)?)?"
+    r" ?(?:(?P<late>[ap])\.?m\b\.?)? ?(?:utc|gmt|z)? ?(?P<offset>[-+]\d\d?(?::?\d\d)?)?(?: ?\(.*\))?"
+)
+_FILLER = re.compile(
+    r"\b(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\b|\bat\b|\bon\b|(?:星期|周)[一二三四五六日天]|,(?!\d)|^t(?=\d)"
+)
+_UTC = re.compile(r"utc|gmt|z$")
+# Spreadsheets count days from here. These bounds are the years 1982 and 2064.
+_SERIAL_START, _SERIALS = datetime(1899, 12, 30), (30_000, 60_000)  # noqa: DTZ001
+_SERIAL = re.compile(r"\d{5}([.,]\d+)?")
+_ROUNDED = re.compile(r"\d[.,]\d+e\+?\d+")
+
+
+class FileTimes:
+    def __init__(self, order: DateOrder | None, zone: tzinfo | None, all_times: Callable[[], Iterable[Any]]) -> None:
+        """`all_times` reads the file again, to see whether another date settles the order of day and month."""
+        self._order = order
+        self._zone = zone
+        self._all_times = all_times
+
+    def read(self, value: Any, where: str) -> datetime:
+        """Raises ValueError for a bad time, and InvalidArgument if the whole file is ambiguous."""
+        text = _normal(value)
+        if _SERIAL.fullmatch(text) and _SERIALS[0] < (days := float(text.replace(",", "."))) < _SERIALS[1]:
+            return parse_time(_SERIAL_START + timedelta(seconds=round(86_400 * days)), self._zone)
+        if isinstance(value, str) and _ROUNDED.fullmatch(text):
+            raise ValueError("was rounded by a spreadsheet. Save that column as text.")
+        try:
+            return parse_time(value, self._zone)
+        except ValueError:
+            if not (isinstance(value, str) and (spelt := self._as_iso(text, where))):
+                raise
+        return parse_time(spelt, self._zone)
+
+    def _as_iso(self, text: str, where: str) -> str | None:
+        if match := next(filter(None, (form.search(text) for form in _NAMED)), None):
+            name = match["month"][:3]
+            month, day = 1 + MONTHS.index(name) if name in MONTHS else int(name), int(match["day"])
+        elif match := _NUMERIC.match(text):
+            first, second = int(match["first"]), int(match["second"])
+            day, month = (first, second) if self._is_day_first(first, second, where, match[0]) else (second, first)
+        else:
+            return None
+        year = int(match["year"]) + 2000 * (len(match["year"]) == 2)
+        clock = _as_clock(_FILLER.sub(" ", text[: match.start()] + text[match.end() :]).strip())
+        return None if clock is None else f"{year:04}-{month:02}-{day:02}{clock}"
+
+    def _is_day_first(self, first: int, second: int, where: str, spelt: str) -> bool:
+        if not self._order and (first == second or max(first, second) > 12):
+            return first > 12
+        if not self._order:
+            dates = filter(None, (_NUMERIC.match(_normal(each)) for each in self._all_times()))
+            orders = {
+                int(each["first"]) > 12 for each in dates if (int(each["first"]) > 12) != (int(each["second"]) > 12)
+            }
+            if len(orders) != 1:
+                raise InvalidArgument(
+                    f"{where}: the date {spelt} is ambiguous, since day and month could be either way round. "
+                    "Say which is first with --date-order dmy or mdy (date_order over HTTP)."
+                )
+            self._order = "dmy" if orders.pop() else "mdy"
+        return self._order == "dmy"
+
+
+def _normal(value: Any) -> str:
+    return " ".join(unicodedata.normalize("NFKC", str(value)[:100]).lower().split())
+
+
+def _as_clock(text: str) -> str | None:
+    if not text:
+        return ""
+    if not (match := _CLOCK.fullmatch(" ".join(text.split()))):
+        return None
+    hour, half = int(match["hour"]), match["late"] or match["early"]
+    if half and hour <= 12:
+        hour = hour % 12 + 12 * (half in ("p", "下午", "晚上") or (half == "中午" and hour != 11))
+    offset = match["offset"] or ("Z" if _UTC.search(text) else "")
+    offset = f"{offset[0]}0{offset[1:]}" if len(offset.replace(":", "")) in (2, 4) else offset
+    return f"T{hour:02}:{match['minute'] or '00'}:{(match['second'] or '00').replace(',', '.')}{offset}"
