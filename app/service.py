@@ -1,9 +1,9 @@
 """Puts the parts together. Every door calls this one core."""
 
 import asyncio
-from collections.abc import AsyncIterator, Coroutine
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
-from typing import Any
+from datetime import UTC, datetime
 
 from app.context.assembler import Assembler
 from app.context.schemas import Context, ContextRequest
@@ -13,10 +13,11 @@ from app.db.migrate import current_revision, known_revisions, migrate
 from app.db.pool import Database, open_database
 from app.errors import TooLarge, Unavailable
 from app.jobs.queue import Queue
-from app.jobs.worker import Worker
+from app.jobs.worker import Handler, Worker
 from app.log.append import Appender
 from app.log.erase import Eraser
 from app.log.read import Reader
+from app.log.visibility import Visibility
 from app.models.chat import ChatModel
 from app.models.embedding import EmbeddingModel
 from app.notes.notes import Notes
@@ -26,12 +27,14 @@ from app.observations.observations import Observations
 from app.observations.observer import Observer
 from app.observations.store import OBSERVE_JOB
 from app.recall.agent.budget import Budget
-from app.recall.agent.toolbox import Sources
+from app.recall.agent.submission import Submission, check_from_outside
+from app.recall.agent.toolbox import Found, SearchKind, Sources
 from app.recall.judge import Case, Verdict, judge
 from app.recall.recaller import Recaller
 from app.recall.schemas import RecallRequest, RecallResult
 from app.recall.skills.library import SkillLibrary
 from app.recall.task import OnStep
+from app.recall.view import View
 from app.search.embeddings import EMBED_JOB, Embeddings
 from app.search.lexical import LexicalSearch
 from app.search.ranking.ranker import Ranker
@@ -65,7 +68,7 @@ class Service:
         self.skills = SkillLibrary(settings.skills_dir)
         self.chat_model = _chat_model(settings)
         self.judge_model = _chat_model(settings.for_role("judge")) if settings.bench_routes else None
-        sources = Sources(self.reader, self.ranker, self._lexical, self._semantic)
+        self._sources = sources = Sources(self.reader, self.ranker, self._lexical, self._semantic)
         self._recaller = Recaller(sources, self.skills, self.chat_model, Budget.from_settings(settings))
         self.working_memory = WorkingMemory(db, cursors, settings)
         self._condenser = _condenser(settings.for_role("observer"), self.reader)
@@ -96,6 +99,14 @@ class Service:
         self._check_query("question", request.question)
         return await self._recaller.recall(user_id, request, on_step)
 
+    async def find(self, visible: Visibility, query: str, by: SearchKind, limit: int) -> tuple[Found, list[str]]:
+        """Any of the three searches, with what is needed to cut each hit to its passage."""
+        self._check_query("query", query)
+        return await self._sources.find(visible, query, by, limit, datetime.now(UTC))
+
+    async def check_citations(self, user_id: str, submission: Submission) -> tuple[View, list[str]]:
+        return await check_from_outside(self.reader, Visibility(user_id), submission)
+
     async def context(self, user_id: str, request: ContextRequest) -> Context:
         self._check_query("query", request.query or "")
         return await self._assembler.assemble(user_id, request)
@@ -122,30 +133,36 @@ class Service:
             raise Unavailable(f"The database has schema {revision}, and this release needs {expected}.")
         return [self.model.problem] if self.model.problem else []
 
-    def background_work(self) -> list[Coroutine[Any, Any, None]]:
-        # A worker for each kind, so that jobs which wait on a slow chat model never hold up embedding.
-        handlers = {OBSERVE_JOB: self._observer.run_job, **self.notes.handlers}
-        if self.model.embedder:
-            handlers[EMBED_JOB] = self.embeddings.run_job
-        workers = [Worker(self.queue, kind, handler) for kind, handler in handlers.items() if self.settings.run_worker]
-        return [*(worker.run() for worker in workers), self._resume_jobs()]
+    @property
+    def handlers(self) -> dict[str, Handler]:
+        embedding = {EMBED_JOB: self.embeddings.run_job} if self.model.embedder else {}
+        return {OBSERVE_JOB: self._observer.run_job, **self.notes.handlers, **embedding}
+
+    def workers(self) -> list[Worker]:
+        """One for each kind, so that jobs which wait on a slow chat model never hold up embedding."""
+        return [Worker(self.queue, kind, handler) for kind, handler in self.handlers.items()]
+
+    async def resume_jobs(self) -> None:
+        """Queue what the present settings call for and earlier ones did not, such as vectors from a new model."""
+        await self.notes.resume_jobs()
+        if not self.model.problem:
+            await self.embeddings.backfill()
+            await self.notes.vectors.backfill()
+
+    async def resume_jobs_when_able(self) -> None:
+        while True:
+            with suppress(Unavailable):
+                await self.resume_jobs()
+                if not (self.model.embedder and self.model.problem):
+                    return
+                await self.model.wait_until_loaded()
+                continue
+            await asyncio.sleep(5)
 
     async def close(self) -> None:
         observer_model = self._condenser.model if self._condenser else None
         for model in filter(None, [self.model.embedder, self.chat_model, self.judge_model, observer_model]):
             await model.close()
-
-    async def _resume_jobs(self) -> None:
-        """Queue what the present settings call for and earlier ones did not, such as vectors from a new model."""
-        while True:
-            with suppress(Unavailable):
-                await self.notes.resume_jobs()
-                if self.model.embedder:
-                    await self.model.wait_until_loaded()
-                    await self.embeddings.backfill()
-                    await self.notes.vectors.backfill()
-                return
-            await asyncio.sleep(5)
 
     def _check_query(self, field: str, text: str) -> None:
         if len(text) > (limit := self.settings.max_query_chars):
@@ -179,7 +196,9 @@ async def open_service(settings: Settings, embedder: bool = True, background: bo
             try:
                 service.skills.catalogue()  # Reports broken skills now, not at the first recall.
                 await (service.model.load() if embedder else service.model.read_space())
-                tasks = [asyncio.create_task(work) for work in (service.background_work() if background else [])]
+                if background:
+                    workers = [each.run() for each in service.workers() if settings.run_worker]
+                    tasks = [asyncio.create_task(work) for work in (service.resume_jobs_when_able(), *workers)]
                 yield service
             finally:
                 for task in tasks:

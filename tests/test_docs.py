@@ -1,8 +1,12 @@
-import shlex
+import json
+import tomllib
 
+from app.mcp.tools import TOOLS
 from tests.support.commands import Commands
-from tests.support.docs import examples, run_example
+from tests.support.docs import examples, run_commands, run_example
 from tests.support.endpoints import ChatEndpoint, call, completion
+from tests.support.files import chatgpt, zipped
+from tests.support.processes import ROOT
 
 
 async def test_the_working_memory_page(start, tmp_path):
@@ -23,9 +27,34 @@ async def test_the_chat_loop(start, tmp_path):
 
 
 async def test_a_notes_life(start):
-    quoth = Commands(start.url, QUOTH_EMBEDDING_MODEL="none")
-    printed = ""
-    for line in examples("docs/notes.md", "sh")[0].splitlines():
-        if line.startswith("quoth "):
-            printed += await quoth(*shlex.split(line)[1:])
+    printed = await run_commands(Commands(start.url, QUOTH_EMBEDDING_MODEL="none"), "docs/notes.md")
     assert all(said in printed for said in ("suggested winner: due-2", "caused by", "Deep: 1 promoted", "Archived 1"))
+
+
+async def test_the_import_and_command_line_pages(start, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "chatgpt-export.zip").write_bytes(zipped({"conversations.json": [chatgpt()]}))
+    quoth = Commands(start.url, QUOTH_EMBEDDING_MODEL="none")
+    assert "Imported 4 messages" in await run_commands(quoth, "docs/import.md")
+    assert "“I fly to Kyoto in April”" in await run_commands(quoth, "docs/cli.md")
+    async with start(embedding_model="none") as service:
+        await run_example(examples("docs/import.md", "sh")[1], "sh", service, tmp_path)
+    assert "Kyoto" in (tmp_path / "ada.jsonl").read_text()
+
+
+async def test_the_client_page(start, tmp_path):
+    async with start(embedding_model="none") as quoth:
+        with ChatEndpoint() as chat:
+            chat.play(completion(content="Lovely!"))
+            variables = {"OPENAI_BASE_URL": chat.url, "OPENAI_API_KEY": "x", "PYTHONPATH": str(ROOT / "client")}
+            code = "\n".join(examples("docs/client.md", "python"))
+            printed = await run_example(
+                code, "python", quoth, tmp_path, QUOTH_URL=str(quoth.http.base_url), **variables
+            )
+    assert "“I am allergic to peanuts.”" in printed and printed.endswith("Lovely!\n")
+
+
+def test_the_mcp_page_has_valid_settings_and_names_every_tool():
+    assert all(json.loads(each) for each in examples("docs/mcp.md", "json"))
+    assert tomllib.loads(examples("docs/mcp.md", "toml")[0])["mcp_servers"]["quoth"]["args"] == ["mcp", "--user", "ada"]
+    assert all(f"`{name}`" in (ROOT / "docs/mcp.md").read_text() for name in TOOLS)

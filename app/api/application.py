@@ -22,6 +22,7 @@ from app.api import (
 from app.api.access import DOCS_ASSETS
 from app.api.errors import install_error_handlers
 from app.api.gate import Gate
+from app.api.mcp_route import McpEndpoint
 from app.service import Service
 
 _DESCRIPTION = """
@@ -62,6 +63,7 @@ def create_app(opener: Callable[[], AbstractAsyncContextManager[Service]]) -> Fa
         health_routes,
     ):
         app.include_router(routes.router)
+    app.add_route("/mcp", McpEndpoint(), ["GET", "POST", "DELETE"], include_in_schema=False)  # type: ignore[arg-type]
     app.add_api_route("/", _home, include_in_schema=False)
     app.add_middleware(Gate)
     install_error_handlers(app)

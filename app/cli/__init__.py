@@ -1,15 +1,18 @@
 """The `quoth` command. Commands import the core only when they run, so that `--help` is instant."""
 
+import io
 import sys
 from typing import Annotated
 
 import typer
 
 from app import __version__
-from app.cli import notes, skills
-from app.cli.common import plain
+from app.cli import notes, queries, skills, transfer, upkeep
+from app.cli.common import User, plain
 
 cli = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+for group in (transfer, queries, upkeep):
+    cli.add_typer(group.commands)
 cli.add_typer(notes.commands, name="notes")
 cli.add_typer(skills.commands, name="skills")
 
@@ -39,9 +42,21 @@ def serve(
     run_server(host, port, demo)
 
 
+@cli.command()
+def mcp(user: User) -> None:
+    """Serve one user's memory to an MCP host, on standard input and output."""
+    from app.cli.mcp import run_mcp
+
+    run_mcp(user)
+
+
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # JSON is UTF-8, whatever the locale.
+        sys.stdout.reconfigure(encoding="utf-8" if "--json" in sys.argv else None, errors="backslashreplace")
     try:
         cli(prog_name="quoth")
+    except OSError as error:
+        sys.exit(f"quoth: {plain(error.filename or 'error')}: {error.strerror}")
     except Exception as error:
         from app.errors import QuothError
 

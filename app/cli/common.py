@@ -1,7 +1,10 @@
 """What commands share: their options, the way to the core, and printing that treats stored text as text."""
 
 import re
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+import sys
+import time
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
@@ -14,6 +17,7 @@ if TYPE_CHECKING:
 Result = TypeVar("Result")
 Model = TypeVar("Model", bound="BaseModel")
 
+_QUIET_SECONDS = 5
 # A terminal would obey these.
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
@@ -47,7 +51,9 @@ def request(model: type[Model], **fields: Any) -> Model:
         raise invalid_fields(error.errors()) from None
 
 
-def with_core(work: Callable[["Service"], Awaitable[Result]], embedder: bool = False) -> Result:
+def with_core(
+    work: Callable[["Service"], Awaitable[Result]], embedder: bool = False, stopped_code: int = 130
+) -> Result:
     """Opens the same database as a server would, and joins the embedded one if a server has it running."""
     from app.cli.running import run_until_stopped
     from app.errors import load_settings
@@ -59,7 +65,7 @@ def with_core(work: Callable[["Service"], Awaitable[Result]], embedder: bool = F
         async with open_service(settings, embedder=embedder, background=False) as service:
             return await work(service)
 
-    return run_until_stopped(settings, run())
+    return run_until_stopped(settings, run(), stopped_code)
 
 
 def show(result: Model, as_json: bool, for_people: Callable[[Model], None]) -> None:
@@ -68,15 +74,35 @@ def show(result: Model, as_json: bool, for_people: Callable[[Model], None]) -> N
         return
     for_people(result)
     for warning in getattr(result, "warnings", []):
-        typer.echo(f"warning: {plain(warning)}", err=True)
+        say(f"warning: {warning}", err=True)
 
 
 def plain(text: object) -> str:
     return _CONTROL.sub("\ufffd", str(text).replace("\r\n", "\n"))
 
 
-def say(text: object) -> None:
-    print(plain(text))
+def say(text: object, err: bool = False) -> None:
+    print(plain(text), file=sys.stderr if err else sys.stdout, flush=True)
+
+
+@contextmanager
+def progress(description: str) -> Iterator[Callable[..., None]]:
+    """A bar on standard error. Where that is no terminal, a line now and then."""
+    from rich.console import Console
+    from rich.progress import Progress
+
+    console, told = Console(stderr=True), time.monotonic()
+    with Progress(console=console, transient=True, disable=not console.is_terminal, redirect_stdout=False) as bar:
+        task = bar.add_task(description, total=None)
+
+        def update(**state: Any) -> None:
+            nonlocal told
+            bar.update(task, **state)
+            if bar.disable and time.monotonic() - told > _QUIET_SECONDS:
+                shown, told = bar.tasks[0], time.monotonic()
+                say(shown.description + (f" ({shown.percentage:.0f}%)" if shown.total else ""), err=True)
+
+        yield update
 
 
 def table(headers: Sequence[str], rows: Iterable[Sequence[object]], empty: str = "None.") -> None:

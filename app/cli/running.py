@@ -11,7 +11,6 @@ from app.settings import Settings
 Result = TypeVar("Result")
 
 _STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
-_INTERRUPTED = 130
 
 
 def on_stop_signal(stop: Callable[[], object]) -> None:
@@ -21,7 +20,7 @@ def on_stop_signal(stop: Callable[[], object]) -> None:
             signal.signal(number, lambda *_: loop.is_closed() or loop.call_soon_threadsafe(stop))
 
 
-def run_until_stopped(settings: Settings, work: Coroutine[Any, Any, Result]) -> Result:
+def run_until_stopped(settings: Settings, work: Coroutine[Any, Any, Result], stopped_code: int = 130) -> Result:
     async def run() -> Result:
         task = asyncio.current_task()
         assert task
@@ -32,4 +31,4 @@ def run_until_stopped(settings: Settings, work: Coroutine[Any, Any, Result]) -> 
     try:
         return asyncio.run(run())
     except asyncio.CancelledError:
-        raise SystemExit(_INTERRUPTED) from None
+        raise SystemExit(stopped_code) from None

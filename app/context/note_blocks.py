@@ -8,7 +8,8 @@ from app.db.pool import dump_json
 from app.notes.notes import Notes
 from app.notes.schemas import NoteSearch
 from app.notes.standing import Standing
-from app.search.passages import Clues, best_passage
+from app.recall.view import excerpt
+from app.search.passages import Clues
 from app.text.clean import one_line
 
 _INDEX_TOKENS, _FOUND_TOKENS = 50, 250
@@ -50,7 +51,6 @@ async def read_note_blocks(notes: Notes, user_id: str, request: ContextRequest, 
 
 
 def _line(note: Standing, max_tokens: int | None) -> Line:
-    text = best_passage(note.content, Clues({}), max_tokens).of(note.content) if max_tokens else note.content.strip()
-    cut = "…" if text != note.content.strip() else ""
+    text = excerpt(note.content, Clues({}), max_tokens) if max_tokens else note.content
     doubt = " (another note contradicts this)" if note.in_conflict else ""
-    return Line.of(note.note_id, f"- {dump_json(one_line(text) + cut)}{doubt}", note.number)
+    return Line.of(note.note_id, f"- {dump_json(one_line(text))}{doubt}", note.number)

@@ -30,6 +30,14 @@ class Job:
         return self.user_id, self.kind, self.subject, self.lease
 
 
+@dataclass(frozen=True)
+class Backlog:
+    due: int  # Without those that are failing or wait for their time.
+    running: int
+    oldest_seconds: float
+    errors: list[str]
+
+
 class Queue:
     def __init__(self, db: Database) -> None:
         self._db = db
@@ -83,6 +91,19 @@ class Queue:
             subject,
         )
         return error
+
+    async def backlog(self, kinds: Sequence[str]) -> Backlog:
+        [row] = await self._db.fetch(
+            """
+            SELECT count(*) FILTER (WHERE run_at <= now() AND error IS NULL),
+                count(*) FILTER (WHERE leased_until > now()),
+                coalesce(date_part('epoch', now() - min(run_at)), 0),
+                coalesce(array_agg(DISTINCT error) FILTER (WHERE error IS NOT NULL), '{}')
+            FROM quoth.jobs WHERE kind = ANY($1)
+            """,
+            kinds,
+        )
+        return Backlog(*row)
 
     async def forget_user(self, connection: Connection, user_id: str) -> None:
         await connection.execute("DELETE FROM quoth.jobs WHERE user_id = $1", user_id)

@@ -22,12 +22,14 @@ CHANGE = _either(
     r"rescheduled rebooked postponed delayed slipped extended raised increased reduced lowered updated upgraded "
     r"renamed replaced revised corrected took_over taken_over reassigned relocated went_(?:up|down) rose risen grew "
     r"grown dropped cut "
-    r"delay new_(?:time|date|hours|price|number|address|deadline) the_new renewed promoted finally? (?:earlier|later)_than (?:down|up)_to migrated removed",
+    r"delay new_(?:time|date|hours|price|number|address|deadline) the_new renewed promoted finally? "
+    r"(?:earlier|later)_than (?:down|up)_to migrated removed",
     r"不再 再也 现在 如今 以后 其实 已经 改(?:[到为成在用了])? 换(?:[到为成了]) 挪到? 推迟到? 延期到? 延后到? "
     r"延长到? 提前到? "
     r"顺延到? [上下]调到? 调整?[到为成] 涨[到了] 降[到了] 升级?到 [增加减少缩短]{2}到 变[成为更] 搬[到去家回] "
     r"接[手任替] "
-    r"戒[掉了] 取消 终止 新的 续[费约签过] 扩[容到] [加减提砍缩]到 才能? 起, 重新 [延迁转]到 改签 放宽 最终 最后决定 跳槽 收回 彻底",
+    r"戒[掉了] 取消 终止 新的 续[费约签过] 扩[容到] [加减提砍缩]到 才能? 起, 重新 [延迁转]到 改签 放宽 最终 最后决定 "
+    r"跳槽 收回 彻底",
 )
 # Each says that the statement adds to another.
 ADDITION = _either("also too another as_well additionally", "还[有养会喜要在学买]? (?<!再)也 另外 又")

@@ -53,8 +53,15 @@ async def next_seq(connection: Connection, user_id: str) -> int:
 async def insert(connection: Connection, user_id: str, fields: Mapping[str, Any], sources: Sequence[Source]) -> None:
     """`fields` may also hold those that are otherwise a new note's, for a note that is being restored."""
     now, seq = next_moment(None), await next_seq(connection, user_id)
-    first: dict[str, Any] = {"version": 1, "operation": "create", "state": "active", "reinforced": 0, "settled": []}
-    row = first | {"cited": len(sources), "created_at": now, "updated_at": now, **fields, "number": seq, "seq": seq}
+    first = {"version": 1, "operation": "create", "state": "active", "reinforced": 0, "settled": []}
+    row: dict[str, Any] = first | {
+        "cited": len(sources),
+        "created_at": now,
+        "updated_at": now,
+        **fields,
+        "number": seq,
+        "seq": seq,
+    }
     params = Params([user_id])
     values = ", ".join(params(value) for value in row.values())
     await connection.execute(f"INSERT INTO quoth.notes (user_id, {', '.join(row)}) VALUES ($1, {values})", *params)

@@ -82,7 +82,8 @@ _RULES: list[tuple[str, Callable[[re.Match[str]], Found]]] = [
      _duration),
     # 一 before a measure word is more often "a" than "one".
     (rf"(\d+(?:[,.]\d+)*(?:k\b|[万千])?|\b{ENGLISH_NUMBER}\b|(?<=[只共][有])一|(?<=米){HAN_NUMBER}"
-     rf"|(?!一[^百千万]){HAN_NUMBER}(?=[个只台位名口套辆岁元块斤米度人次倍层楼年级室片杯本件条家间张瓶粒兆季公,.。 ]|$))(?:st|nd|rd|th)?",
+     rf"|(?!一[^百千万]){HAN_NUMBER}"
+     r"(?=[个只台位名口套辆岁元块斤米度人次倍层楼年级室片杯本件条家间张瓶粒兆季公,.。 ]|$))(?:st|nd|rd|th)?",
      _as("number")),
 ]  # fmt: skip
 _COMPILED = [(re.compile(pattern, re.ASCII), read) for pattern, read in _RULES]

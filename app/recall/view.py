@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from app.db.pool import dump_json
 from app.log.message import Message
 from app.recall.schemas import Citation, Claim
+from app.search.passages import Clues, best_passage
 from app.text.analysis import is_chinese
 from app.text.chunking import Span
 from app.text.clean import one_line
@@ -48,6 +49,12 @@ def as_data(content: str, spans: Sequence[Span]) -> str:
     before = "…" if content[: spans[0].start].strip() else ""
     after = "…" if content[spans[-1].end :].strip() else ""
     return dump_json(before + " … ".join(one_line(span.of(content)) for span in spans) + after)
+
+
+def excerpt(content: str, clues: Clues, max_tokens: int) -> str:
+    """The best passage as it is stored. A … marks each cut."""
+    span = best_passage(content, clues, max_tokens)
+    return "…" * bool(content[: span.start].strip()) + span.of(content) + "…" * bool(content[span.end :].strip())
 
 
 def source_line(number: int, message: Message, quotes: Iterable[str], chinese: bool) -> str:

@@ -36,6 +36,7 @@ class SemanticSearch:
 
     async def best(self, visible: Visibility, text: str, limit: int) -> list[tuple[Message, Clues]]:
         vector = await self._model.embed_query(text)
+        await self._embeddings.catch_up(visible.user_id)
         found = await self._nearest(visible, self._model.ready()[1].fingerprint, vector, limit)
         weights = dict.fromkeys(topic_terms(text), 1.0)
         return [(message, Clues(weights, by_meaning=match.span)) for message, match in found]

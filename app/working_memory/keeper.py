@@ -57,10 +57,13 @@ class WorkingMemory:
             return await _latest(connection, (user_id, conversation_id or ""), as_of)
 
     async def read(self, user_id: str, query: ReadQuery) -> MemoryRevision:
-        revision = await self.latest(user_id, query.conversation_id, query.as_of)
-        if not (revision and revision.is_live(query.as_of or datetime.now(UTC))):
-            raise _missing(revision)
+        if not (revision := await self.live(user_id, query)):
+            raise _missing(await self.latest(user_id, query.conversation_id, query.as_of))
         return revision
+
+    async def live(self, user_id: str, query: ReadQuery) -> MemoryRevision | None:
+        revision = await self.latest(user_id, query.conversation_id, query.as_of)
+        return revision if revision and revision.is_live(query.as_of or datetime.now(UTC)) else None
 
     async def history(self, user_id: str, query: HistoryQuery) -> Page[MemoryRevision]:
         key = (user_id, query.conversation_id or "")

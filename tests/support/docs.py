@@ -3,6 +3,7 @@
 import asyncio
 import os
 import re
+import shlex
 import subprocess
 import sys
 
@@ -11,6 +12,12 @@ from tests.support.processes import BIN, ROOT
 
 def examples(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(), re.MULTILINE | re.DOTALL)
+
+
+async def run_commands(quoth, page):
+    """The `quoth` commands of a page's first example. Returns what they printed."""
+    lines = [line for line in examples(page, "sh")[0].splitlines() if line.startswith("quoth ")]
+    return "".join([await quoth(*shlex.split(line, comments=True)[1:]) for line in lines])
 
 
 async def run_example(code, language, quoth, cwd, **variables):

@@ -156,7 +156,25 @@ class ChatEndpoint(Endpoint):
             self.refusals.append(refusal)
             return refusal
         reply = self.script.pop(0) if len(self.script) > 1 else self.script[0]
-        return reply(body) if callable(reply) else reply
+        reply = reply(body) if callable(reply) else reply
+        return _streamed(reply.body["choices"][0]) if body.get("stream") else reply
+
+
+def _streamed(choice):
+    """The text and each call's arguments come in pieces."""
+    text = choice["message"]["content"] or ""
+    deltas = [{"role": "assistant"}, *({"content": text[at : at + 3]} for at in range(0, len(text), 3))]
+    for index, each in enumerate(choice["message"].get("tool_calls", [])):
+        name, arguments = each["function"].values()
+        deltas.append(
+            {"tool_calls": [{**each, "index": index, "function": {"name": name, "arguments": arguments[:5]}}]}
+        )
+        deltas.append({"tool_calls": [{"index": index, "function": {"arguments": arguments[5:]}}]})
+    choices = [*({"delta": delta} for delta in deltas), {"delta": {}, "finish_reason": choice["finish_reason"]}]
+    events = [json.dumps({"choices": [{"index": 0, **each}]}) for each in choices]
+    return Reply(
+        "".join(f"data: {each}\n\n" for each in [*events, "[DONE]"]), headers={"Content-Type": "text/event-stream"}
+    )
 
 
 def malformed(messages):

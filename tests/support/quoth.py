@@ -109,6 +109,12 @@ class User:
     async def send(self, method, path, body=None, **params):
         return ok(await self.try_send(method, path, body, **params))
 
+    async def try_load(self, file, **params):
+        return await self.quoth.http.post(f"{self.path}/import", content=file, params=params)
+
+    async def load(self, file, **params):
+        return ok(await self.try_load(file, **params))
+
     async def try_context(self, conversation_id="c", **body):
         body = {"conversation_id": conversation_id, **body}
         return await self.quoth.post("/v1/context", body, {"X-User-Id": quote(self.id)})

@@ -31,7 +31,8 @@ class Shown:
 
 
 class Evidence:
-    def __init__(self) -> None:
+    def __init__(self, handles: bool = True) -> None:
+        self._uses_handles = handles
         self.shown: dict[str, Shown] = {}
         self._handles: dict[str, str] = {}
 
@@ -69,5 +70,5 @@ class Evidence:
     def _entry(self, message: Message, span: Span) -> Shown:
         if earlier := self.shown.get(message.message_id):
             return Shown(message, earlier.label, span)
-        is_plain = _PLAIN_ID.fullmatch(message.message_id)
+        is_plain = not self._uses_handles or _PLAIN_ID.fullmatch(message.message_id)
         return Shown(message, message.message_id if is_plain else f"#{len(self._handles) + 1}", span)

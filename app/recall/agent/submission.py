@@ -19,8 +19,9 @@ from app.recall.agent.tool_specs import SUBMIT
 from app.recall.citations import find_quote
 from app.recall.schemas import Citation, Claim
 from app.recall.task import Task
-from app.recall.view import cite
-from app.text.clean import clean_json
+from app.recall.view import View, cite, write_view
+from app.text.chunking import Span
+from app.text.clean import clean_json, clean_text
 
 
 def _decoded(value: Any) -> Any:
@@ -76,6 +77,17 @@ async def check_claims(reader: Reader, visible: Visibility, evidence: Evidence, 
     checked = Checked(messages={message.message_id: message for message in stored})
     await asyncio.to_thread(_check_each, submission.claims, evidence, checked)
     return checked
+
+
+async def check_from_outside(reader: Reader, visible: Visibility, submission: Submission) -> tuple[View, list[str]]:
+    """For a model that searched by itself, and so may cite any visible message. Returns the view and the problems."""
+    evidence = Evidence(handles=False)
+    cited = [clean_text(each.message_id) for claim in submission.claims for each in claim.citations]
+    for message in await reader.messages(visible, cited):
+        evidence.admit(message, Span(0, 0))
+    checked = await check_claims(reader, visible, evidence, submission)
+    language = " ".join(claim.text for claim in checked.claims)
+    return write_view(checked.claims, checked.messages, language), checked.problems
 
 
 def _check_each(claims: list[_Claim], evidence: Evidence, checked: Checked) -> None:

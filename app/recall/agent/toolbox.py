@@ -3,7 +3,9 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from datetime import datetime
+from functools import partial
+from typing import Any, Literal
 
 from pydantic import ValidationError
 
@@ -28,6 +30,9 @@ from app.text.chunking import chunks
 
 _ANCHOR_TOKENS = 600
 
+SearchKind = Literal["rank", "keyword", "meaning"]
+Found = list[tuple[Message, Clues]]
+
 
 @dataclass(frozen=True)
 class Sources:
@@ -35,6 +40,17 @@ class Sources:
     ranker: Ranker
     lexical: LexicalSearch
     semantic: SemanticSearch
+
+    async def find(
+        self, visible: Visibility, query: str, by: SearchKind, limit: int, now: datetime
+    ) -> tuple[Found, list[str]]:
+        """The hits, and any warnings."""
+        if by == "keyword":
+            return await self.lexical.best(visible, parse_query(query), limit), []
+        if by == "meaning":
+            return await self.semantic.best(visible, query, limit), []
+        ranking = await self.ranker.rank(visible, query, limit, now)
+        return [(hit.message, hit.clues) for hit in ranking.hits], ranking.warnings
 
 
 @dataclass
@@ -50,9 +66,9 @@ class Toolbox:
         self._task = task
         self._evidence = evidence
         self._tools: dict[str, tuple[type[specs.Arguments], Callable[[Any, int], Awaitable[ToolResult]]]] = {
-            "search": (specs.SearchArguments, self._search),
-            "lexical_search": (specs.SearchArguments, self._lexical_search),
-            "semantic_search": (specs.SearchArguments, self._semantic_search),
+            "search": (specs.SearchArguments, partial(self._search, "rank")),
+            "lexical_search": (specs.SearchArguments, partial(self._search, "keyword")),
+            "semantic_search": (specs.SearchArguments, partial(self._search, "meaning")),
             "messages_list": (specs.ListArguments, self._messages_list),
             "neighbors": (specs.NeighborsArguments, self._neighbors),
             "load_skill": (specs.SkillArguments, self._load_skill),
@@ -82,17 +98,10 @@ class Toolbox:
             problem = "Search by meaning is unavailable. Use lexical_search."
         return ToolResult(f"Error: {problem}", error=problem)
 
-    async def _search(self, given: specs.SearchArguments, room: int) -> ToolResult:
-        ranking = await self._sources.ranker.rank(self._visible(given), given.query, given.limit, self._task.now)
-        self._task.warn(*ranking.warnings)
-        return await self._show([(hit.message, hit.clues) for hit in ranking.hits], room)
-
-    async def _lexical_search(self, given: specs.SearchArguments, room: int) -> ToolResult:
-        found = await self._sources.lexical.best(self._visible(given), parse_query(given.query), given.limit)
+    async def _search(self, by: SearchKind, given: specs.SearchArguments, room: int) -> ToolResult:
+        found, warnings = await self._sources.find(self._visible(given), given.query, by, given.limit, self._task.now)
+        self._task.warn(*warnings)
         return await self._show(found, room)
-
-    async def _semantic_search(self, given: specs.SearchArguments, room: int) -> ToolResult:
-        return await self._show(await self._sources.semantic.best(self._visible(given), given.query, given.limit), room)
 
     async def _messages_list(self, given: specs.ListArguments, room: int) -> ToolResult:
         query = RangeQuery(order=given.order, page_size=given.limit, cursor=given.cursor)

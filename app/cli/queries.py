@@ -1,0 +1,165 @@
+"""`quoth recall`, `search`, `messages` and `erase`."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable, Sequence
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+
+from app.cli.common import AsJson, AsOf, Result, User, checked, progress, request, say, show, table, with_core
+
+if TYPE_CHECKING:
+    from app.log.message import Message
+    from app.log.schemas import Erased, Page
+    from app.recall.schemas import RecallResult
+    from app.search.schemas import LexicalResult, RankedResult, SemanticResult
+    from app.service import Service
+
+commands = typer.Typer()
+
+Role = Annotated[str | None, typer.Option(help="Only messages of this role.")]
+Conversation = Annotated[str | None, typer.Option(callback=checked("conversation_id"), help="Only this conversation.")]
+Since = Annotated[str | None, typer.Option(help="From this time on.")]
+Until = Annotated[str | None, typer.Option(help="Before this time.")]
+
+_EMBEDDING_SECONDS = 10
+_SHOWN_CHARS = 400
+
+
+@commands.command()
+def recall(
+    question: str,
+    user: User,
+    skill: Annotated[str | None, typer.Option(help="One of `quoth skills list`.")] = None,
+    mode: Annotated[str | None, typer.Option(help="auto, agent or extractive.")] = None,
+    max_tokens: int | None = None,
+    role: Role = None,
+    conversation: Conversation = None,
+    since: Since = None,
+    until: Until = None,
+    as_of: AsOf = None,
+    as_json: AsJson = False,
+) -> None:
+    """Answer a question with checked quotes."""
+    from app.recall.schemas import RecallRequest
+
+    scope = _scope(role, conversation, since, until, as_of)
+    asked = request(RecallRequest, question=question, skill=skill, mode=mode, max_tokens=max_tokens, **scope)
+    show(_with_vectors(user, lambda core: core.recall(user, asked)), as_json, _print_view)
+
+
+@commands.command()
+def search(
+    query: str,
+    user: User,
+    by: Annotated[
+        Literal["rank", "keyword", "meaning"], typer.Option(help="The ranked search, or one of its parts.")
+    ] = "rank",
+    limit: int = 10,
+    role: Role = None,
+    conversation: Conversation = None,
+    since: Since = None,
+    until: Until = None,
+    as_of: AsOf = None,
+    as_json: AsJson = False,
+) -> None:
+    """Search a user's messages."""
+    from app.search.schemas import LexicalRequest, RankedRequest, SemanticRequest
+
+    fields = {"user_id": user, "query_text": query, **_scope(role, conversation, since, until, as_of)}
+    found: LexicalResult | SemanticResult | RankedResult
+    if by == "keyword":
+        lexical = request(LexicalRequest, page_size=limit, **fields)
+        found = with_core(lambda core: core.lexical_search(lexical))
+    elif by == "meaning":
+        semantic = request(SemanticRequest, top_k=limit, **fields)
+        found = _with_vectors(user, lambda core: core.semantic_search(semantic))
+    else:
+        ranked = request(RankedRequest, top_k=limit, **fields)
+        found = _with_vectors(user, lambda core: core.search(ranked))
+    show(found, as_json, lambda _: _print_messages(found.items))
+
+
+@commands.command()
+def messages(
+    user: User,
+    limit: int = 20,
+    order: Annotated[str | None, typer.Option(help="desc or asc.")] = None,
+    role: Role = None,
+    conversation: Conversation = None,
+    since: Since = None,
+    until: Until = None,
+    cursor: Annotated[str | None, typer.Option(help="From the page before.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """List a user's messages, the newest first."""
+    from app.log.schemas import RangeQuery
+    from app.log.visibility import Visibility
+
+    narrowing = {"role": role, "conversation_id": conversation, "since": since, "until": until}
+    query = request(RangeQuery, page_size=limit, order=order, cursor=cursor, **narrowing)
+    show(with_core(lambda core: core.reader.range(Visibility(user), query)), as_json, _print_page)
+
+
+@commands.command()
+def erase(
+    user: User,
+    conversation: Conversation = None,
+    message: Annotated[str | None, typer.Option(callback=checked("message_id"), help="Only this message.")] = None,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Erase a user, a conversation or a message, for good. It asks first."""
+    if conversation and message:
+        raise typer.BadParameter("give --conversation or --message, not both")
+    what = f"message {message}" if message else f"conversation {conversation}" if conversation else "EVERYTHING"
+    if not yes:
+        typer.confirm(f"Erase {what} of user {user}? This cannot be undone", abort=True, err=True)
+
+    def run(core: Service) -> Awaitable[Erased]:
+        if message:
+            return core.eraser.message(user, message)
+        return core.eraser.conversation(user, conversation) if conversation else core.eraser.user(user)
+
+    show(with_core(run), as_json, lambda erased: say(f"Erased {erased.messages} messages."))
+
+
+def _scope(
+    role: str | None, conversation: str | None, since: str | None, until: str | None, as_of: str | None
+) -> dict[str, Any]:
+    times = {"since": since, "until": until} if since or until else None
+    return {"filter": {"role": role, "conversation_id": conversation, "time_range": times}, "as_of": as_of}
+
+
+def _with_vectors(user: str, work: Callable[[Service], Awaitable[Result]]) -> Result:
+    """With no server running, nothing else would embed what was imported. The result says what is still pending."""
+
+    async def caught_up(core: Service) -> Result:
+        with progress("Embedding new messages"):
+            await core.embeddings.embed_for(user, _EMBEDDING_SECONDS)
+        return await work(core)
+
+    return with_core(caught_up, embedder=True)
+
+
+def _print_view(result: RecallResult) -> None:
+    say("\n\n".join(filter(None, [result.answer, result.memory_view])))
+
+
+def _print_page(page: Page[Message]) -> None:
+    _print_messages(page.items)
+    if page.next_cursor:
+        say(f"More: --cursor {page.next_cursor}")
+
+
+def _print_messages(found: Sequence[Message]) -> None:
+    from app.recall.view import attribution
+    from app.text.clean import one_line
+
+    def opening(text: str) -> str:
+        return one_line(text[:_SHOWN_CHARS]) + "…" * (len(text) > _SHOWN_CHARS)
+
+    table(
+        ["Id", "Said", "Content"], ((m.message_id, attribution(m), opening(m.content)) for m in found), "No messages."
+    )

@@ -1,0 +1,127 @@
+"""`quoth import` and `quoth export`."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import IO, TYPE_CHECKING, Annotated
+
+import typer
+
+from app.cli.common import AsJson, DryRun, User, progress, request, say, show, with_core
+
+if TYPE_CHECKING:
+    from app.service import Service
+    from app.transfer.schemas import ImportReport
+
+commands = typer.Typer()
+
+
+@commands.command("import")
+def import_files(
+    files: Annotated[list[Path], typer.Argument(help="Files, an export's unpacked folder, or - for standard input.")],
+    user: User,
+    dry_run: DryRun = False,
+    date_order: Annotated[str | None, typer.Option(help="dmy or mdy, for dates such as 02/03/2026.")] = None,
+    timezone: Annotated[str | None, typer.Option(help="The zone of times that name none.", show_default="UTC")] = None,
+    encoding: Annotated[str | None, typer.Option(show_default="detected")] = None,
+    conversation: Annotated[str | None, typer.Option(help="A conversation for messages that have none.")] = None,
+    source_user: Annotated[
+        str | None, typer.Option(help="Whose messages to take, from a file of several users'.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Import a ChatGPT, Claude or Quoth export, OpenAI messages, JSON Lines or CSV. A repeat adds only what is missing.
+
+    Exits with 1 if any record was bad.
+    """
+    from app.transfer.schemas import ImportOptions
+
+    reading = {"date_order": date_order, "timezone": timezone, "encoding": encoding, "source_user": source_user}
+    options = request(ImportOptions, dry_run=dry_run, conversation_id=conversation, **reading)
+    with ExitStack() as stack:
+        uploads = [(str(path), _open(stack, path)) for given in files for path in _expand(given)]
+
+        async def run(core: Service) -> ImportReport:
+            with progress("Importing") as update:
+                return await core.importer.run(
+                    user,
+                    uploads,
+                    options,
+                    lambda at: update(
+                        completed=at.bytes_read, total=at.bytes_total, description=f"{at.messages} messages"
+                    ),
+                )
+
+        report = with_core(run)
+    show(report, as_json, _print_report)
+    raise typer.Exit(int(bool(report.failed)))
+
+
+@commands.command()
+def export(
+    user: User,
+    output: Annotated[Path | None, typer.Option("--output", "-o", show_default="standard output")] = None,
+) -> None:
+    """Write a user's whole record as JSON Lines, which `import` reads."""
+
+    async def run(core: Service) -> None:
+        with _written(output) as file:
+            async for block in await core.export(user):
+                file.write(block)
+
+    with_core(run)
+
+
+def _expand(path: Path) -> list[Path]:
+    if not path.is_dir():
+        return [path]
+    if not (found := sorted(path.glob("conversations*.json")) or sorted(path.glob("conversations*.zip"))):
+        raise typer.BadParameter(f"{path} holds no conversations.json. Name the files to import.")
+    return found
+
+
+def _open(stack: ExitStack, path: Path) -> IO[bytes]:
+    """Importing reads a file more than once, so a pipe is kept in a temporary one."""
+    data = sys.stdin.buffer if str(path) == "-" else stack.enter_context(path.open("rb"))
+    if data.seekable():
+        return data
+    spool = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+    shutil.copyfileobj(data, spool)
+    return spool
+
+
+@contextmanager
+def _written(path: Path | None) -> Iterator[IO[bytes]]:
+    """A file that exists is replaced only by a whole export, and only its owner can read the new one."""
+    if path is None or str(path) == "-":
+        yield sys.stdout.buffer
+    elif path.exists() and not path.is_file():
+        with path.open("wb") as device:
+            yield device
+    else:
+        with tempfile.TemporaryDirectory(dir=path.resolve().parent, prefix=".quoth-") as folder:
+            draft = Path(folder, "export")
+            with open(draft, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+                yield file
+            draft.replace(path.resolve())
+
+
+def _print_report(report: ImportReport) -> None:
+    verb, formats = "Would import" if report.dry_run else "Imported", ", ".join(report.formats) or "no records"
+    say(f"{verb} {report.inserted} messages ({formats}). {report.ignored} were already there.")
+    if report.revisions_inserted or report.revisions_ignored:
+        say(f"{verb} {report.revisions_inserted} revisions. {report.revisions_ignored} were already there.")
+    for each in report.preview if report.dry_run else []:
+        say(f"  {f'{each.ts:%Y-%m-%d %H:%M}' if each.ts else 'undated'} {each.role}: {' '.join(each.content.split())}")
+    for reason, count in report.skipped.items():
+        say(f"Left out {count}: {reason}")
+    for problem in report.problems:
+        say(f"{problem.file}, {problem.position}: {problem.message}", err=True)
+    if report.failed:
+        say(f"{report.failed} bad records were not imported.", err=True)

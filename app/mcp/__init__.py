@@ -1,0 +1,1 @@
+"""The Model Context Protocol door. It binds a user, and calls the core."""

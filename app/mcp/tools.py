@@ -1,0 +1,268 @@
+"""The tools that a host's model gets. None takes a user."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field
+
+from app.log.fields import Change, Deletion, Id, QueryText, Request, Role, Text, Time
+from app.log.message import Message
+from app.log.schemas import Batch, NeighborsQuery, RangeQuery
+from app.log.visibility import Filter, TimeRange, Visibility
+from app.notes.schemas import Confidence, NewNote, NoteSearch, NoteType, NoteUpdate, Resolution, Tags
+from app.recall.agent.submission import Submission
+from app.recall.agent.toolbox import SearchKind
+from app.recall.schemas import RecallRequest
+from app.recall.view import excerpt
+from app.search.passages import Clues
+from app.service import Service
+from app.working_memory.schemas import GivenContent, ReadQuery, Write
+
+_PASSAGE_TOKENS, _ANCHOR_TOKENS = 300, 2000
+_NOTE_FIELDS = {
+    "note_id",
+    "version",
+    "content",
+    "type",
+    "tags",
+    "status",
+    "conflicts_with",
+    "suggested_winner",
+    "evidence",
+}
+
+
+@dataclass(frozen=True)
+class Tool:
+    description: str
+    arguments: type[BaseModel]
+    run: Callable[[Service, str, Any], Awaitable[dict[str, Any]]]
+    writes: bool
+
+
+TOOLS: dict[str, Tool] = {}
+
+
+def _tool(arguments: type[BaseModel], writes: bool = False) -> Callable[[Any], None]:
+    """A function's name and docstring are what the model reads."""
+
+    def register(run: Any) -> None:
+        TOOLS[run.__name__] = Tool(" ".join(run.__doc__.split()), arguments, run, writes)
+
+    return register
+
+
+class Said(Request):
+    role: Role
+    content: Text = Field(description="Word for word.")
+    ts: Time | None = Field(None, description="When it was said, if not just now.")
+    name: Text | None = Field(None, description="The speaker, in a group.")
+    message_id: Id | None = None
+    conversation_id: Id | None = None
+
+
+class Storing(Request):
+    messages: list[Said]
+    conversation_id: Id | None = Field(None, description="Any id that stays the same for one chat.")
+
+
+class Asking(Request):
+    question: QueryText
+    skill: Text | None = Field(None, description="Such as user-profile or timeline.")
+    max_tokens: int = Field(1500, ge=1, le=20_000)
+
+
+class Narrowing(TimeRange):
+    role: Role | None = None
+    conversation_id: Id | None = None
+    limit: int = Field(10, ge=1, le=50)
+
+
+class Searching(Narrowing):
+    query: QueryText
+    by: SearchKind = Field("rank", description='keyword takes "phrases", AND, OR and -word.')
+
+
+class Listing(Narrowing):
+    order: Literal["desc", "asc"] = "desc"
+    cursor: Text | None = None
+
+
+class Around(Request):
+    message_id: Id
+    before: int = Field(3, ge=0, le=30)
+    after: int = Field(3, ge=0, le=30)
+
+
+class Quote(Request):
+    message_id: Id
+    quote: Text = Field(description="One unbroken run of the message's words, copied exactly.")
+
+
+class Statement(Request):
+    text: Text
+    citations: list[Quote] = Field(max_length=30)
+
+
+class Checking(Request):
+    claims: list[Statement] = Field(max_length=200)
+
+
+class Placing(Request):
+    conversation_id: Id | None = Field(None, description="For a conversation's own. Without it, the user's.")
+
+
+class Updating(Placing, Change):
+    content: GivenContent
+
+
+class Noting(Request):
+    content: QueryText
+    type: NoteType | None = None
+    tags: Tags = Field([])
+    confidence: Confidence = "medium"
+    source: Literal["user_explicit", "agent_inferred"] = "agent_inferred"
+    evidence: list[Quote] = Field([], max_length=50)
+
+
+class Finding(Request):
+    query: QueryText
+    limit: int = Field(10, ge=1, le=50)
+
+
+class Naming(Request):
+    note_id: Id
+
+
+class Rewording(Naming):
+    content: QueryText
+
+
+class Resolving(Naming):
+    keep: Literal["this", "other", "both"]
+
+
+@_tool(Storing, writes=True)
+async def store_messages(core: Service, user: str, given: Storing) -> dict[str, Any]:
+    """Add what was said to the long-term log, word for word. Store the user's and your own turns as they happen.
+    Never store a summary, or anything that you recalled.
+    """
+    items = [{"conversation_id": given.conversation_id} | each.model_dump(exclude_none=True) for each in given.messages]
+    return (await core.appender.append(user, Batch.model_validate({"items": items}))).model_dump(mode="json")
+
+
+@_tool(Asking)
+async def recall(core: Service, user: str, given: Asking) -> dict[str, Any]:
+    """Ask what was said in earlier conversations. Use it first whenever the user's past, preferences or plans could
+    matter. It returns dated quotes that were checked. The status no_evidence means that it was never discussed.
+    """
+    result = await core.recall(user, RecallRequest(**vars(given)))
+    return result.model_dump(mode="json", include={"memory_view", "answer", "data", "claims", "status", "warnings"})
+
+
+@_tool(Searching)
+async def search_messages(core: Service, user: str, given: Searching) -> dict[str, Any]:
+    """Search the log yourself, when recall was not enough: reword the query, or narrow it by time or role."""
+    narrowing = Filter(
+        role=given.role,
+        conversation_id=given.conversation_id,
+        time_range=TimeRange(since=given.since, until=given.until),
+    )
+    found, warnings = await core.find(Visibility(user).narrowed(narrowing), given.query, given.by, given.limit)
+    return {"items": [_shown(message, clues) for message, clues in found], "warnings": warnings}
+
+
+@_tool(Listing)
+async def list_messages(core: Service, user: str, given: Listing) -> dict[str, Any]:
+    """List messages by time, the newest first. Use it for "what did we talk about last week"."""
+    page = await core.reader.range(
+        Visibility(user), RangeQuery(**given.model_dump(exclude={"limit"}), page_size=given.limit)
+    )
+    return {"items": _all_shown(page.items), "next_cursor": page.next_cursor}
+
+
+@_tool(Around)
+async def read_neighbors(core: Service, user: str, given: Around) -> dict[str, Any]:
+    """Read a message at greater length, with those around it in its conversation. An answer often follows a hit."""
+    query = NeighborsQuery(before=given.before, after=given.after, scope="conversation")
+    return {
+        "items": _all_shown(await core.reader.neighbors(Visibility(user), given.message_id, query), given.message_id)
+    }
+
+
+@_tool(Checking)
+async def check_citations(core: Service, user: str, given: Checking) -> dict[str, Any]:
+    """Check that each claim's quotes are really in the messages that it cites. Call it before you answer from what you
+    searched, and use only the claims that it returns. It proves that the words were said, not that they are true.
+    """
+    view, problems = await core.check_citations(user, Submission.model_validate(given.model_dump()))
+    return {"memory_view": view.text, "claims": [each.model_dump() for each in view.claims], "problems": problems}
+
+
+@_tool(Placing)
+async def get_working_memory(core: Service, user: str, given: Placing) -> dict[str, Any]:
+    """Read your small standing document about the user or the task. Do so at the start of a conversation."""
+    if not (revision := await core.working_memory.live(user, ReadQuery(conversation_id=given.conversation_id))):
+        return {"content": None, "version": 0}
+    return revision.model_dump(mode="json", include={"content", "version", "template", "json_schema"})
+
+
+@_tool(Updating, writes=True)
+async def update_working_memory(core: Service, user: str, given: Updating) -> dict[str, Any]:
+    """Change the working memory. Send Markdown whole, keeping what still holds. If it is JSON, send an object of only
+    what changes, where null deletes a key.
+    """
+    write = Write(content=given.content, expected_version=given.expected_version)
+    revision = await core.working_memory.write(user, given.conversation_id, write, merge=True)
+    return revision.model_dump(mode="json", include={"content", "version"})
+
+
+@_tool(Noting, writes=True)
+async def write_note(core: Service, user: str, given: Noting) -> dict[str, Any]:
+    """Store one conclusion, as when the user says "remember this". Set source to user_explicit only if they said it.
+    If the status comes back as conflict, ask the user which holds, and call resolve_note_conflict.
+    """
+    return _note(await core.notes.book.write(user, NewNote.model_validate(given.model_dump())))
+
+
+@_tool(Finding)
+async def search_notes(core: Service, user: str, given: Finding) -> dict[str, Any]:
+    """Find stored notes by meaning and keyword. Notes are conclusions, and not evidence of what was said."""
+    found = await core.search_notes(user, NoteSearch(query_text=given.query, top_k=given.limit))
+    return {"items": [_note(each) for each in found.items], "warnings": found.warnings}
+
+
+@_tool(Rewording, writes=True)
+async def update_note(core: Service, user: str, given: Rewording) -> dict[str, Any]:
+    """Give a note new content. Its earlier versions are kept."""
+    return _note(await core.notes.book.update(user, given.note_id, NoteUpdate(content=given.content)))
+
+
+@_tool(Naming, writes=True)
+async def delete_note(core: Service, user: str, given: Naming) -> dict[str, Any]:
+    """Delete a note that no longer holds. An operator can bring it back."""
+    return _note(await core.notes.book.delete(user, given.note_id, Deletion()))
+
+
+@_tool(Resolving, writes=True)
+async def resolve_note_conflict(core: Service, user: str, given: Resolving) -> dict[str, Any]:
+    """Settle a note's conflict: keep this note, the other, or both."""
+    keep = "both" if given.keep == "both" else given.keep == "this"
+    return _note(await core.notes.book.resolve(user, given.note_id, Resolution(keep=keep)))
+
+
+def _note(note: BaseModel) -> dict[str, Any]:
+    return note.model_dump(mode="json", include=_NOTE_FIELDS)
+
+
+def _all_shown(messages: Sequence[Message], anchor: str = "") -> list[dict[str, Any]]:
+    return [
+        _shown(each, Clues({}), _ANCHOR_TOKENS if each.message_id == anchor else _PASSAGE_TOKENS) for each in messages
+    ]
+
+
+def _shown(message: Message, clues: Clues, max_tokens: int = _PASSAGE_TOKENS) -> dict[str, Any]:
+    said = f"{message.local_time.isoformat(timespec='minutes')} {message.local_time:%A}"
+    fields = message.model_dump(include={"message_id", "role", "name", "conversation_id"}, exclude_none=True)
+    return fields | {"said": said, "content": excerpt(message.content, clues, max_tokens)}

@@ -1,0 +1,126 @@
+import asyncio
+import json
+
+import openai
+import pytest
+
+from quoth import Quoth, with_memory
+from tests.support.endpoints import ChatEndpoint, call, completion
+
+WEATHER = [{"type": "function", "function": {"name": "weather", "parameters": {"type": "object"}}}]
+
+
+class Chat:
+    def __init__(self, either, endpoint, user, stream):
+        self.either, self.endpoint, self.user, self.stream = either, endpoint, user, stream
+
+    def llm(self, **options):
+        kind = openai.AsyncOpenAI if self.either.is_async else openai.OpenAI
+        llm = kind(base_url=self.endpoint.url, api_key="x")
+        return with_memory(llm, self.user.id, "c", quoth=self.either.client, **options)
+
+    async def say(self, llm, *messages, **options):
+        """Returns the reply as the caller sees it."""
+        messages = [{"role": "user", "content": each} if isinstance(each, str) else each for each in messages]
+        answer = await self.either(
+            llm.chat.completions.create, model="m", messages=messages, stream=self.stream, **options
+        )
+        if not self.stream:
+            return answer.choices[0].message.model_dump(exclude_none=True)
+        deltas = [chunk.choices[0].delta for chunk in answer]
+        assert [bool(chunk.choices[0].finish_reason) for chunk in answer] == [False] * (len(answer) - 1) + [True]
+        calls = [each.model_dump(exclude={"index"}) for delta in deltas for each in delta.tool_calls or []]
+        reply = {"role": "assistant", "content": "".join(each.content or "" for each in deltas), "tool_calls": calls}
+        return {key: value for key, value in reply.items() if value}
+
+    async def log(self):
+        return [(each["role"], each["content"]) for each in (await self.user.get("/messages", order="asc"))["items"]]
+
+    def prompt(self):
+        return [each.get("content") for each in self.endpoint.requests[-1]["messages"]]
+
+
+@pytest.fixture(params=["whole", "streamed"])
+def chat(request, either, user):
+    with ChatEndpoint() as endpoint:
+        yield Chat(either, endpoint, user, request.param == "streamed")
+        assert not endpoint.refusals
+
+
+async def test_it_loads_memory_runs_updates_and_stores_only_the_turn(chat, user):
+    await user.send("PUT", "/working-memory", {"schema": {"properties": {"city": {"type": "string"}}}})
+    wrong, right = (call("update_working_memory", content={"city": city}, schema=None) for city in (5, "Kyoto"))
+    chat.endpoint.play(completion(wrong), completion(right, content="Oh! "), completion(content="Lovely."))
+    llm, system = chat.llm(), {"role": "system", "content": "Be brief."}
+    reply = await chat.say(llm, system, "I fly to Kyoto")
+    assert reply == {"role": "assistant", "content": "Oh! Lovely."} and "content.city" in chat.endpoint.told(1)
+    memory = await user.get("/working-memory")
+    assert (memory["content"], memory["version"], bool(memory["schema"])) == ({"city": "Kyoto"}, 2, True)
+    await chat.say(llm, system, "I fly to Kyoto", reply, "When?")  # The caller sends its whole history.
+    assert chat.prompt()[0] == "Be brief." and "Kyoto" in chat.prompt()[1]
+    assert chat.prompt()[2:] == ["I fly to Kyoto", "Oh! Lovely.", "When?"]
+    assert await chat.log() == [
+        ("user", "I fly to Kyoto"),
+        ("assistant", "Oh! Lovely."),
+        ("user", "When?"),
+        ("assistant", "Lovely."),
+    ]
+
+
+async def test_the_callers_own_tools_pass_through(chat):
+    theirs = call("weather", city="Kyoto")
+    chat.endpoint.play(
+        completion(call("update_working_memory", content="x"), theirs, content="Checking"), completion(content="Sunny")
+    )
+    llm, earlier = chat.llm(), ["Hello", {"role": "assistant", "content": "Hi"}]
+    reply = await chat.say(llm, *earlier, "Weather?", tools=WEATHER)
+    assert reply["tool_calls"] == [theirs] and set(chat.endpoint.tools()) == {"weather", "update_working_memory"}
+    await chat.say(llm, reply, {"role": "tool", "tool_call_id": theirs["id"], "content": "21C"})
+    assert chat.prompt()[1:] == ["Hello", "Hi", "Weather?", "Checking", "21C"]
+    assert [text for _, text in await chat.log()] == ["Hello", "Hi", "Weather?", "Checking", "21C", "Sunny"]
+
+
+@pytest.mark.parametrize("stage", ["input_processors", "output_processors"])
+async def test_a_guardrail_that_aborts_leaves_nothing_stored(chat, user, stage):
+    await user.send("PUT", "/working-memory", {"content": "before"})
+    chat.endpoint.play(completion(call("update_working_memory", content="after")), completion(content="Secret"))
+
+    def guard(messages):
+        raise PermissionError(json.dumps(messages))
+
+    with pytest.raises(PermissionError, match="before" if stage == "input_processors" else "Secret"):
+        await chat.say(chat.llm(**{stage: [guard]}), "Hi")
+    assert await chat.log() == [] and (await user.get("/working-memory"))["content"] == "before"
+
+
+async def test_processors_change_what_is_sent_and_what_is_stored(chat):
+    def redact(messages):
+        return [each | {"content": each["content"].replace("4417", "****")} for each in messages]
+
+    async def later(messages):
+        await asyncio.sleep(0)
+        return redact(messages)
+
+    chat.endpoint.play(completion(content="4417 it is"))
+    await chat.say(
+        chat.llm(input_processors=[redact], output_processors=[later if chat.either.is_async else redact]), "PIN 4417"
+    )
+    assert chat.prompt() == ["PIN ****"] and await chat.log() == [("user", "PIN ****"), ("assistant", "**** it is")]
+
+
+async def test_a_stream_is_stored_by_its_last_chunk_and_not_if_it_is_left(quoth, user):
+    with ChatEndpoint() as endpoint:
+        endpoint.play(completion(content="One two three"))
+        llm = with_memory(
+            openai.OpenAI(base_url=endpoint.url, api_key="x"), user.id, "c", quoth=Quoth(str(quoth.http.base_url))
+        )
+
+        def read(until):
+            with llm.chat.completions.create(
+                model="m", messages=[{"role": "user", "content": "Hi"}], stream=True
+            ) as stream:
+                next(chunk for chunk in stream if until(chunk.choices[0]))
+
+        for until, stored in ((lambda choice: choice.delta.content, 0), (lambda choice: choice.finish_reason, 2)):
+            await asyncio.to_thread(read, until)
+            assert len((await user.get("/messages"))["items"]) == stored
