@@ -7,6 +7,7 @@ from starlette.datastructures import Headers
 from starlette.types import Scope
 
 from app.errors import PermissionDenied, Unauthenticated
+from app.inspector import ASSETS
 from app.models.endpoint import is_loopback
 from app.settings import Settings
 
@@ -31,7 +32,7 @@ def check_access(scope: Scope, headers: Headers, settings: Settings) -> None:
 
 
 def _is_public(path: str) -> bool:
-    return path in _PUBLIC_PATHS or path.startswith(f"{DOCS_ASSETS}/")
+    return path in _PUBLIC_PATHS or path.startswith((f"{DOCS_ASSETS}/", f"{ASSETS}/"))
 
 
 def _why_not_local(scope: Scope, headers: Headers) -> str | None:

@@ -5,10 +5,9 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from typing import Any
 
 from fastapi import FastAPI
-from fastapi.responses import RedirectResponse
 from fastapi_offline import FastAPIOffline
 
-from app import __version__
+from app import __version__, inspector
 from app.api import (
     bench_routes,
     health_routes,
@@ -64,15 +63,12 @@ def create_app(opener: Callable[[], AbstractAsyncContextManager[Service]]) -> Fa
     ):
         app.include_router(routes.router)
     app.add_route("/mcp", McpEndpoint(), ["GET", "POST", "DELETE"], include_in_schema=False)  # type: ignore[arg-type]
-    app.add_api_route("/", _home, include_in_schema=False)
+    app.add_api_route("/", inspector.page, methods=["GET", "HEAD"], include_in_schema=False)
+    app.mount(inspector.ASSETS, inspector.Assets())
     app.add_middleware(Gate)
     install_error_handlers(app)
     _document_key(app)
     return app
-
-
-async def _home() -> RedirectResponse:
-    return RedirectResponse("docs")
 
 
 def _document_key(app: FastAPI) -> None:

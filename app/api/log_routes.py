@@ -7,6 +7,8 @@ from fastapi import Header, Query
 from app.api.routing import Core, PathConversation, PathMessage, PathUser, make_router
 from app.log.message import Message
 from app.log.schemas import (
+    Activity,
+    ActivityQuery,
     Batch,
     BatchResult,
     ConversationSummary,
@@ -64,6 +66,12 @@ async def list_conversations(
 ) -> Page[ConversationSummary]:
     """The most recently active first."""
     return await core.reader.conversations(user_id, query)
+
+
+@router.get("/{user_id}/activity")
+async def get_activity(core: Core, user_id: PathUser, query: Annotated[ActivityQuery, Query()]) -> Activity:
+    """How many messages there are over time."""
+    return await core.reader.activity(user_id, query)
 
 
 @router.delete("/{user_id}")

@@ -79,7 +79,7 @@ class _Launcher:
         self._listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         self._listener.listen(config.backlog)
         store = "DATABASE_URL" if self._settings.database_url else self._settings.data_dir
-        print(f"Quoth is serving on {self._url} (API page: {self._url}/docs, data: {store})", flush=True)
+        print(f"Quoth is serving on {self._url} (open it for the inspector; API: /docs; data: {store})", flush=True)
         await self._server.serve([self._listener])
 
     @property

@@ -41,9 +41,8 @@ async def read_note_blocks(notes: Notes, user_id: str, request: ContextRequest, 
     blocks.rules.lines, blocks.rules.cut = [_line(each, None) for each in shelf.rules], shelf.more_rules
     blocks.index.lines = [_line(each, _INDEX_TOKENS) for each in shelf.index]
     if shelf.has_notes and options.top_k and request.query and request.query.strip():
-        search = NoteSearch(
-            query_text=request.query, as_of=request.as_of, count_use=not request.read_only, **options.model_dump()
-        )
+        wanted = options.model_dump() | ({"count_use": False} if request.read_only else {})
+        search = NoteSearch(query_text=request.query, as_of=request.as_of, **wanted)
         hits = await notes.searcher.search(user_id, search)
         found = (Standing(each.note_id, each.number, each.content, bool(each.conflicts_with)) for each in hits.items)
         blocks.found.lines, blocks.warnings = [_line(each, _FOUND_TOKENS) for each in found], hits.warnings

@@ -54,6 +54,7 @@ class ObservationOptions(Request):
 class NoteOptions(Request):
     top_k: int = Field(3, ge=0, le=50, description="Notes to find for the query, besides the rules and the index.")
     min_score: float = Field(0.3, ge=0, le=1)
+    count_use: bool = Field(True, description="Whether those found count as used.")
 
 
 class ContextRequest(Anchored):

@@ -1,12 +1,22 @@
 """Reading the log by position: ranges, neighbours, and the lists of users and conversations."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from app.db.cursors import Cursors
 from app.db.pool import Database, Params
 from app.errors import NotFound
 from app.log.message import COLUMNS, Message, from_rows
-from app.log.schemas import ConversationSummary, NeighborsQuery, Page, PageQuery, RangeQuery, UserSummary
+from app.log.schemas import (
+    Activity,
+    ActivityQuery,
+    Bucket,
+    ConversationSummary,
+    NeighborsQuery,
+    Page,
+    PageQuery,
+    RangeQuery,
+    UserSummary,
+)
 from app.log.users import user_state
 from app.log.visibility import Filter, TimeRange, Visibility
 
@@ -65,6 +75,25 @@ class Reader:
         after = _ordered(f"{where} AND (ts, seq) > {position}", "asc", params(query.after))
         around = from_rows(await self._db.fetch(f"({before}) UNION ALL ({after})", *params))
         return sorted([*around, anchor], key=lambda message: message.order)
+
+    async def activity(self, user_id: str, query: ActivityQuery) -> Activity:
+        times = TimeRange(since=query.since, until=query.until)
+        visible, params = (
+            Visibility(user_id).narrowed(Filter(conversation_id=query.conversation_id, time_range=times)),
+            Params(),
+        )
+        source = f"FROM quoth.messages m WHERE {visible.on_messages(params)}"
+        [(first, last)] = await self._db.fetch(f"SELECT min(ts), max(ts) {source}", *params)
+        if first is None:
+            return Activity(items=[])
+        width = max((last - first) / query.buckets, timedelta(seconds=1))
+        starts = [first + at * width for at in range(min(query.buckets, 1 + (last - first) // width))]
+        sql = f"SELECT width_bucket(ts, {params(starts)}::timestamptz[]), count(*) {source} GROUP BY 1"
+        counts = {row[0]: row[1] for row in await self._db.fetch(sql, *params)}
+        spans = enumerate(zip(starts, [*starts[1:], query.until], strict=True), 1)
+        return Activity(
+            items=[Bucket(since=since, until=until, messages=counts.get(at, 0)) for at, (since, until) in spans]
+        )
 
     async def users(self, query: PageQuery) -> Page[UserSummary]:
         rows = await self._db.fetch(

@@ -69,6 +69,21 @@ class NeighborsQuery(Request):
     as_of: Time | None = Field(None, description="Hides messages with a later `ts`.")
 
 
+class ActivityQuery(TimeRange):
+    conversation_id: Id | None = None
+    buckets: int = Field(60, ge=1, le=500)
+
+
+class Bucket(BaseModel):
+    since: UtcTime
+    until: UtcTime | None = Field(description="Null in the last, if it is open at that end.")
+    messages: int
+
+
+class Activity(BaseModel):
+    items: list[Bucket] = Field(description="Equal spans of time, from the first message to the last.")
+
+
 class Page(BaseModel, Generic[Item]):
     items: list[Item]
     next_cursor: str | None = Field(description="Null on the last page.", examples=[None])

@@ -194,6 +194,28 @@ class Routes(Transport):
         )
 
     @operation
+    def get_activity(
+        self,
+        user_id: str,
+        *,
+        since: Time | Omit | None = OMIT,
+        until: Time | Omit | None = OMIT,
+        conversation_id: str | Omit | None = OMIT,
+        buckets: int | Omit = OMIT,
+    ) -> Flow[models.Activity]:
+        """How many messages there are over time."""
+        return self._call(
+            models.Activity,
+            Call(
+                "GET",
+                "/v1/users/{user_id}/activity",
+                repeatable=True,
+                ids={"user_id": user_id},
+                query={"since": since, "until": until, "conversation_id": conversation_id, "buckets": buckets},
+            ),
+        )
+
+    @operation
     def erase_user(self, user_id: str) -> Flow[models.Erased]:
         """Erase all of a user's messages, and everything derived from them. It cannot be undone."""
         return self._call(

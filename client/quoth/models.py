@@ -70,6 +70,16 @@ class ConversationSummaryPage(Model):
     next_cursor: str | None
 
 
+class Bucket(Model):
+    since: datetime
+    until: datetime | None
+    messages: int
+
+
+class Activity(Model):
+    items: list[Bucket]
+
+
 class Citation(Model):
     message_id: str
     quote: str

@@ -154,3 +154,22 @@ async def test_users_are_listed_with_their_counts(start):
             ("c", 1),
             ("张", 3),
         ]
+
+
+async def test_activity_counts_each_message_in_the_span_that_lists_it(user):
+    assert (await user.get("/activity"))["items"] == []
+    times = [
+        "0001-01-01",
+        "2026-01-01",
+        "2026-01-01",
+        "2026-01-02T00:00:00.000001",
+        "2026-01-04",
+        "9999-12-31T23:59:59",
+    ]
+    await user.say(*({"content": "x", "ts": ts} for ts in times))
+    for query, total in (({}, 6), ({"since": "2026-01-01", "until": "2027-01-01"}, 4)):
+        buckets = (await user.get("/activity", buckets=3, **query))["items"]
+        assert sum(each["messages"] for each in buckets) == total and len(buckets) == 3
+        for each in buckets:
+            span = {name: each[name] for name in ("since", "until") if each[name]}
+            assert len((await user.get("/messages", **span))["items"]) == each["messages"]

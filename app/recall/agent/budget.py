@@ -8,6 +8,7 @@ from app.settings import Settings
 
 # The least that a round is assumed to add to the prompt.
 _ROUND_TOKENS = 500
+_FRAME_TOKENS = 120  # Of the first prompt, besides its evidence and its question.
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,12 @@ class Meter:
         """How much a prompt of this size may grow and still be sent once more."""
         left = self.budget.tokens - self.usage.total_tokens
         return min(left, self.budget.context_tokens) - prompt_tokens - _ROUND_TOKENS
+
+    def first_room(self, prompt_tokens: int) -> int:
+        """For the first evidence: half of the room, and if possible not so much that the first call is the last."""
+        room = self.room(prompt_tokens)
+        before_last = room - _ROUND_TOKENS - _FRAME_TOKENS
+        return min(room // 2, before_last) if before_last > room // 5 else room // 2
 
     def spent(self, prompt_tokens: int) -> str | None:
         """The setting that makes the next call the last. There is still enough left for that one."""

@@ -60,7 +60,9 @@ class Run:
         self._messages = [
             {"role": "system", "content": prompts.system_prompt(task.skill, task.catalogue.skills.values())}
         ]
-        room = min(_FIRST_EVIDENCE_TOKENS, self.meter.room(self._prompt_tokens() + count_tokens(request.question)) // 2)
+        room = min(
+            _FIRST_EVIDENCE_TOKENS, self.meter.first_room(self._prompt_tokens() + count_tokens(request.question))
+        )
         found = [(hit.message, hit.clues) for hit in ranking.hits]
         evidence, _ = await asyncio.to_thread(self.evidence.show, found, room)
         notes = [*task.scope_notes(), *(["Search by meaning is incomplete just now."] if ranking.warnings else [])]

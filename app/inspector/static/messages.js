@@ -1,0 +1,87 @@
+// Showing messages, and places in them.
+
+import { linkTo } from "./address.js";
+import { get, segment, userPath } from "./api.js";
+import { fill, h } from "./dom.js";
+import { moment, t } from "./i18n.js";
+import { folded, json } from "./widgets.js";
+
+const AROUND = 300;
+const SHOWN = 900;
+
+/** The API counts code points, and JavaScript counts halves of them. */
+function offset(text, codePoints) {
+  let at = 0;
+  for (let seen = 0; seen < codePoints && at < text.length; seen++) at += text.codePointAt(at) > 0xffff ? 2 : 1;
+  return at;
+}
+
+export const citedSpan = (text, { start, end }) => [offset(text, Number(start)), offset(text, Number(end))];
+
+/** Text with `spans` marked. A long one shows the part around the first, until all is asked for. */
+export function marked(text, spans = []) {
+  const from = text.length > SHOWN ? Math.max(0, (spans[0]?.[0] ?? 0) - AROUND) : 0;
+  const to = Math.max(from + SHOWN, spans[0]?.[1] ?? 0);
+  const body = h("div.text", pieces(text, spans, from, to));
+  const showAll = (event) => {
+    fill(body, pieces(text, spans, 0, text.length));
+    Object.assign(body, { tabIndex: -1 }).focus({ preventScroll: true });
+    event.target.remove();
+  };
+  return [
+    body,
+    (from > 0 || to < text.length) &&
+      h("button.small", { onclick: showAll }, t("Show all {0} characters", text.length)),
+  ];
+}
+
+function pieces(text, spans, from, to) {
+  const parts = [from > 0 && "…"];
+  let at = from;
+  for (const [start, end] of spans) {
+    if (start < at || end > to) continue;
+    parts.push(text.slice(at, start), h("mark", text.slice(start, end)));
+    at = end;
+  }
+  return [...parts, text.slice(at, to), to < text.length && "…"];
+}
+
+export const speaker = (message) => (message.name ? `${message.name} (${t(message.role)})` : t(message.role));
+
+export function sourceLink({ message_id, start, end }, ...children) {
+  return h("a", { href: linkTo("history", { message: message_id, start, end }) }, children);
+}
+
+export const quotes = (citations) => citations.map((each) => h("div.quote.text.muted", sourceLink(each, each.quote)));
+
+export function messageItem(message, { spans, isCurrent, badge, more } = {}) {
+  const details = { ...(message.meta && { meta: message.meta }), ...message.extra };
+  return h(
+    `article.item.message.${message.role}`,
+    { "aria-current": isCurrent && "true" },
+    h(
+      "div.row.muted",
+      badge,
+      h("strong", speaker(message)),
+      sourceLink(message, moment(message.ts)),
+      h("bdi", message.conversation_id),
+    ),
+    marked(message.content, spans),
+    Object.keys(details).length > 0 && folded(Object.keys(details).join(", "), json(details)),
+    more,
+  );
+}
+
+/** A cited message among its neighbours, with the quote marked. */
+export async function inConversation(citation, reach, as_of) {
+  const query = { before: reach, after: reach, scope: "conversation", as_of };
+  const { items } = await get(userPath(`/messages/${segment(citation.message_id)}/neighbors`), query);
+  return h(
+    "div.stack.tight",
+    items.map((message) => {
+      const isCurrent = message.message_id === citation.message_id;
+      const spans = isCurrent && citation.end ? [citedSpan(message.content, { start: 0, ...citation })] : [];
+      return messageItem(message, { spans, isCurrent });
+    }),
+  );
+}
