@@ -203,8 +203,9 @@ def text_encoding(data: bytes, is_whole: bool = True) -> str:
     high = len(data) - len(data.decode("ascii", "ignore"))
     if len(data) - len(text.encode()) <= high / 10 + 3 * (not is_whole):
         return "utf-8-sig"
-    # Chinese takes two high bytes a character, and an accented letter stands alone.
-    return "gb18030" if 2 * len(re.findall(rb"[\x81-\xfe]{2}", data)) > 0.6 * high else "cp1252"
+    # Chinese takes two high bytes a character. Accented letters stand alone, or two together inside a word.
+    unaccented = re.sub(rb"(?<=[A-Za-z])[\xc0-\xff]{2}(?=[a-z])", b"", data)
+    return "gb18030" if 2 * len(re.findall(rb"[\x81-\xfe]{2}", unaccented)) > 0.6 * high else "cp1252"
 
 
 def bundled(folder: str) -> Path:

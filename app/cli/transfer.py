@@ -27,7 +27,7 @@ def import_files(
     files: Annotated[list[Path], typer.Argument(help="Files, an export's unpacked folder, or - for standard input.")],
     user: User,
     dry_run: DryRun = False,
-    date_order: Annotated[str | None, typer.Option(help="dmy or mdy, for dates such as 02/03/2026.")] = None,
+    date_order: Annotated[str | None, typer.Option(help="dmy, mdy or ymd, for dates such as 02/03/26.")] = None,
     timezone: Annotated[str | None, typer.Option(help="The zone of times that name none.", show_default="UTC")] = None,
     encoding: Annotated[str | None, typer.Option(show_default="detected")] = None,
     conversation: Annotated[str | None, typer.Option(help="A conversation for messages that have none.")] = None,
@@ -69,8 +69,11 @@ def export(
     output: Annotated[Path | None, typer.Option("--output", "-o", show_default="standard output")] = None,
 ) -> None:
     """Write a user's whole record as JSON Lines, which `import` reads."""
+    from app.log.users import user_state
 
     async def run(core: Service) -> None:
+        if not (await user_state(core.db, user)).epoch:
+            say(f"warning: there is no user {user}, so the export is empty", err=True)
         with _written(output) as file:
             async for block in await core.export(user):
                 file.write(block)

@@ -1,6 +1,6 @@
 """A fenced block of memory, which takes as many of its lines as fit."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -36,9 +36,6 @@ class Block:
     def text(self) -> str:
         lines = sorted(self.lines, key=lambda line: line.order)
         return fence(self.name, "\n".join([self.lead, *(line.text for line in lines)])) if lines else ""
-
-    def keep(self, wanted: Callable[[Line], bool]) -> None:
-        self.lines = [line for line in self.lines if wanted(line)]
 
     def fit(self, room: int) -> int:
         """Returns its tokens."""

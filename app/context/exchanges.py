@@ -84,14 +84,14 @@ def chat_tokens(message: Json) -> int:
 
 def shortened(exchanges: Sequence[Exchange], room: int) -> list[Exchange] | None:
     """With the middle taken out of their longest texts. None if they cannot be made to fit."""
-
-    def cut_to(chars: int) -> list[Exchange]:
-        cut = [(each, [_cut(message, chars) for message in each.chat]) for each in exchanges]
-        return [Exchange(each.sources, chat, chat != each.chat) for each, chat in cut]
-
     sizes = range(_MOST_CHARS_PER_TOKEN * room)
-    chars = bisect_right(sizes, room, key=lambda chars: sum(each.tokens for each in cut_to(chars))) - 1
-    return cut_to(chars) if chars >= 0 else None
+    chars = bisect_right(sizes, room, key=lambda chars: sum(each.tokens for each in cut_to(exchanges, chars))) - 1
+    return cut_to(exchanges, chars) if chars >= 0 else None
+
+
+def cut_to(exchanges: Sequence[Exchange], chars: int) -> list[Exchange]:
+    cut = [(each, [_cut(message, chars) for message in each.chat]) for each in exchanges]
+    return [Exchange(each.sources, chat, chat != each.chat) for each, chat in cut]
 
 
 def _plain(message: Message) -> Json:

@@ -1,18 +1,23 @@
 """Notes in a prompt: the rules, the index of long-term notes, and those found for the query."""
 
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from itertools import islice
 
 from app.context.blocks import Block, Line
 from app.context.schemas import ContextRequest, NoteOptions
 from app.db.pool import dump_json
 from app.notes.notes import Notes
-from app.notes.schemas import NoteSearch
+from app.notes.schemas import NoteHit, NoteSearch
 from app.notes.standing import Standing
 from app.recall.view import excerpt
-from app.search.passages import Clues
+from app.search.passages import Clues, best_passage
+from app.text.analysis import topic_terms
+from app.text.chunking import Span
 from app.text.clean import one_line
 
 _INDEX_TOKENS, _FOUND_TOKENS = 50, 250
+_SPARE_HITS = 3  # For copies of one text.
 
 
 @dataclass
@@ -29,27 +34,44 @@ class NoteBlocks:
     warnings: list[str] = field(default_factory=list)
 
     def fit(self, room: int) -> int:
-        """The index and the notes found, each within half of `room` if both need it. No note is in both."""
+        """The index and the notes found, each within half of `room` if both need it."""
         self.index.fit(max(room // 2, room - self.found.tokens))
-        shown = {line.id for line in (*self.rules.lines, *self.index.lines)}
-        self.found.keep(lambda line: line.id not in shown)
         return self.index.tokens + self.found.fit(room - self.index.tokens)
 
 
 async def read_note_blocks(notes: Notes, user_id: str, request: ContextRequest, options: NoteOptions) -> NoteBlocks:
     blocks, shelf = NoteBlocks(), await notes.standing(user_id, request.as_of)
-    blocks.rules.lines, blocks.rules.cut = [_line(each, None) for each in shelf.rules], shelf.more_rules
-    blocks.index.lines = [_line(each, _INDEX_TOKENS) for each in shelf.index]
+    shown: dict[str, int] = {}  # For each text, how much of its start the standing blocks hold.
+    blocks.rules.lines, blocks.rules.cut = _standing_lines(shelf.rules, None, shown), shelf.more_rules
+    blocks.index.lines = _standing_lines(shelf.index, _INDEX_TOKENS, shown)
     if shelf.has_notes and options.top_k and request.query and request.query.strip():
-        wanted = options.model_dump() | ({"count_use": False} if request.read_only else {})
-        search = NoteSearch(query_text=request.query, as_of=request.as_of, **wanted)
-        hits = await notes.searcher.search(user_id, search)
-        found = (Standing(each.note_id, each.number, each.content, bool(each.conflicts_with)) for each in hits.items)
-        blocks.found.lines, blocks.warnings = [_line(each, _FOUND_TOKENS) for each in found], hits.warnings
+        top_k = min(200, options.top_k + len(shown) + _SPARE_HITS)
+        wanted = options.model_dump() | {"top_k": top_k} | ({"count_use": False} if request.read_only else {})
+        hits = await notes.searcher.search(user_id, NoteSearch(query_text=request.query, as_of=request.as_of, **wanted))
+        lines = _found_lines(hits.items, Clues(dict.fromkeys(topic_terms(request.query), 1.0)), shown)
+        blocks.found.lines, blocks.warnings = list(islice(lines, options.top_k)), hits.warnings
     return blocks
 
 
-def _line(note: Standing, max_tokens: int | None) -> Line:
-    text = excerpt(note.content, Clues({}), max_tokens) if max_tokens else note.content
+def _standing_lines(notes: list[Standing], max_tokens: int | None, shown: dict[str, int]) -> list[Line]:
+    lines = []
+    for note in notes:
+        if note.content not in shown:
+            end = best_passage(note.content, Clues({}), max_tokens).end if max_tokens else len(note.content)
+            shown[note.content] = end
+            lines.append(_line(note, note.content[:end] + "…" * bool(note.content[end:].strip())))
+    return lines
+
+
+def _found_lines(hits: list[NoteHit], clues: Clues, shown: dict[str, int]) -> Iterator[Line]:
+    """Of each hit, the best of what is not shown already."""
+    for hit in hits:
+        start, shown[hit.content] = shown.get(hit.content, 0), len(hit.content)
+        if (rest := hit.content[start:]).strip():
+            text = "…" * bool(start) + excerpt(rest, replace(clues, by_words=Span(0, len(rest))), _FOUND_TOKENS)
+            yield _line(Standing(hit.note_id, hit.number, hit.content, bool(hit.conflicts_with)), text)
+
+
+def _line(note: Standing, text: str) -> Line:
     doubt = " (another note contradicts this)" if note.in_conflict else ""
     return Line.of(note.note_id, f"- {dump_json(one_line(text))}{doubt}", note.number)

@@ -4,7 +4,7 @@ from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass, field
 
-from app.context.exchanges import Exchange, Pairer, shortened
+from app.context.exchanges import Exchange, Pairer, cut_to, shortened
 from app.context.schemas import Section
 from app.errors import InvalidArgument
 from app.log.message import Message
@@ -12,6 +12,7 @@ from app.log.read import Reader
 from app.log.visibility import Visibility
 from app.models.chat import Json
 from app.observations.observations import Observed
+from app.observations.stream import Stream
 
 DEFAULT_MESSAGES = 10
 _MOST_MESSAGES = 6000  # Read at all, even if they are all empty.
@@ -36,7 +37,8 @@ class Window:
         return {message.seq for each in (*self.others, *self.pinned) for message in each.sources}
 
     def least_tokens(self, most: int) -> int:
-        """What the newest turn needs, up to `most`."""
+        """What the newest turn needs, up to `most`, or more if it cannot be made that short."""
+        most = max(most, tokens_of(cut_to(self.pinned, 0)))
         return min(most, tokens_of(self.pinned)) if all(each.fits(most) for each in self.pinned) else most
 
     def fit_pinned(self, room: int, spare: int) -> int:
@@ -87,9 +89,17 @@ async def read_window(reader: Reader, visible: Visibility, count: int | None, ob
             if (exchange := pairer.take(message)) and not wanted.offer(exchange):
                 break
     window = wanted.window()
+    if observed and count is None and window.pinned and not window.cut:
+        window.others[:0] = await _late_arrivals(reader, visible, observed.stream, window.exchanges[0].sources[0])
     if pairer.unpaired:
         window.warnings.append(f"{pairer.unpaired} tool calls or results lack their other half, and were left out.")
     return window
+
+
+async def _late_arrivals(reader: Reader, visible: Visibility, stream: Stream, oldest: Message) -> list[Exchange]:
+    """Messages with old times that are not yet observed. They lie behind observed ones, where the window ended."""
+    late = await reader.before(visible, oldest, _PAGE, after_seq=stream.active_seq)
+    return list(filter(None, map(Pairer().take, late)))[::-1]
 
 
 class _Wanted:
@@ -101,21 +111,20 @@ class _Wanted:
         self._tokens = 0
         self._taken: list[Exchange] = []
         self._question: Exchange | None = None
-        self._is_full = False
         self._trimmed = 0
 
     def offer(self, exchange: Exchange) -> bool:
         """Whether to go on."""
-        self._is_full = self._is_full or (bool(self._taken) and not self._has_room(exchange))
-        if not self._is_full:
-            self._taken.append(exchange)
-            self._messages_left -= len(exchange.sources)
-            self._tokens += exchange.tokens if self._observed else 0
-        # In the middle of a turn's tool calls, its question is needed however far back it lies.
-        in_a_turn = len(self._taken[0].sources) > 1
-        if exchange.role == "user" and not self._question and (in_a_turn or not self._is_full):
+        # In the middle of a turn's tool calls, all of that turn is wanted, back to its question.
+        in_a_turn = bool(self._taken) and len(self._taken[0].sources) > 1 and not self._question
+        if self._taken and not in_a_turn and not self._has_room(exchange):
+            return False
+        self._taken.append(exchange)
+        self._messages_left -= len(exchange.sources)
+        self._tokens += exchange.tokens if self._observed else 0
+        if exchange.role == "user" and not self._question:
             self._question = exchange
-        return not (self._is_full or self._messages_left <= 0) or (in_a_turn and not self._question)
+        return self._messages_left > 0 or (len(self._taken[0].sources) > 1 and not self._question)
 
     def window(self) -> Window:
         pinned = [each for each in (self._question, *self._taken[:1]) if each]

@@ -56,10 +56,12 @@ class Reader:
     async def neighbors(self, visible: Visibility, message_id: str, query: NeighborsQuery) -> list[Message]:
         return await self.around(visible, await self.message(visible, message_id), query)
 
-    async def before(self, visible: Visibility, anchor: Message | None, limit: int) -> list[Message]:
+    async def before(
+        self, visible: Visibility, anchor: Message | None, limit: int, after_seq: int = 0
+    ) -> list[Message]:
         """The newest first. Without an anchor, from the end."""
         params = Params()
-        where = visible.on_messages(params)
+        where = visible.on_messages(params) + (f" AND seq > {params(after_seq)}" if after_seq else "")
         if anchor:
             where += f" AND (ts, seq) < ({params(anchor.ts)}, {params(anchor.seq)})"
         return from_rows(await self._db.fetch(_ordered(where, "desc", params(limit)), *params))

@@ -53,10 +53,11 @@ def _tells_of_change(first: Statement, second: Statement) -> bool:
 
 
 def _same_subject(first: Statement, second: Statement) -> bool:
-    if first.name and second.name and first.name not in second.words and second.name not in first.words:
-        return first.name == second.name
-    both = first.labels and second.labels
-    return first.labels == second.labels or (not both and second.says(cues.CHANGE) and not second.labels)
+    """Two names that each stand in one statement only, or that change places, are two subjects."""
+    are_named_apart = first.name and second.name and first.name != second.name
+    if are_named_apart and (first.name in second.words) == (second.name in first.words):
+        return False
+    return first.labels == second.labels or (second.says(cues.CHANGE) and not second.labels)
 
 
 def _is_denial(stated: Statement, denied: Statement, later: Statement) -> bool:
@@ -68,8 +69,14 @@ def _is_denial(stated: Statement, denied: Statement, later: Statement) -> bool:
         return False
     clause = max(denied.clauses, key=lambda clause: len(clause.words & shared))
     if clause.words <= stated.words and len(denied.values) <= len(stated.values):
-        return not stated.says(cues.EVENT) or clause.words == stated.words
+        return clause.words == stated.words or not (stated.says(cues.EVENT) or _is_part_of_word(denied, stated))
     return later.says(cues.CHANGE) and _overlap(stated, denied) >= _SHARED_BEFORE_DENIAL
+
+
+def _is_part_of_word(denied: Statement, stated: Statement) -> bool:
+    """面 is denied, and 面包 is stated."""
+    last = denied.text.rstrip("。.!！了")[-1:]
+    return not last.isascii() and any(last + word in stated.text for word in stated.words - denied.words)
 
 
 def _differing_kind(first: Statement, second: Statement, denied: bool) -> str | None:
@@ -82,8 +89,9 @@ def _differing_kind(first: Statement, second: Statement, denied: bool) -> str | 
     vague = cues.OCCASION if kinds[0] in DATE_KINDS else cues.ESTIMATE
     if first.says(vague) != second.says(vague) or (vague is cues.OCCASION and first.says(vague)):
         return None
-    if kinds[0].startswith("class") and "like" in first.words and not first.says(cues.SINGLE):
-        return None  # One can like both red and blue.
+    # One can own both red and blue, and swim on Mondays and Thursdays. "The car is red" leaves no such room.
+    if kinds[0] in ("weekday", "class 0") and first.says(cues.PERSONAL) and not first.says(cues.COPULA):
+        return None
     return kinds[0] if _same_frame(first, second) else None
 
 

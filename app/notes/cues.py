@@ -68,6 +68,7 @@ EVENT = _either(
     r"[去买吃花跑看喝做见加写读睡][了过] 昨[天晚] [去前]年 上个?[周月]",
 )
 OCCASION = _either(r"ha(?:s|ve)_an? available free busy open_on", "有空 没空 有课 有一?[个场节]")
+PERSONAL = re.compile(r"^(?:(?:i|we|(?:the )?user|s?he|likes|loves|owns)\b(?!'s)|(?:我们?|用户|他|她)(?!的))")
 ESTIMATE = _either(r"(?:more|less|fewer)_than over at_least about around roughly", "超过 至少 大约 左右 大概 多个")
 
 # The second of each pair is the first, negated.

@@ -13,6 +13,7 @@ from app.log.fields import Change, Deletion, Revert, check_id_length, keyed_id
 from app.log.schemas import Page
 from app.log.users import lock_user
 from app.notes import links, store
+from app.notes.patterns import THEME_LEADS
 from app.notes.schemas import (
     NewNote,
     Note,
@@ -51,9 +52,7 @@ class Notebook:
         async with self._db.transaction() as connection:
             await lock_user(connection, user_id)
             if first := await store.read_revisions(connection, user_id, note_id, "version = 1"):
-                if first[0].content != new.content:
-                    raise Conflict(f"note_id: '{note_id}' exists with other content. PATCH it, or use a new id.")
-                return await _get(connection, user_id, note_id)
+                return _as_retry(new, first[0], await _get(connection, user_id, note_id))
             await _check_sources(connection, user_id, new.sources)
             fields = new.model_dump(include={*_DESCRIBING, "sources"}) | {"note_id": note_id}
             await self._create(connection, user_id, fields, await check_evidence(connection, user_id, new.evidence))
@@ -108,15 +107,13 @@ class Notebook:
             if note.status != "deleted":
                 note = await self._revise(connection, user_id, note, "delete", {"state": "deleted"})
             if deletion.erase:
-                await connection.execute(
-                    "DELETE FROM quoth.notes WHERE user_id = $1 AND note_id = $2", user_id, note_id
-                )
+                await connection.execute(_ERASE, user_id, note_id, [f"{lead}%" for lead in THEME_LEADS])
             return note
 
     async def revert(self, user_id: str, note_id: str, request: Revert) -> Note:
         async with self._editing(user_id, note_id, request) as (connection, note):
             target = await _revert_target(connection, user_id, note, request.version)
-            wanted = {name: getattr(target, name) for name in (*_DESCRIBING, "reinforced")}
+            wanted = {name: getattr(target, name) for name in (*_DESCRIBING, "reinforced", "settled")}
             changes = {name: value for name, value in wanted.items() if value != getattr(note, name)}
             changes |= {"state": target.status} if target.status != _state(note) else {}
             sources = await store.CITATIONS.sources(connection, (user_id, note_id, target.version))
@@ -138,7 +135,8 @@ class Notebook:
                 return await self._revise(connection, user_id, note, "resolve", changes)
             if isinstance(request.keep, str) and request.keep not in (note_id, *note.conflicts_with):
                 raise InvalidArgument("keep: must be true, false, both, or the id of a note in this conflict")
-            losers = note.conflicts_with if request.keep in (True, note_id) else [note_id]
+            winner = await _get(connection, user_id, request.keep) if isinstance(request.keep, str) else note
+            losers = winner.conflicts_with if request.keep else [note_id]
             await store.revise(connection, user_id, losers, "resolve", {"state": "rejected"})
             await links.unlink(connection, user_id, losers)
             return await _get(connection, user_id, note_id)
@@ -169,11 +167,11 @@ class Notebook:
         evidence: Sequence[Source] | None = None,
     ) -> Note:
         """Also brings up to date all that was derived from what changed. Without `evidence`, the note keeps its own."""
-        note_id, relink = note.note_id, bool(changes.keys() & {"content", "state"})
+        note_id, relink = note.note_id, _changes_conflicts(note, changes)
         if "content" in changes:
-            changes |= {"seq": await store.next_seq(connection, user_id), "settled": []}
+            changes |= {"seq": await store.next_seq(connection, user_id), "settled": changes.get("settled", [])}
             await store.index_text(connection, user_id, note_id, changes["seq"], changes["content"])
-        if "content" in changes or changes.get("state") == "active":
+        if relink and changes.get("state", _state(note)) == "active":
             changes |= {"model": "", "failed": False}
         if evidence is not None:
             changes.setdefault("cited", len(evidence))
@@ -204,6 +202,20 @@ async def _get(db: Fetcher, user_id: str, note_id: str, wanted: NoteFilter = sto
     return found[0]
 
 
+def _as_retry(new: NewNote, first: NoteRevision, current: Note) -> Note:
+    if current.status == "deleted":
+        raise Conflict(f"note_id: '{current.note_id}' was deleted. :revert brings it back, or use a new id.")
+    if changed := [name for name in _DESCRIBING if getattr(new, name) != getattr(first, name)]:
+        raise Conflict(f"note_id: '{current.note_id}' exists with another {changed[0]}. PATCH it, or use a new id.")
+    return current
+
+
+def _changes_conflicts(note: Note, changes: dict[str, Any]) -> bool:
+    unsettles = not set(note.settled) <= set(changes.get("settled", note.settled))
+    is_episode_changed = "type" in changes and "episode" in (note.type, changes["type"])
+    return bool(changes.keys() & {"content", "state"}) or unsettles or is_episode_changed
+
+
 def _existing(note: Note) -> Note:
     if note.status == "deleted":
         raise NotFound(f"Note '{note.note_id}' was deleted. Its history remains, and :revert brings it back.")
@@ -229,3 +241,10 @@ async def _revert_target(connection: Connection, user_id: str, note: Note, versi
     if found[0].status == "deleted":
         raise InvalidArgument(f"version: {version} is a deletion. Use DELETE, or name another version.")
     return found[0]
+
+
+# A proposal that was accepted as it stood quotes its sources, in words that Quoth copied. It goes with them.
+_ERASE = """
+DELETE FROM quoth.notes n WHERE user_id = $1 AND (note_id = $2 OR ($2 = ANY(sources) AND EXISTS (
+    SELECT FROM quoth.note_revisions WHERE user_id = $1 AND note_id = n.note_id AND content LIKE ANY($3))))
+"""

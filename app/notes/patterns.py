@@ -13,6 +13,7 @@ from app.notes.statements import particulars
 from app.text.analysis import is_chinese
 from app.text.clean import one_line
 
+THEME_LEADS = ("A recurring theme", "反复出现的主题")
 THEME_SIMILARITY = 0.55
 _DUPLICATE_SIMILARITY = 0.9
 _LEAST_IN_THEME, _MOST_SOURCES, _QUOTED = 3, 20, 5
@@ -85,10 +86,8 @@ def _proposal(tag: str | None, size: int, sources: list[Dreamt]) -> Proposal:
     """It only gathers what the notes say. Drawing a conclusion is left to the caller."""
     texts = [one_line(each.content) for each in sources[-_QUOTED:]]
     quoted = " ".join(f"“{text[:150]}{'…' if len(text) > 150 else ''}”" for text in texts)
-    if is_chinese(quoted):
-        content = f"反复出现的主题{f'（{tag}）' if tag else ''}：{quoted}"
-    else:
-        content = f"A recurring theme{f' ({tag})' if tag else ''}: {quoted}"
+    lead = THEME_LEADS[is_chinese(quoted)] + (f" ({tag})" if tag else "")
+    content = f"{lead}: {quoted}"
     identity = "\n".join([content, *(each.note_id for each in sources)])
     proposal_id = f"reflection-{blake2b(identity.encode(), digest_size=6).hexdigest()}"
     note = NewNote(

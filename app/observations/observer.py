@@ -69,10 +69,10 @@ class Observer:
         messages = await store.messages(batch)
         size = min(batch.source_tokens, self._settings.observe_tokens)
         model, made = await self._by_model(job, lambda condenser: condenser.observe(store.visible, messages))
-        if model:
+        if made:
             made = await asyncio.to_thread(keep_best, made, max(_LEAST_TOKENS, int(_OBSERVED_SHARE * size)))
-        else:
-            made = await asyncio.to_thread(digest, messages, int(_DIGEST_SHARE * size))
+        else:  # Also if the model kept nothing, which would hide the whole batch.
+            model, made = None, await asyncio.to_thread(digest, messages, int(_DIGEST_SHARE * size))
         return replace(batch, model=model, observations=made)
 
     async def _reflect(self, job: Job, store: StreamStore, run: list[Batch]) -> Batch:

@@ -10,13 +10,23 @@ from typing import Any
 
 import regex
 from jsonschema import Draft202012Validator, SchemaError
-from jsonschema.exceptions import best_match
+from jsonschema.exceptions import UnknownType, best_match
 from jsonschema.validators import extend, validator_for
 from referencing import Registry, Resource
 from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012
 
 _SECONDS = 1
+_CANNOT_APPLY = (
+    RecursionError,
+    Unresolvable,
+    UnknownType,
+    TimeoutError,
+    regex.error,
+    AttributeError,
+    TypeError,
+    OverflowError,
+)
 _deadline: ContextVar[float] = ContextVar("deadline")
 
 
@@ -44,8 +54,8 @@ class JsonSchema:
         before = _deadline.set(time.monotonic() + _SECONDS)
         try:
             error = best_match(self._validator.iter_errors(data))
-        except (RecursionError, Unresolvable, TimeoutError, regex.error, AttributeError, TypeError, OverflowError):
-            return f"{field}: the schema cannot be applied. It is too slow, or a $ref leads to no schema"
+        except _CANNOT_APPLY:
+            return f"{field}: the schema cannot be applied. It is too slow, or a $ref or a type in it means nothing"
         finally:
             _deadline.reset(before)
         return f"{field}{error.json_path[1:]}: {error.message[:300]}" if error else None

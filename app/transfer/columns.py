@@ -30,6 +30,9 @@ _NAMES = {
 _FIELDS = {name: (field, rank) for field, names in _NAMES.items() for rank, name in enumerate(names.split())}
 _SCORES = frozenset(["score", "semantic_score"])  # Of a saved page of search results.
 _CHINESE_ROLES = {"用户": "user", "助手": "assistant", "助理": "assistant", "系统": "system", "工具": "tool"}
+_ASSISTANT = re.compile(r"(chat ?)?gpt[-\w.]*|claude|gemini|copilot|deepseek", re.IGNORECASE)
+_ZONE_IN_HEADER = re.compile(r"[(（] ?((?:utc|gmt)[-+][\d:]+) ?[)）]", re.IGNORECASE)
+_ENDS_IN_CLOCK = re.compile(r"(^|[ T午])\d\d?:\d\d(:[\d.]+)?( ?[ap]m)?$", re.IGNORECASE)
 _DECORATION = re.compile(r"\(.*\)|[\W_]")
 
 
@@ -42,7 +45,12 @@ def as_message(position: str, row: Mapping[str, Any], format_name: str) -> Said 
     """Columns that are no field of a message are kept in its `meta`."""
     known, others = _sorted_out(row)
     speaker = known.get("speaker")
-    role = _role(known.get("role")) or known.get("role") or _role(speaker) or (speaker and "user")
+    role = (
+        _role(known.get("role"))
+        or known.get("role")
+        or _role(speaker)
+        or (speaker and ("assistant" if _ASSISTANT.fullmatch(str(speaker)) else "user"))
+    )
     if not role and "content" not in known:
         return Bad(position, "is not a message: it has neither role nor content")
     meta = _decoded(known.get("meta"))
@@ -64,14 +72,22 @@ def as_message(position: str, row: Mapping[str, Any], format_name: str) -> Said 
 
 def _sorted_out(row: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     known: dict[str, Any] = {}
-    others = {}
+    others, blank = {}, {}
     for column in sorted(row, key=lambda column: (field_of(column) or ("", 0))[1]):
         field, value = (field_of(column) or ("", 0))[0], row[column]
-        if field and field not in known and (value not in (None, "") or field == "content"):
-            known[field] = value
+        if field and field not in known and value not in (None, ""):
+            known[field] = _with_zone(value, column) if field in ("ts", "time") else value
+        elif field == "content" and value in (None, ""):
+            blank = {"content": value}
         elif value not in (None, "") and column not in _SCORES:
             others[column] = value
-    return known, others
+    return blank | known, others
+
+
+def _with_zone(time: Any, column: str) -> Any:
+    """A header such as "Time (UTC+8)" gives the zone of the times that name none."""
+    zone = _ZONE_IN_HEADER.search(column)
+    return f"{time} {zone[1]}" if zone and _ENDS_IN_CLOCK.search(str(time)) else time
 
 
 def _role(value: Any) -> str | None:
@@ -79,7 +95,7 @@ def _role(value: Any) -> str | None:
 
 
 def _date_and_time(date: Any, time: Any) -> Any:
-    return f"{date} {time}" if date and time and len(str(time)) <= 18 else time or date
+    return f"{date} {time}" if date and time and re.match(r"\D{0,3}\d\d?[:时点]", str(time)) else time or date
 
 
 def _decoded(value: Any) -> Any:

@@ -55,13 +55,13 @@ def _record(position: str, header: list[str], fields: list[str], row: list[str],
 
 
 def _find_header(lines: list[str]) -> tuple[int, str]:
-    """The line with the most known columns, since a title can itself be "Messages" or "Text"."""
+    """The first line with two known columns, or else with one: a title can itself be "Message" or "Text"."""
     found = []
     for at, line in enumerate(lines):
         for delimiter in _DELIMITERS:
             cells = line[:10_000].split(delimiter)
             if "content" in (fields := {known[0] for cell in cells if (known := field_of(cell[:100]))}):
-                found.append((len(fields), -at, len(cells), -_DELIMITERS.index(delimiter)))
+                found.append((min(2, len(fields)), -at, len(cells), -_DELIMITERS.index(delimiter)))
     if not found:
         raise UnknownFormat("is neither JSON nor CSV with a header that has a content column, such as role,content,ts")
     _, at, _, delimiter_at = max(found)

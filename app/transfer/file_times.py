@@ -22,11 +22,12 @@ _NAMED = [
 _CLOCK = re.compile(
     r"(?P<early>上午|早上|凌晨|下午|晚上|中午)? ?(?P<hour>\d\d?)"
     r"(?:[:时点.](?P<minute>\d\d)分?(?::?(?P<second>\d\d(?:[.,]\d+)?)秒?)?)?"
-    r" ?(?:(?P<late>[ap])\.?m\b\.?)? ?(?:utc|gmt|z)? ?(?P<offset>[-+]\d\d?(?::?\d\d)?)?(?: ?\(.*\))?"
+    r" ?(?:(?P<late>[ap])\.?m\b\.?)? ?(?:utc|gmt|z)? ?(?P<offset>[-+]\d\d?(?::?\d\d)?)?"
 )
 _FILLER = re.compile(
     r"\b(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\b|\bat\b|\bon\b|(?:星期|周)[一二三四五六日天]|,(?!\d)|^t(?=\d)"
 )
+_ZONE_NAME = re.compile(r"(?<=[-+]\d{4}) \(.*\)")  # It only repeats the offset.
 _UTC = re.compile(r"utc|gmt|z$")
 # Spreadsheets count days from here. These bounds are the years 1982 and 2064.
 _SERIAL_START, _SERIALS = datetime(1899, 12, 30), (30_000, 60_000)  # noqa: DTZ001
@@ -58,31 +59,38 @@ class FileTimes:
     def _as_iso(self, text: str, where: str) -> str | None:
         if match := next(filter(None, (form.search(text) for form in _NAMED)), None):
             name = match["month"][:3]
-            month, day = 1 + MONTHS.index(name) if name in MONTHS else int(name), int(match["day"])
+            year, month, day = match["year"], 1 + MONTHS.index(name) if name in MONTHS else int(name), int(match["day"])
         elif match := _NUMERIC.match(text):
-            first, second = int(match["first"]), int(match["second"])
-            day, month = (first, second) if self._is_day_first(first, second, where, match[0]) else (second, first)
+            parts = dict(zip(self._order_of(match, where), match.groups(), strict=True))
+            year, month, day = parts["y"], int(parts["m"]), int(parts["d"])
         else:
             return None
-        year = int(match["year"]) + 2000 * (len(match["year"]) == 2)
+        century = 0 if len(year) == 4 else 1900 if int(year) >= 70 else 2000
         clock = _as_clock(_FILLER.sub(" ", text[: match.start()] + text[match.end() :]).strip())
-        return None if clock is None else f"{year:04}-{month:02}-{day:02}{clock}"
+        return None if clock is None else f"{century + int(year):04}-{month:02}-{day:02}{clock}"
 
-    def _is_day_first(self, first: int, second: int, where: str, spelt: str) -> bool:
-        if not self._order and (first == second or max(first, second) > 12):
-            return first > 12
-        if not self._order:
-            dates = filter(None, (_NUMERIC.match(_normal(each)) for each in self._all_times()))
-            orders = {
-                int(each["first"]) > 12 for each in dates if (int(each["first"]) > 12) != (int(each["second"]) > 12)
-            }
-            if len(orders) != 1:
-                raise InvalidArgument(
-                    f"{where}: the date {spelt} is ambiguous, since day and month could be either way round. "
-                    "Say which is first with --date-order dmy or mdy (date_order over HTTP)."
-                )
-            self._order = "dmy" if orders.pop() else "mdy"
-        return self._order == "dmy"
+    def _order_of(self, date: re.Match[str], where: str) -> DateOrder:
+        if self._order:
+            return self._order
+        own = _possible_orders(date)
+        if len({tuple(sorted(zip(order, map(int, date.groups()), strict=True))) for order in own}) <= 1:
+            return own[0] if own else "dmy"  # They agree, or the date is impossible in any order.
+        possible = set(own)
+        for other in filter(None, (_NUMERIC.match(_normal(each)) for each in self._all_times())):
+            possible &= set(_possible_orders(other) or possible)
+        if len(possible) != 1:
+            raise InvalidArgument(
+                f"{where}: the date {date[0]} is ambiguous, since its day and month could stand in more than one "
+                f"order. Say which with --date-order {' or '.join(own)} (date_order over HTTP)."
+            )
+        self._order = possible.pop()
+        return self._order
+
+
+def _possible_orders(date: re.Match[str]) -> list[DateOrder]:
+    orders: list[DateOrder] = ["dmy", "mdy", "ymd"]
+    readings = ((order, dict(zip(order, map(int, date.groups()), strict=True))) for order in orders)
+    return [order for order, parts in readings if 1 <= parts["m"] <= 12 and 1 <= parts["d"] <= 31]
 
 
 def _normal(value: Any) -> str:
@@ -92,7 +100,8 @@ def _normal(value: Any) -> str:
 def _as_clock(text: str) -> str | None:
     if not text:
         return ""
-    if not (match := _CLOCK.fullmatch(" ".join(text.split()))):
+    text = " ".join(_ZONE_NAME.sub("", text).replace("(", " ").replace(")", "").split())
+    if not (match := _CLOCK.fullmatch(text)) or (match["early"], match["hour"]) == ("晚上", "12"):
         return None
     hour, half = int(match["hour"]), match["late"] or match["early"]
     if half and hour <= 12:

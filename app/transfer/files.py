@@ -21,6 +21,7 @@ DAMAGE = (zipfile.BadZipFile, zlib.error, gzip.BadGzipFile, EOFError, NotImpleme
 _CHATS = re.compile(r"(^|/)conversations(-\d+)?\.json$", re.IGNORECASE)
 _READABLE = re.compile(r"\.(jsonl?|ndjson|csv|tsv|txt)$", re.IGNORECASE)
 _ARCHIVE = re.compile(r"\.(zip|gz)$", re.IGNORECASE)
+_OTHER_FILES = "other files in the archive"
 _MAX_DEPTH = 3
 # Chats compress about tenfold. What expands this much more, past a size that matters, is a bomb.
 _MAX_RATIO, _RATIO_FROM_BYTES = 200, 100 * MIB
@@ -94,16 +95,22 @@ class Unpacker:
         except (*DAMAGE, ValueError) as error:
             raise damaged(name, error) from None
 
+    def drop_all_but_chats(self) -> None:
+        """A vendor's export also has files of accounts, feedback and uploads, perhaps in archives of their own."""
+        if any(each.in_archive and _CHATS.search(each.name) for each in self.files):
+            kept = [each for each in self.files if not each.in_archive or _CHATS.search(each.name)]
+            self.skipped.append(Skipped(_OTHER_FILES, len(self.files) - len(kept)))
+            self.files = kept
+
     def _add_zip(self, name: str, archive: zipfile.ZipFile, depth: int) -> None:
         members = [each for each in archive.infolist() if not each.is_dir() and "__MACOSX/" not in each.filename]
         if any(each.filename.startswith("xl/") for each in members):
             raise InvalidArgument(f"{name}: is an Excel workbook. Save it as CSV first.")
-        # A vendor's export also has files of accounts, feedback and media.
         has_chats = any(_CHATS.search(each.filename) for each in members)
         for member in sorted(members, key=lambda each: each.filename):
             inner = f"{name}/{member.filename}"
             if not (_CHATS.search(inner) if has_chats else _READABLE.search(inner) or _ARCHIVE.search(inner)):
-                self.skipped.append(Skipped("other files in the archive"))
+                self.skipped.append(Skipped(_OTHER_FILES))
             elif member.flag_bits & 1:
                 raise InvalidArgument(f"{inner}: is encrypted. Unpack it first.")
             elif member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):

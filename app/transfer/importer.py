@@ -43,6 +43,7 @@ class Importer:
             unpacker = Unpacker(stack, self._settings.max_import_bytes)
             for name, data in uploads:
                 await asyncio.to_thread(unpacker.add, name, data)
+            unpacker.drop_all_but_chats()
             if not (files := unpacker.files):
                 raise InvalidArgument(
                     f"{uploads[0][0]}: the archive holds no conversations.json, and no other JSON or CSV."
@@ -76,7 +77,7 @@ class Importer:
             report.inserted += inserted
             report.ignored += len(drafts) - inserted - len(clashes)
             for draft, problem in clashes:
-                ledger.fail(name, draft.place, problem)
+                ledger.fail(name, draft.place, f"{problem}. If its ids are not unique, rename the file's id column.")
             for warning in warnings:
                 ledger.warn(f"{name}, {warning}")
         for position, fields in batch:

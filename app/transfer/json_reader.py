@@ -62,8 +62,10 @@ class JsonReader:
         """An id for a conversation that has none. It follows from the opening, so a longer copy gets the same."""
         if not all(isinstance(each, dict) and "role" in each and not each.get("message_id") for each in items[:2]):
             return None
-        first = next((each for each in items if isinstance(each, dict) and each.get("role") == "user"), None)
-        opening = hashlib.blake2b(ascii(first and first.get("content")).encode(), digest_size=6).digest()
+        turns = [each for each in items if isinstance(each, dict)]
+        replied = next((at for at, each in enumerate(turns) if each.get("role") == "assistant"), len(turns))
+        texts = [each.get("content") for each in turns[: replied + 1]]
+        opening = hashlib.blake2b(ascii(texts).encode(), digest_size=6).digest()
         self._openings[opening] += 1
         return f"chat-{opening.hex()}-{self._openings[opening]}"
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing
@@ -25,6 +26,8 @@ from app.transfer.schemas import ImportOptions, ImportReport, Preview, Problem
 
 _MOST_PROBLEMS, _MOST_WARNINGS = 1000, 100
 _PREVIEWS, _PREVIEW_CHARS = 5, 120
+# A title, or a broken first line, may stand before JSON Lines. The header of a CSV file may not.
+_JSON_START = re.compile(r'\{|\[\s*([{\[\]]|$)|(?:[^\n,;\t|"]*\n){1,3}\{"')
 _GUESSED = ("gb18030", "cp1252")
 
 
@@ -122,7 +125,7 @@ class FileReader:
         if not block:
             raise UnknownFormat("is empty")
         with self._file.text(self._encoding) as text:
-            is_json = block[0] == "{" or (block[0] == "[" and block[1:].lstrip()[:1] in "{[]") or '\n{"' in block
+            is_json = _JSON_START.match(block)
             yield from JsonReader().read(text, self._max_chars) if is_json else read_csv(text, self._max_chars)
 
     def _all_times(self) -> Iterator[Any]:

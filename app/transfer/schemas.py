@@ -8,7 +8,7 @@ from pydantic import AfterValidator, BaseModel, Field
 from app.log.fields import Id, Request, Text, UtcTime
 from app.search.schemas import Zone
 
-DateOrder = Literal["dmy", "mdy"]
+DateOrder = Literal["dmy", "mdy", "ymd"]
 
 
 def _encoding(name: str) -> str:
@@ -21,7 +21,9 @@ def _encoding(name: str) -> str:
 
 class ImportOptions(Request):
     dry_run: bool = Field(False, description="Reports what would be stored, and stores nothing.")
-    date_order: DateOrder | None = Field(None, description="Whether 02/03/2026 has the day or the month first.")
+    date_order: DateOrder | None = Field(
+        None, description="The order of day, month and year in dates such as 02/03/26."
+    )
     timezone: Zone | None = Field(None, description="The IANA zone of times that name none. By default UTC.")
     encoding: Annotated[Text, AfterValidator(_encoding)] | None = Field(None, description="By default it is detected.")
     conversation_id: Id | None = Field(None, description="For messages that have none.")

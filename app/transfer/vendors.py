@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from app.text.times import parse_time
-from app.transfer.records import Bad, Record, Said, Skipped
+from app.transfer.records import Bad, Record, Remark, Said, Skipped
 
 Json = dict[str, Any]
 
@@ -26,6 +26,8 @@ def chatgpt(position: str, conversation: Json) -> Iterator[Record]:
     times = {key: _object(message).get("create_time") for key, message in messages.items()}
     chain = _branch({key: node.get("parent") for key, node in nodes.items()}, conversation.get("current_node"), times)
     thread = _Thread(position, "chatgpt", conversation, ("conversation_id", "id"), "title", "create_time")
+    if conversation.get("is_do_not_remember"):
+        yield Remark(f"{position}: ChatGPT was told not to remember this conversation. Erase it if Quoth should not.")
     yield Skipped(_OTHER_BRANCHES, len(messages.keys() - set(chain)))
     for key in (each for each in chain if each in messages):
         message = _object(messages[key])
@@ -113,7 +115,9 @@ def _claude_text(message: Json) -> str:
     blocks = [_object(each) for each in _array(message.get("content"))]
     said = _joined(each.get("text") for each in blocks if each.get("type") in ("text", "voice_note"))
     pasted = (_object(each).get("extracted_content") for each in _array(message.get("attachments")))
-    return _joined([said or message.get("text"), *pasted], "\n\n")
+    # Where there was only tool use, the flat text is a placeholder.
+    flat = None if any(each.get("type") in ("tool_use", "tool_result") for each in blocks) else message.get("text")
+    return _joined([said or flat, *pasted], "\n\n")
 
 
 def _joined(parts: Any, between: str = "\n") -> str:

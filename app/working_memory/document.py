@@ -57,7 +57,7 @@ class Document:
 def written(before: Document, write: Write, merge: bool, max_bytes: int) -> Document:
     """After a PUT, or with `merge` a PATCH."""
     document = _configured(before, write)
-    kept = before.content if before.content != before.blank or write.content is not None else None
+    kept = None if before.content == before.blank != document.blank else before.content  # A blank follows its template.
     base = write.initial_content if kept is None else kept
     content = _decoded(base, document) if write.content is None else _decoded(write.content, document)
     if merge and isinstance(write.content, str) and isinstance(base, dict):
@@ -68,8 +68,10 @@ def written(before: Document, write: Write, merge: bool, max_bytes: int) -> Docu
         content = _merged(base, content)
     document = replace(document, content=document.blank if content is None else content)
     document.check_size(max_bytes)
-    check_content(document, validate=content is not None)
+    check_content(document, validate=write.content is not None or document.content != document.blank)
     _refuse_blanking(before, document)
+    if merge and not document.text.strip() and before.text.strip():
+        raise InvalidArgument("content: is empty, and would wipe the data. PUT or DELETE can do that.")
     return document
 
 

@@ -93,7 +93,9 @@ class WorkingMemory:
         async with self._db.transaction() as connection:
             if not (current := await _begin(connection, key, request)):
                 raise _missing(None)
-            target = await _revert_target(connection, key, current, request.version)
+            has_expired = current.content is not None and not current.is_live(datetime.now(UTC))
+            version = current.version if has_expired and request.version is None else request.version
+            target = await _revert_target(connection, key, current, version)
             sources = await _CITATIONS.sources(connection, (*key, target.version))
             document = Document.of(target, target.updated_at)
             return await _append(connection, key, current, "revert", document, sources, target.erased_citations)

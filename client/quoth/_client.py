@@ -74,7 +74,7 @@ class _Base(Routes):
         file: str | os.PathLike[str] | bytes | IO[bytes],
         *,
         dry_run: bool = False,
-        date_order: Literal["dmy", "mdy"] | None = None,
+        date_order: Literal["dmy", "mdy", "ymd"] | None = None,
         timezone: str | None = None,
         encoding: str | None = None,
         conversation_id: str | None = None,

@@ -12,6 +12,8 @@ from quoth._turn import Json, Memory, Processor, Turn
 
 Client = TypeVar("Client")
 
+_BYPASSES = frozenset(["parse", "stream", "with_raw_response", "with_streaming_response"])
+
 
 def with_memory(
     llm: Client,
@@ -33,12 +35,7 @@ def with_memory(
     if is_async != isinstance(quoth, AsyncQuoth):
         raise TypeError("An async OpenAI client needs AsyncQuoth, and a sync one needs Quoth.")
     memory = Memory(quoth, user_id, conversation_id, input_processors, output_processors, context_options)
-    chat = llm.chat  # type: ignore[attr-defined]
-
-    def create(*, messages: Iterable[Any], **options: Any) -> Any:
-        return quoth._run(_create(chat.completions.create, memory, Turn(memory, messages, options), options))
-
-    return cast(Client, _Overlay(llm, chat=_Overlay(chat, completions=_Overlay(chat.completions, create=create))))
+    return cast(Client, _WithMemory(llm, memory))
 
 
 class _Overlay:
@@ -46,7 +43,34 @@ class _Overlay:
         vars(self).update(own, _beneath=beneath)
 
     def __getattr__(self, name: str) -> Any:
+        if name in _BYPASSES:
+            raise AttributeError(f"{name} would bypass memory and its processors. Use chat.completions.create.")
         return getattr(self._beneath, name)
+
+
+class _WithMemory(_Overlay):
+    def __init__(self, llm: Any, memory: Memory) -> None:
+        def create(*, messages: Iterable[Any], **options: Any) -> Any:
+            turn = Turn(memory, messages, options)
+            return memory.quoth._run(_create(llm.chat.completions.create, memory, turn, options))
+
+        def copy(**options: Any) -> _WithMemory:
+            return _WithMemory(llm.with_options(**options), memory)
+
+        chat = _Overlay(llm.chat, completions=_Overlay(llm.chat.completions, create=create))
+        super().__init__(llm, chat=chat, with_options=copy, copy=copy)
+
+    def __enter__(self) -> _WithMemory:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    async def __aenter__(self) -> _WithMemory:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
 
 
 def _create(create: Any, memory: Memory, turn: Turn, options: Json) -> Flow[Any]:
@@ -59,7 +83,9 @@ def _create(create: Any, memory: Memory, turn: Turn, options: Json) -> Flow[Any]
     while not (reply := (yield from turn.take(answer.choices[0].message.model_dump(exclude_none=True)))):
         answer = yield partial(create, **turn.request())
     saved = yield from turn.save(reply)
-    answer.choices[0].message = type(answer.choices[0].message).model_construct(**(saved or reply))
+    answer.choices[0].message = type(answer.choices[0].message).model_construct(
+        **(saved or {"role": "assistant", "content": None})
+    )
     return answer
 
 

@@ -124,3 +124,12 @@ async def test_a_stream_is_stored_by_its_last_chunk_and_not_if_it_is_left(quoth,
         for until, stored in ((lambda choice: choice.delta.content, 0), (lambda choice: choice.finish_reason, 2)):
             await asyncio.to_thread(read, until)
             assert len((await user.get("/messages"))["items"]) == stored
+
+
+async def test_no_way_round_the_wrapper_is_silent(chat):
+    chat.endpoint.play(completion(content="Secret"))
+    llm = chat.llm(output_processors=[lambda turn: turn[:-1]]).with_options(timeout=30)
+    reply = await chat.say(llm, "Hi")
+    assert await chat.log() == [("user", "Hi")] and (chat.stream or "content" not in reply)
+    with pytest.raises(AttributeError, match="bypass"):
+        llm.chat.completions.parse(model="m", messages=[])

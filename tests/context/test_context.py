@@ -128,6 +128,7 @@ async def test_tool_calls_stay_with_their_results_at_every_cut(user):
         context = await user.context(working_memory=False, **limit)  # It checks the pairs.
         assert context["messages"][-1]["content"] == "d" and "second" in context["text"]
     assert len(context["messages"]) == 9
+    assert len((await user.context(last_messages=1))["messages"]) == 5
 
 
 async def test_half_a_tool_exchange_is_left_out_with_a_warning(user):

@@ -24,6 +24,10 @@ FRIDAY, MONDAY = "The deadline is next Friday", "The deadline is next Monday"
         ("用户喜欢吃辣", "用户不喜欢吃辣", True),
         ("预算是五万元", "预算是８万元", True),
         ("Ada leads it. The budget is $5,000.", "The budget is $8,000. Ada leads it.", True),
+        ("I go to the gym on Mondays", "I go to the gym on Thursdays", False),
+        ("I own a red shirt", "I own a blue shirt", False),
+        ("Alice likes Bob", "Bob does not like Alice", False),
+        ("我喜欢吃面包", "我不喜欢吃面", False),
         ("likes tea", "likes coffee", False),
         ("我喜欢喝茶", "我喜欢喝咖啡", False),
         ("I like coffee", "I don't like iced coffee", False),
@@ -182,3 +186,14 @@ async def test_relations_grow_with_the_notes_and_not_with_their_square(start):
         for n in range(50):
             await notes.write(f"Ticket {n} is about the billing page", tags=["all"])
         assert 50 < (await notes.user.get("/notes:graph", limit=1))["edge_count"] <= 10 * 50
+
+
+async def test_naming_a_winner_settles_all_its_rivals_and_a_settlement_can_be_undone(notes):
+    first, second, third = [await notes.write(f"The deadline is {day}") for day in ("Monday", "Tuesday", "Friday")]
+    await notes.do("resolve", third, keep="both")
+    assert len((await notes.do("revert", third))["conflicts_with"]) == 2
+    await notes.do("resolve", first, keep=third["note_id"])
+    assert await notes.statuses(first, second, third) == ["rejected", "rejected", "active"]
+    await notes.update(third, type="episode")
+    fourth = await notes.write("The deadline is Sunday", type="episode")
+    assert [fourth["status"], (await notes.update(fourth, type=None))["status"]] == ["active", "conflict"]

@@ -89,6 +89,9 @@ async def test_rem_proposes_reflections_that_become_notes_only_when_accepted(not
     await notes.user.send("POST", "/notes", by_meaning["note"] | {"content": "是个爱茶的人"})
     assert contents(await notes.list(type="reflection")) == ["是个爱茶的人", by_tag["note"]["content"]]
     assert (await notes.do("dream"))["rem"]["proposals"] == []
+    for source in (trips[0], {"note_id": by_meaning["note"]["sources"][0]}):
+        await notes.delete(source, erase=True)
+    assert contents(await notes.list(type="reflection", status="all")) == ["是个爱茶的人"]
 
 
 async def test_it_dreams_on_a_schedule_set_after_the_notes_were_written(start):

@@ -181,3 +181,26 @@ async def test_tiers_in_a_context(notes, user):
     assert "Always answer" in (await user.context(max_tokens=150))["text"]
     for hidden in ({"notes": False}, {"as_of": "2020-01-01"}):
         assert "quoth:" not in (await user.context(query="hive", **hidden))["text"]
+
+
+async def test_a_known_id_is_a_retry_only_if_the_note_is_the_same(notes, user):
+    note = await notes.write("Be brief", note_id="n")
+    body = {"content": "Be brief", "note_id": "n"}
+    assert "tier" in refused(await user.try_send("POST", "/notes", body | {"tier": "L0"}), 409)
+    await notes.delete(note)
+    assert "deleted" in refused(await user.try_send("POST", "/notes", body), 409)
+
+
+async def test_a_context_finds_the_passage_of_a_long_note_behind_rules_and_copies(notes, user):
+    for n in range(3):
+        await notes.write(f"Rule {n}: never say the locker code aloud", tier="L0")
+        await notes.write("The locker is blue")
+    await notes.write("Born in Lagos. " + "Much else happened. " * 200 + "The locker code is 4471.", tier="L1")
+    text = (await user.context(query="What is the locker code?"))["text"]
+    assert [text.count(each) for each in ("4471", "Born in Lagos", "locker is blue", "Rule 1")] == [1, 1, 1, 1]
+    await user.say(
+        {"content": "Hello there", "conversation_id": "c"},
+        {"role": "assistant", "content": "Hi", "conversation_id": "c"},
+    )
+    for budget in range(40, 130, 6):
+        assert (await user.context(max_tokens=budget))["last_messages"]["included"] == 2

@@ -165,6 +165,14 @@ async def test_a_model_of_no_use_gives_way_to_a_labelled_digest(start, chat):
         assert "extractive digest" in (await user.context())["warnings"][0]
 
 
+async def test_a_model_that_keeps_nothing_hides_nothing(start, chat):
+    async with start(**SMALL, **chat.settings) as quoth:
+        chat.play(submit())
+        await quoth.user().say(*talk(0, 5))
+        await quoth.user().context(observations=True)
+        assert {item["mode"] for item in await settled(quoth.user())} == {"extractive"}
+
+
 async def test_the_observer_has_a_model_of_its_own(start, chat):
     async with start(**SMALL, observer_base_url=chat.url, observer_model="small") as quoth:
         user = quoth.user()
@@ -200,7 +208,9 @@ async def test_a_late_message_with_an_old_time_is_observed_and_the_newest_turn_s
         await user.say(*talk(1000, 30))
         await user.context(observations=True)
         await settled(user)
-        await user.say(*talk(0, 30))
+        await user.say(*talk(0, 1))
+        assert "c0" in (await user.context())["last_messages"]["ids"]
+        await user.say(*talk(1, 29))
         assert {"c0", "c20"} <= cited(await settled(user))
         context = await user.context()
         assert context["last_messages"]["ids"][-2:] == ["c1028", "c1029"] and "Noted c1029" not in context["text"]

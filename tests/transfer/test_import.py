@@ -155,13 +155,26 @@ async def test_csv_reads_the_same_however_it_was_saved(user, file):
 
 
 async def test_other_columns_and_encodings(user):
-    report = await user.load("Sender,Text,Mood\nRené,Mon résumé,calm\n".encode("cp1252"), conversation_id="c")
+    report = await user.load("Sender,Text,Mood\nRené,Grüße informação,calm\n".encode("cp1252"), conversation_id="c")
     assert await stored(user, "name", "content", "meta", "conversation_id") == [
-        ("René", "Mon résumé", {"Mood": "calm"}, "c")
+        ("René", "Grüße informação", {"Mood": "calm"}, "c")
     ]
     assert "cp1252" in report["warnings"][0] and "no time" in report["warnings"][1]
     await user.load("role,content\nuser,繁體\n".encode("big5"), encoding="big5")
     assert (await stored(user))[1] == "繁體"
+
+
+async def test_what_a_cell_holds_is_never_taken_for_the_files_structure(user):
+    cell = 'see\n{""a"": 1}\nid,role,ts,content'
+    await user.load(f'Speaker,Content,Text,Time (UTC+8)\nChatGPT,,"{cell}",2026-02-03 08:00\n')
+    assert await stored(user, "role", "content", "ts") == [
+        ("assistant", cell.replace('""', '"'), "2026-02-03T00:00:00Z")
+    ]
+    uploads = zipped(
+        {"a.zip": zipped({"conversations.json": [claude()]}), "files.zip": zipped({"mine.csv": "content\nx"})}
+    )
+    assert (await user.load(uploads))["formats"] == ["claude"]
+    assert "dmy or ymd" in refused(await user.try_load("content,ts\nx,26/03/14"), 422)
 
 
 async def test_an_ambiguous_date_names_the_option_unless_the_file_settles_it(user):
@@ -182,7 +195,10 @@ async def test_an_ambiguous_date_names_the_option_unless_the_file_settles_it(use
         ("13.02.2026 08:00:01,5", "2026-02-13T08:00:01.500000+00:00"),
         ("2026年2月3日 星期二 下午3点05分", "2026-02-03T15:05:00+00:00"),
         ("46056.5", "2026-02-03T12:00:00+00:00"),
-        ("3 Feb 2026 8:00 EST", None),
+        ("20260203080500", "2026-02-03T08:05:00+00:00"),
+        ("14/03/99", "1999-03-14T00:00:00+00:00"),
+        ("3 Feb 2026 8:00 PM (EST)", None),
+        ("2026年2月3日 晚上12:30", None),
         ("1.77E+12", None),
         ("30 Feb 2026", None),
     ],

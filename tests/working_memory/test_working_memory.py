@@ -47,6 +47,7 @@ async def test_a_template_starts_the_document_stays_and_cannot_wipe_it(user):
     assert (await put(user, template=TEMPLATE))["content"] == TEMPLATE
     assert (await put(user, "- Name: Ada"))["template"] == TEMPLATE
     assert "blank template" in refused(await user.try_send("PUT", WM, {"content": TEMPLATE.strip()}), 422)
+    assert "wipe" in refused(await user.try_send("PATCH", WM, {"content": ""}), 422)
     assert "template" in refused(await user.try_send("PUT", WM, {"content": {"a": 1}}), 422)
     assert (await put(user, {"a": 1}, template=None))["format"] == "json"
 
@@ -81,6 +82,7 @@ async def test_a_patch_merges_objects_deletes_by_null_and_replaces_arrays(user):
         ("PUT", {"schema": {"required": ["age"]}}, "'age'"),
         ("PUT", {"schema": {"type": "thing"}}, "schema"),
         ("PUT", {"schema": {"$schema": 5}}, "schema"),
+        ("PUT", {"schema": {"$schema": "http://json-schema.org/draft-03/schema#", "type": "foo"}}, "schema"),
         ("PUT", {"schema": {"$ref": "#"}}, "schema"),
         ("PUT", {"schema": {}, "template": "x"}, "not both"),
         ("PUT", {"content": {"name": "Bo"}, "evidence": [{"message_id": "m", "quote": "x"}]}, "evidence[0]"),
@@ -147,7 +149,8 @@ async def test_it_expires_and_keeps_its_template(user):
     assert await content(user, as_of=first["updated_at"]) == "- Name: Ada"
     text = (await user.context())["text"]
     assert "- Goal:" in text and "Ada" not in text
-    lasting = await put(user, "- Name: Bo", ttl_seconds=None, expected_version=0)
+    assert (await user.send("POST", f"{WM}:revert", {"expected_version": 0}))["content"] == "- Name: Ada"
+    lasting = await put(user, "- Name: Bo", ttl_seconds=None)
     assert (lasting["template"], lasting["expires_at"]) == (TEMPLATE, None)
 
 

@@ -6,7 +6,7 @@ import { h } from "../dom.js";
 import { t } from "../i18n.js";
 import { card, chip, empty, warnings } from "../widgets.js";
 
-const [WIDTH, HEIGHT, MARGIN] = [1100, 520, 110];
+const [WIDTH, HEIGHT, MARGIN] = [1100, 440, 110];
 const [NODES, LABELLED, ROUNDS] = [150, 40, 250];
 
 export default async function graph() {

@@ -104,7 +104,7 @@ function chart({ items }) {
   const axis = h(
     "div.row.spread.muted",
     h("span", moment(items[0].since)),
-    h("span", hint),
+    h("span.hint", hint),
     h("span", moment(items.at(-1).since)),
   );
   return h("div", h("div.chart", { role: "group", "aria-label": t("Activity") }, bars), axis);

@@ -109,7 +109,7 @@ function side(id) {
         ),
       versions(notePath(id), {}),
     ];
-  });
+  }, h("div.stack.chosen"));
 }
 
 function details(note) {
