@@ -17,7 +17,7 @@ import numpy as np
 
 from app.log.visibility import Visibility
 from app.search.ranking.candidates import Gatherer
-from app.search.ranking.scorer import WEIGHTS_FILE
+from app.search.ranking.scorer import WEIGHTS_FILE, Scorer
 from app.search.ranking.signals import measure
 from app.text.times import parse_time
 from experiments.driver import progress
@@ -26,6 +26,9 @@ from experiments.histories import History, load
 from experiments.training import Example, fit
 
 FOLDS = 5
+# Added after the fit. Few labelled questions turn on a date or a name alone, so the fit gives them too little to
+# decide between two messages that are otherwise alike, as a person who names a day expects.
+_PRIORS = {"date.said_then": 1.5, "date.refers_to_then": 3.0, "speaker.named": 0.75}
 Examples = dict[str, list[Example]]  # For `with_vectors` and for `keywords_only`.
 
 
@@ -84,11 +87,15 @@ def folds(examples: list[Example]) -> list[set[str]]:
     return [held for fold in range(FOLDS) if (held := {history for _, history in histories[fold::FOLDS]})]
 
 
+def with_priors(scorer: Scorer) -> Scorer:
+    return replace(scorer, direct=scorer.direct + np.array([_PRIORS.get(name, 0) for name in scorer.signals]))
+
+
 def write(path: Path, examples: Examples, held_out: set[str]) -> None:
     stored: dict[str, Any] = {"held_out": sorted(held_out)} if held_out else {}
     for model, all_examples in examples.items():
         kept = [each for each in all_examples if each.history not in held_out]
-        stored[model] = fit(kept, list(kept[0].signals)).to_json()
+        stored[model] = with_priors(fit(kept, list(kept[0].signals))).to_json()
     # One line a signal.
     text = re.sub(r"\[[^\[\]{}]*\]", lambda row: "".join(row[0].split()), json.dumps(stored, indent=1))
     path.write_text(text + "\n")

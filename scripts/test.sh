@@ -7,4 +7,7 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 source scripts/setup.sh
 setup dev
-exec .venv/bin/python -m pytest -n auto --maxprocesses 4 "$@"
+# Many tests start the command, and each start would otherwise compile the package where bytecode is not kept.
+.venv/bin/python -m compileall -q app
+# Three, even on two cores: the tests often wait for a process or a lease.
+exec .venv/bin/python -m pytest -n 3 --dist worksteal "$@"

@@ -73,8 +73,9 @@ async def quoth(databases):
 
 
 @pytest.fixture
-def user(quoth):
-    return User(quoth, f"user-{uuid.uuid4().hex}")
+async def user(quoth):
+    yield (user := User(quoth, f"user-{uuid.uuid4().hex}"))
+    await quoth.service.eraser.user(user.id)  # Or later tests would wait behind its vectors.
 
 
 @pytest.fixture(scope="session")

@@ -21,6 +21,8 @@ from app.settings import Settings
 logger = logging.getLogger(__name__)
 
 _GRACE_SECONDS = 5
+# Longer than clients keep an idle connection, or one may send on it just as the server closes it.
+_KEEP_ALIVE_SECONDS = 75
 
 
 def run_server(host: str | None, port: int | None, demo: bool) -> None:
@@ -73,6 +75,7 @@ class _Launcher:
             log_config=None,
             access_log=self._settings.log_level == "debug",
             timeout_graceful_shutdown=_GRACE_SECONDS,
+            timeout_keep_alive=_KEEP_ALIVE_SECONDS,
         )
         logging.getLogger("uvicorn.access").setLevel(logging.INFO)
         self._server = _Server(config)

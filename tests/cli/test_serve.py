@@ -30,15 +30,14 @@ def data(open_folder):
     assert not left
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_the_demo_prints_a_cited_recall_and_a_signal_leaves_nothing_behind(open_folder, data, number):
+def test_the_demo_prints_a_cited_recall_and_ctrl_c_leaves_nothing_behind(open_folder, data):
     with Server(open_folder, "quoth", "serve", "--demo", QUOTH_DATA_DIR=data).ready() as server:
         assert "我不吃辣" in server.output and "[1] 2026-02-10" in server.output
         assert ok(server.http.get("/v1/users"))["items"][0]["user_id"] == "demo"
         [postgres, *_] = postgres_processes(data)
         assert not postgres.net_connections("tcp") and postgres.uids().real != 0
         assert stat.S_IMODE((data / "socket").stat().st_mode) == 0o700
-        assert server.stop(number) == 0 and "Traceback" not in server.output
+        assert server.stop(signal.SIGINT) == 0 and "Traceback" not in server.output
 
 
 def test_processes_share_one_server_and_the_last_stops_it(open_folder, data):
@@ -49,7 +48,7 @@ def test_processes_share_one_server_and_the_last_stops_it(open_folder, data):
     ):
         say(first.ready(), "shared")
         second.ready()
-        first.stop(signal.SIGTERM)
+        assert first.stop(signal.SIGTERM) == 0
         assert contents(ok(second.http.get(MESSAGES))) == ["shared"]
 
 

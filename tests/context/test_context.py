@@ -10,6 +10,12 @@ from tests.support.quoth import contents, refused
 WM = "/working-memory"
 
 
+@pytest.fixture
+async def plain(start):
+    async with start(embedding_model="none") as quoth:
+        yield quoth.user()
+
+
 def turns(*texts, conversation_id="c"):
     return [
         {"role": ("user", "assistant")[at % 2], "content": text, "conversation_id": conversation_id}
@@ -191,8 +197,8 @@ async def test_memory_that_is_posted_back_is_never_stored_as_said(user):
     assert contents(await user.get("/messages", order="asc")) == ["I keep bees", "", "", "And honey?", lookalike]
 
 
-async def test_no_budget_is_ever_exceeded(user):
-    rng = random.Random(5)
+async def test_no_budget_is_ever_exceeded(plain):
+    user, rng = plain, random.Random(5)
     words = ["tea", "茶叶", "🙂", "\r\n", '"', "ORD-77812", "<quoth:", "\x01", "bees"]
 
     def text():

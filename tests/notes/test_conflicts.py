@@ -1,3 +1,6 @@
+import json
+from collections import Counter
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -6,7 +9,6 @@ from app.notes.causes import cause_between
 from app.notes.conflicts import contradiction, frame_terms
 from app.text.numbers import read_number
 from experiments import conflicts
-from experiments.driver import Driver
 from tests.support.endpoints import ChatEndpoint, completion, failure
 from tests.support.notes import Notes
 from tests.support.quoth import contents, eventually, refused
@@ -60,11 +62,11 @@ def test_any_two_texts_can_be_compared_and_none_contradicts_itself(first, second
     assert contradiction(first, first) is None
 
 
-async def test_the_rules_keep_their_figures_on_the_tuning_pairs(start):
-    async with start(embedding_model="none") as quoth:
-        counts = await conflicts.count(Driver(quoth.http), conflicts.PAIRS / "tuning.jsonl")
+def test_the_rules_keep_their_figures_on_the_tuning_pairs():
+    pairs = map(json.loads, (conflicts.PAIRS / "tuning.jsonl").read_text().splitlines())
+    counts = Counter(("all", each["conflict"], bool(contradiction(each["a"], each["b"]))) for each in pairs)
     precision, recall = conflicts.precision_and_recall(counts)
-    assert precision >= 0.95 and recall >= 0.7
+    assert precision >= 0.95 and recall >= 0.75
 
 
 async def test_both_are_marked_and_the_users_word_and_then_the_later_is_suggested(notes):

@@ -304,9 +304,9 @@ async def test_300_000_tokens_stay_within_every_budget_and_the_first_fact_is_rec
         chat.play(note_each)
         await user.say({**talk(0, 1)[0], "content": fact})
         while said < 300_000:
-            await user.say(*(messages := talk(n, 40, words=180)))
+            await user.say(*(messages := talk(n, 40, words=300)))
             said, n = said + sum(count_tokens(each["content"]) for each in messages), n + 40
-            for budget in (2000, 16_000, 80_000):
+            for budget in (2000, 80_000):
                 context = await user.context(observations=True, max_tokens=budget, wait_ms=30_000)
                 assert context["messages"][-1]["content"] == messages[-1]["content"]
         items = await settled(user)

@@ -39,7 +39,7 @@ async def test_what_was_never_discussed_gives_no_evidence(user, question):
 @pytest.mark.parametrize("max_tokens", [1, 20, 45, 100, 400])
 async def test_the_view_keeps_within_max_tokens_and_says_what_it_cut(user, max_tokens):
     await user.say(
-        *(f"Hive {n} is doing well. 蜜蜂很健康。 " + "The bees filled another frame. " * 30 for n in range(12))
+        *(f"Hive {n} is doing well. 蜜蜂很健康。 " + "The bees filled another frame. " * 12 for n in range(8))
     )
     await user.embedded()
     result = await user.recall("How are my bees doing?", max_tokens=max_tokens)

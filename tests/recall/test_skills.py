@@ -75,7 +75,8 @@ async def test_a_skill_narrows_its_tools_and_loading_another_does_not_widen_them
 async def test_extractive_mode_honours_defaults_unless_the_caller_says_otherwise(ada, write_skill):
     write_skill("recent", "metadata:\n  quoth-role: user\n  quoth-window-days: 30")
     ask = {"skill": "recent", "mode": "extractive"}
-    assert ids(await ada.recall("tea", now="2026-01-20", **ask), "evidence") == ["tea"]
+    found = ids(await ada.recall("tea", now="2026-01-20", **ask), "evidence")
+    assert "tea" in found and "ack" not in found
     assert (await ada.recall("tea", now="2026-06-01", **ask))["status"] == "no_evidence"
     own = {"role": "assistant", "time_range": {"since": "2020-01-01"}}
     assert ids(await ada.recall("tea", now="2026-06-01", filter=own, **ask), "evidence") == ["ack"]

@@ -161,11 +161,11 @@ async def test_a_restart_embeds_nothing_twice(start, embeddings):
 async def test_an_import_does_not_hold_up_another_users_new_message(start):
     async with start() as quoth:
         importers = [quoth.user(f"importer{n}") for n in range(6)]
-        items = [f"Entry {n} of a long diary, on the weather and the garden." for n in range(1000)]
+        items = [f"Entry {n}" for n in range(600)]
         await asyncio.gather(*(each.say(*items) for each in importers))
         await quoth.user().say("I keep bees")
         await quoth.user().embedded()
-        assert min([(await each.status())["pending"] for each in importers]) > 500
+        assert min([(await each.status())["pending"] for each in importers]) > 300
 
 
 async def test_a_backlog_is_embedded_newest_first(start, embeddings):

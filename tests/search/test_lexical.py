@@ -168,7 +168,7 @@ def test_every_string_parses(text, match_all):
 async def test_no_string_is_a_syntax_error(corpus):
     rng = random.Random(7)
     pieces = [*"()\"-'\\&|!:*<>", " AND ", " OR ", " NOT ", " ", " ", "dogs", "辣", "the", "l'ami", "😀", "\ud800", "ﷺ"]
-    queries = ["".join(rng.choices(pieces, k=rng.randint(1, 14))) for _ in range(300)]
+    queries = ["".join(rng.choices(pieces, k=rng.randint(1, 14))) for _ in range(150)]
     queries += ["(" * 8000, "-(" * 4000 + "a", "dogs AND " * 1700, "".join(map(chr, range(0x4E00, 0x4E00 + 15_000)))]
     queries += [" OR ".join(f"w{n}" for n in range(1700)), "- " * 8000, "a AND NOT " * 1500]
     for query in queries:

@@ -38,7 +38,11 @@ async def running_quoth(database_url, **settings):
     """The service behind a real HTTP server on loopback."""
     async with open_service(Settings(database_url=database_url, **settings)) as service:
         app = create_app(lambda: nullcontext(service))
-        server = _Server(uvicorn.Config(app, port=0, log_config=None, access_log=False, timeout_graceful_shutdown=2))
+        server = _Server(
+            uvicorn.Config(
+                app, port=0, log_config=None, access_log=False, timeout_graceful_shutdown=2, timeout_keep_alive=600
+            )
+        )
         serving = asyncio.create_task(server.serve())
         while not server.started:
             await asyncio.sleep(0.005)

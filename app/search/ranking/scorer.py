@@ -41,8 +41,8 @@ class Scorer:
         return shares
 
     def to_json(self) -> dict[str, Any]:
-        rows = np.column_stack([self.direct, self.hidden]).round(3).tolist()
-        layer = {"bias": self.bias.round(3).tolist(), "output": self.output.round(3).tolist()}
+        rows = np.column_stack([self.direct, self.hidden]).astype(float).round(3).tolist()
+        layer = {name: getattr(self, name).astype(float).round(3).tolist() for name in ("bias", "output")}
         return {"signals": dict(zip(self.signals, rows, strict=True)), **layer}
 
     @classmethod
