@@ -19,6 +19,7 @@ _FORMS = [
     _compile(rf"(?P<effect>.+?)(?:{_BECAUSE})(?P<cause>.+)"),
     _compile(rf"(?P<cause>.+?)(?:{_THEREFORE})(?P<effect>.+)"),
 ]
+_CUE = _compile(rf"{_BECAUSE}|{_THEREFORE}|^\s*since\b")
 _READ_CHARS = 600
 _CAUSE_SHARE, _EFFECT_SHARE = 0.4, 0.7
 
@@ -26,6 +27,10 @@ _CAUSE_SHARE, _EFFECT_SHARE = 0.4, 0.7
 class _Reading(NamedTuple):
     cause: str
     effect: str
+
+
+def states_cause(text: str) -> bool:
+    return bool(_CUE.search(text, 0, _READ_CHARS))
 
 
 def cause_between(cause: str, effect: str) -> tuple[float, str] | None:

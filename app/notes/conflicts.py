@@ -17,17 +17,22 @@ _SHARED_BEFORE_DENIAL = 0.5
 
 def contradiction(earlier: str, later: str) -> str | None:
     """The reason, if they do."""
-    sides = statements(earlier), statements(later)
-    agreed = {each.text for each in sides[0]} & {each.text for each in sides[1]}
-    firsts, seconds = ([each for each in side if each.text not in agreed] for side in sides)
+    return contradiction_of(statements(earlier), statements(later))
+
+
+def contradiction_of(earlier: list[Statement], later: list[Statement]) -> str | None:
+    agreed = {each.text for each in earlier} & {each.text for each in later}
+    firsts, seconds = ([each for each in side if each.text not in agreed] for side in (earlier, later))
     return next(filter(None, (_between(first, second) for first in firsts for second in seconds)), None)
 
 
-def frame_terms(note: str) -> list[str]:
+def frame_terms(note: list[Statement]) -> list[str]:
     """The search terms that a rival would share: all but those of the values."""
-    text = take_values(note[:1000].lower())[1]
-    objects = {word for each in statements(note) if each.slot for word in each.slot.object}
-    return [term for term in key_terms(text) if term not in objects and not objects.issuperset(term)]
+    text = take_values(" ".join(each.text for each in note))[1]
+    slots = [each.slot for each in note if each.slot]
+    objects = {word for slot in slots for word in slot.object}
+    own = [term for term in key_terms(text) if term not in objects and not objects.issuperset(term)]
+    return list(dict.fromkeys([*own, *(term for slot in slots for term in cues.RELATION_TERMS.get(slot.relation, ()))]))
 
 
 def _between(first: Statement, second: Statement) -> str | None:
@@ -49,7 +54,8 @@ def _tells_of_change(first: Statement, second: Statement) -> bool:
     if not second.says(cues.CHANGE) or first.says(cues.EVENT) or first.says(cues.CHANGE) or first.words <= second.words:
         return False
     agrees = first.values and {each[:2] for each in first.values} <= {each[:2] for each in second.values}
-    return not agrees and _shared(first, second) >= 2 and _overlap(first, second) >= _SHARED_AFTER_CHANGE
+    least = _SHARED_AFTER_CHANGE if first.values or first.slot else _SHARED_BEFORE_DENIAL
+    return not agrees and _shared(first, second) >= 2 and _overlap(first, second) >= least
 
 
 def _same_subject(first: Statement, second: Statement) -> bool:
@@ -90,7 +96,8 @@ def _differing_kind(first: Statement, second: Statement, denied: bool) -> str | 
     if first.says(vague) != second.says(vague) or (vague is cues.OCCASION and first.says(vague)):
         return None
     # One can own both red and blue, and swim on Mondays and Thursdays. "The car is red" leaves no such room.
-    if kinds[0] in ("weekday", "class 0") and first.says(cues.PERSONAL) and not first.says(cues.COPULA):
+    adds_up = kinds[0] == "class 0" or (kinds[0] == "weekday" and first.says(cues.PERSONAL))
+    if adds_up and not first.says(cues.COPULA):
         return None
     return kinds[0] if _same_frame(first, second) else None
 

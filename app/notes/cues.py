@@ -18,10 +18,10 @@ NEGATION = _either(
 CHANGE = _either(
     r"no_longer any_?more now(?:adays)? these_days instead actually turns_out from_now_on stopped quit gave_up "
     r"given_up "
-    r"cancell?ed called_off (?:moved|pushed|brought|shifted|bumped)(?:_(?:back|up|forward|out))? changed switched "
+    r"cancell?ed called_off moved (?:pushed|brought|shifted|bumped)_(?:back|forward|out|to) changed switched "
     r"rescheduled rebooked postponed delayed slipped extended raised increased reduced lowered updated upgraded "
     r"renamed replaced revised corrected took_over taken_over reassigned relocated went_(?:up|down) rose risen grew "
-    r"grown dropped cut "
+    r"grown dropped cut_to "
     r"delay new_(?:time|date|hours|price|number|address|deadline) the_new renewed promoted finally? "
     r"(?:earlier|later)_than (?:down|up)_to migrated removed",
     r"不再 再也 现在 如今 以后 其实 已经 改(?:[到为成在用了])? 换(?:[到为成了]) 挪到? 推迟到? 延期到? 延后到? "
@@ -42,7 +42,7 @@ FILLER = _either(
 )
 # Stems and characters that many subjects have in common. Sharing them does not show that two are the same.
 GENERIC = frozenset(
-    "start begin end due use work go get take make time date day new spend leav come team servic releas".split()
+    "start begin end due use work go get take make time date day new spend leav come team servic releas last week".split()
     + list("公司开始到期时间上班结束安排计划发布")
 )
 # Whom a statement is about. Two that differ in these are about different people or things.
@@ -159,6 +159,8 @@ RELATIONS = [
         ("language", r"written_in", r"用(?=[\w+#]{1,12}编?写)"),
     ]
 ]
+# A rival may say the same relation in other words, and is searched for by these too.
+RELATION_TERMS = {"home": ["live", "move", "reloc", "住在", "搬到"], "employer": ["work", "employ", "工作", "跳槽"]}
 # "The launch is in Berlin", "We use Redis as the main cache" and "tea over coffee".
 PLACED = re.compile(r"(?:the|our) (?P<subject>.+?) (?:is|are|will be) (?:now )?in (?P<object>.+)")
 USED_AS = re.compile(r".*?(?:\buses?\b|使?用)(?P<object>.+?)(?:\b(?:as|for)\b|作为|当作?)(?P<subject>.+)")

@@ -6,10 +6,11 @@ from typing import Literal, NamedTuple
 
 from app.db.address import Connection
 from app.notes import store
-from app.notes.causes import cause_between
-from app.notes.conflicts import contradiction, frame_terms
+from app.notes.causes import cause_between, states_cause
+from app.notes.conflicts import contradiction_of, frame_terms
 from app.notes.schemas import Note
 from app.notes.selection import Selection
+from app.notes.statements import Statement, statements
 from app.search import bm25
 from app.search.query import LexicalQuery
 from app.text.analysis import key_terms
@@ -19,10 +20,11 @@ Basis = Literal["conflict", "cause", "tags", "words", "meaning", "model"]
 
 TOPIC_LINKS = 5  # A note makes this many of each basis.
 _KINDS = {"conflict": "contradiction", "cause": "causal"}
-_CANDIDATES = 25
+_CANDIDATES = 20
 _MOST_CONFLICTS = 10
 _MOST_TERMS = 32
 _SHARED_WORDS = 0.5
+_WORTH_COMPARING = 0.25  # The part of the shorter note's terms that a rival shares.
 _TYPICAL_LENGTH = 12
 
 
@@ -34,11 +36,20 @@ class Link(NamedTuple):
     reason: str
 
 
+class _Reading(NamedTuple):
+    note: Note
+    statements: list[Statement]
+    terms: list[str]
+    frame: list[str]
+
+
 async def link(connection: Connection, user_id: str, note: Note, is_new_text: bool = True) -> None:
     """All that needs no model. Relations by meaning follow with the note's vector."""
     if note.status in ("active", "conflict"):
-        others = await _candidates(connection, user_id, note)
-        await save(connection, user_id, await asyncio.to_thread(_compare, note, others, is_new_text))
+        said = statements(note.content)
+        own = _Reading(note, said, key_terms(note.content), frame_terms(said))
+        others = await _candidates(connection, user_id, own)
+        await save(connection, user_id, await asyncio.to_thread(_compare, own, others, is_new_text))
         await link_by_tags(connection, user_id, note)
 
 
@@ -93,39 +104,41 @@ def _kind(found: Link) -> str:
     return _KINDS.get(found.basis, "same_topic")
 
 
-async def _candidates(connection: Connection, user_id: str, note: Note) -> list[Note]:
+async def _candidates(connection: Connection, user_id: str, own: _Reading) -> list[Note]:
     # Only the order matters here, so the user's counter can stand in for a count of the notes.
     total = await connection.fetchval("SELECT note_seq FROM quoth.users WHERE user_id = $1", user_id)
     stats, seqs = bm25.Statistics(total, total, _TYPICAL_LENGTH * total), set()
     # A rival has another value, so among many notes it is found by the words around the value.
-    for terms in dict.fromkeys(
-        tuple(each[:_MOST_TERMS]) for each in (key_terms(note.content), frame_terms(note.content))
-    ):
+    for terms in dict.fromkeys(tuple(each[:_MOST_TERMS]) for each in (own.terms, own.frame)):
         query = LexicalQuery(list(terms), any_of(terms))
         matches, _ = await bm25.best_matches(connection, Selection(user_id), query, stats, _CANDIDATES)
-        seqs |= {match.seq for match in matches} - {note.seq}
+        seqs |= {match.seq for match in matches} - {own.note.seq}
     sql = "SELECT note_id FROM quoth.notes WHERE user_id = $1 AND seq = ANY($2::bigint[])"
     note_ids = [row[0] for row in await connection.fetch(sql, user_id, list(seqs))]
     return await store.read_notes(connection, Selection(user_id, note_ids=note_ids)) if note_ids else []
 
 
-def _compare(note: Note, others: list[Note], is_new_text: bool) -> list[Link]:
-    conflicts = [
-        Link(note.note_id, other.note_id, "conflict", 1, reason)
-        for other in others
-        if _can_conflict(note, other, is_new_text) and (reason := _contradiction(note, other))
-    ]
-    causes = [each for other in others for each in _causes(note, other)]
-    return [
-        *conflicts[:_MOST_CONFLICTS],
-        *_best(causes, TOPIC_LINKS),
-        *_best(list(_by_words(note, others)), TOPIC_LINKS),
-    ]
+def _compare(own: _Reading, others: list[Note], is_new_text: bool) -> list[Link]:
+    note, terms = own.note, set(own.terms)
+    conflicts, by_words = [], []
+    causes: list[Link] = []
+    for other in others:
+        theirs = set(key_terms(other.content))
+        is_near = len(theirs & {*terms, *own.frame}) >= _WORTH_COMPARING * min(len(terms), len(theirs))
+        if is_near and _can_conflict(note, other, is_new_text) and (reason := _contradiction(own, other)):
+            conflicts.append(Link(note.note_id, other.note_id, "conflict", 1, reason))
+        if states_cause(note.content) or states_cause(other.content):
+            causes += _causes(note, other)
+        if len(terms & theirs) > 1 and (share := len(terms & theirs) / len(terms | theirs)) >= _SHARED_WORDS:
+            by_words.append(
+                Link(note.note_id, other.note_id, "words", share, f"They share {share:.0%} of their words.")
+            )
+    return [*conflicts[:_MOST_CONFLICTS], *_best(causes, TOPIC_LINKS), *_best(by_words, TOPIC_LINKS)]
 
 
-def _contradiction(*notes: Note) -> str | None:
-    earlier, later = sorted(notes, key=lambda note: note.seq)
-    return contradiction(earlier.content, later.content)
+def _contradiction(own: _Reading, other: Note) -> str | None:
+    sides = [statements(other.content), own.statements]
+    return contradiction_of(*(sides if other.seq < own.note.seq else reversed(sides)))
 
 
 def _can_conflict(note: Note, other: Note, is_new_text: bool) -> bool:
@@ -139,14 +152,6 @@ def _causes(note: Note, other: Note) -> Iterator[Link]:
         if found := cause_between(cause.content, effect.content):
             yield Link(cause.note_id, effect.note_id, "cause", *found)
             return
-
-
-def _by_words(note: Note, others: list[Note]) -> Iterator[Link]:
-    own = set(key_terms(note.content))
-    for other in others:
-        theirs = set(key_terms(other.content))
-        if len(own & theirs) > 1 and (share := len(own & theirs) / len(own | theirs)) >= _SHARED_WORDS:
-            yield Link(note.note_id, other.note_id, "words", share, f"They share {share:.0%} of their words.")
 
 
 def _best(found: list[Link], count: int) -> list[Link]:

@@ -64,7 +64,8 @@ class Statement:
 def statements(note: str) -> list[Statement]:
     text = unicodedata.normalize("NFKC", note[:_READ_CHARS]).replace("’", "'")
     text = _TITLE.sub(r"\1", text)
-    return [_statement(span.of(text)) for span in list(sentences(text, _SENTENCE_TOKENS))[:_MOST_SENTENCES]]
+    said = [span.of(text) for span in sentences(text, _SENTENCE_TOKENS)]
+    return [_statement(each) for each in said[:_MOST_SENTENCES] if not each.endswith("?")]
 
 
 def particulars(note: str) -> object:

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from app.notes.causes import cause_between
 from app.notes.conflicts import contradiction, frame_terms
+from app.notes.statements import statements
 from app.text.numbers import read_number
 from experiments import conflicts
 from tests.support.endpoints import ChatEndpoint, completion, failure
@@ -58,7 +59,7 @@ texts = st.lists(st.sampled_from([*pieces, " "]), max_size=12).map("".join) | st
 
 @given(texts, texts)
 def test_any_two_texts_can_be_compared_and_none_contradicts_itself(first, second):
-    contradiction(first, second), cause_between(first, second), frame_terms(first)
+    contradiction(first, second), cause_between(first, second), frame_terms(statements(first))
     assert contradiction(first, first) is None
 
 
@@ -123,6 +124,8 @@ async def test_a_rival_is_found_among_many_that_share_its_value(start):
         for n in range(30):
             await notes.write(f"Ticket {n} mentions 1200")
         assert (await notes.write("Rent is 1200"))["conflicts_with"] == [first["note_id"]]
+        await notes.write("I live in Berlin")
+        assert (await notes.write("I moved to Munich"))["status"] == "conflict"
 
 
 @pytest.mark.parametrize(
