@@ -68,7 +68,8 @@ async def reindex(core: Service, user_id: str | None, parts: Collection[str]) ->
 async def work_until_done(core: Service, on_progress: Callable[[int], None]) -> list[str]:
     """Run jobs until none is due. Returns the errors of those that are failing."""
     await core.resume_jobs()
-    kinds = list(core.handlers)
+    for kind in (kinds := list(core.handlers)):
+        await core.queue.hurry(kind)
     async with asyncio.TaskGroup() as group:
         workers = [group.create_task(worker.run()) for worker in core.workers()]
         while due := (backlog := await core.queue.backlog(kinds)).due:

@@ -31,7 +31,7 @@ class Job:
 
 
 @dataclass(frozen=True)
-class Backlog:
+class QueueState:
     due: int  # Without those that are failing or wait for their time.
     running: int
     oldest_seconds: float
@@ -76,7 +76,7 @@ class Queue:
     async def hurry(self, kind: str, user_id: str | None = None) -> None:
         """End the backoff of jobs whose obstacle is known to be gone."""
         await self._db.fetch(
-            """UPDATE quoth.jobs SET run_at = now(), attempts = 0
+            """UPDATE quoth.jobs SET run_at = now(), attempts = 0, error = NULL
             WHERE kind = $1 AND attempts > 0 AND ($2::text IS NULL OR user_id = $2)""",
             kind,
             user_id,
@@ -92,7 +92,7 @@ class Queue:
         )
         return error
 
-    async def backlog(self, kinds: Sequence[str]) -> Backlog:
+    async def backlog(self, kinds: Sequence[str]) -> QueueState:
         [row] = await self._db.fetch(
             """
             SELECT count(*) FILTER (WHERE run_at <= now() AND error IS NULL),
@@ -103,7 +103,7 @@ class Queue:
             """,
             kinds,
         )
-        return Backlog(*row)
+        return QueueState(*row)
 
     async def forget_user(self, connection: Connection, user_id: str) -> None:
         await connection.execute("DELETE FROM quoth.jobs WHERE user_id = $1", user_id)

@@ -54,8 +54,13 @@ def _tells_of_change(first: Statement, second: Statement) -> bool:
     if not second.says(cues.CHANGE) or first.says(cues.EVENT) or first.says(cues.CHANGE) or first.words <= second.words:
         return False
     agrees = first.values and {each[:2] for each in first.values} <= {each[:2] for each in second.values}
-    least = _SHARED_AFTER_CHANGE if first.values or first.slot else _SHARED_BEFORE_DENIAL
-    return not agrees and _shared(first, second) >= 2 and _overlap(first, second) >= least
+    is_changeable = first.values or first.slot
+    return (
+        bool(is_changeable)
+        and not agrees
+        and _shared(first, second) >= 2
+        and _overlap(first, second) >= _SHARED_AFTER_CHANGE
+    )
 
 
 def _same_subject(first: Statement, second: Statement) -> bool:
@@ -74,7 +79,8 @@ def _is_denial(stated: Statement, denied: Statement, later: Statement) -> bool:
     ):
         return False
     clause = max(denied.clauses, key=lambda clause: len(clause.words & shared))
-    if clause.words <= stated.words and len(denied.values) <= len(stated.values):
+    is_the_point = weight(clause.words) >= 0.5 * max(weight(denied.words), weight(stated.words) - 2)
+    if is_the_point and clause.words <= stated.words and len(denied.values) <= len(stated.values):
         return clause.words == stated.words or not (stated.says(cues.EVENT) or _is_part_of_word(denied, stated))
     return later.says(cues.CHANGE) and _overlap(stated, denied) >= _SHARED_BEFORE_DENIAL
 

@@ -9,7 +9,8 @@ def _either(english: str, chinese: str) -> re.Pattern[str]:
 
 
 NEGATION = _either(
-    r"no_longer not_any_?more [a-z]+n't cannot not(?!_only) never no none stopped quit gave_up given_up cancell?ed "
+    r"no_longer not_any_?more [a-z]+n't(?!_wait) cannot not(?!_only|_just) never no none stopped quit gave_up "
+    r"given_up cancell?ed "
     r"called_off unsubscribed ended dropped_out left(?=_the) nobody neither without removed back(?:ed)?_out no_more",
     r"不再 再也不 从来不 从不 并不 没有 无法 不用 不(?![错少过仅但同管断]) 没 未(?!来) 戒[掉了]? 取消 停止 终止 放弃 "
     r"退出 解除 停[了掉] 收回 撤销 移除 下线 卖[了掉]",
@@ -41,10 +42,8 @@ FILLER = _either(
     r"元(?!旦)",
 )
 # Stems and characters that many subjects have in common. Sharing them does not show that two are the same.
-GENERIC = frozenset(
-    "start begin end due use work go get take make time date day new spend leav come team servic releas last week".split()
-    + list("公司开始到期时间上班结束安排计划发布")
-)
+_GENERIC_STEMS = "start begin end due use work go get take make time date day new spend leav come team servic releas"
+GENERIC = frozenset([*_GENERIC_STEMS.split(), "last", "week", *"公司开始到期时间上班结束安排计划发布"])
 # Whom a statement is about. Two that differ in these are about different people or things.
 PERSON = _either(
     r"wife husband partner (?:girl|boy)?friend mother father mom mum dad sister brother son daughter cousin uncle aunt "
