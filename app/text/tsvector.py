@@ -10,6 +10,7 @@ from app.text.analysis import Token, tokenize
 CHUNK_TOKENS = 250
 # Any phrase of up to this many tokens lies whole in some chunk.
 OVERLAP_TOKENS = 24
+_GROUP_TERMS = 200
 
 
 class TermChunk(NamedTuple):
@@ -34,7 +35,10 @@ def term_chunks(text: str) -> Iterator[TermChunk]:
 
 
 def any_of(terms: Sequence[str]) -> str:
-    return " | ".join(map(_quote, terms))
+    """In groups, because PostgreSQL walks a query by recursion, and a flat list is as deep as it is long."""
+    if len(terms) <= _GROUP_TERMS:
+        return " | ".join(map(_quote, terms))
+    return " | ".join(f"({any_of(terms[at : at + _GROUP_TERMS])})" for at in range(0, len(terms), _GROUP_TERMS))
 
 
 def phrase_queries(text: str) -> list[str]:
