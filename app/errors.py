@@ -58,6 +58,15 @@ class TooLarge(QuothError):
     status = 413
 
 
+class RateLimited(QuothError):
+    code = "RESOURCE_EXHAUSTED"
+    status = 429
+
+    def __init__(self, message: str, retry_after: float) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after
+
+
 class Unavailable(QuothError):
     """Something that Quoth depends on is away. The same request may succeed later."""
 

@@ -5,11 +5,13 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from datetime import UTC, datetime
 
+from app.access.keys import Keys
+from app.access.throttle import RateLimiter, Slots
 from app.context.assembler import Assembler
 from app.context.schemas import Context, ContextRequest
 from app.db.cursors import Cursors
 from app.db.locate import locate_database
-from app.db.migrate import current_revision, known_revisions, migrate
+from app.db.migrate import migrate
 from app.db.pool import Database, open_database
 from app.errors import TooLarge, Unavailable
 from app.jobs.queue import Queue
@@ -58,6 +60,10 @@ class Service:
     def __init__(self, settings: Settings, db: Database, cursors: Cursors) -> None:
         self.settings = settings
         self.db = db
+        self.keys = Keys(db, settings)
+        self.rate_limiter = RateLimiter(settings.rate_limit)
+        most = settings.max_concurrent_recalls
+        self._recalls = Slots(most, f"{most} recalls are running, which is the limit (QUOTH_MAX_CONCURRENT_RECALLS).")
         self.queue = Queue(db)
         self.model = EmbeddingModel(db, settings)
         self.reader = Reader(db, cursors)
@@ -97,7 +103,8 @@ class Service:
 
     async def recall(self, user_id: str, request: RecallRequest, on_step: OnStep | None = None) -> RecallResult:
         self._check_query("question", request.question)
-        return await self._recaller.recall(user_id, request, on_step)
+        with self._recalls.taken():
+            return await self._recaller.recall(user_id, request, on_step)
 
     async def find(self, visible: Visibility, query: str, by: SearchKind, limit: int) -> tuple[Found, list[str]]:
         """Any of the three searches, with what is needed to cut each hit to its passage."""
@@ -124,14 +131,6 @@ class Service:
         if not self.judge_model:
             raise Unavailable("No model is set to judge with. Set QUOTH_JUDGE_MODEL and QUOTH_JUDGE_BASE_URL.")
         return await judge(self.judge_model, case)
-
-    async def check_ready(self) -> list[str]:
-        """Raise unless requests can be served. Returns what is degraded all the same."""
-        async with self.db.connection() as connection:
-            revision = await current_revision(connection)
-        if revision != (expected := known_revisions()[-1]):
-            raise Unavailable(f"The database has schema {revision}, and this release needs {expected}.")
-        return [self.model.problem] if self.model.problem else []
 
     @property
     def handlers(self) -> dict[str, Handler]:
@@ -190,7 +189,7 @@ async def open_service(settings: Settings, embedder: bool = True, background: bo
     """
     async with locate_database(settings) as address:
         await migrate(address)
-        async with open_database(address, settings.database_pool_size) as db:
+        async with open_database(address, settings) as db:
             service = Service(settings, db, await Cursors.load(db))
             tasks: list[asyncio.Task[None]] = []
             try:

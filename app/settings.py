@@ -6,7 +6,7 @@ import os
 import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 import platformdirs
 from pydantic import (
@@ -44,6 +44,13 @@ def _http_url(value: str) -> str:
     return value.strip().rstrip("/")
 
 
+def _header_value(key: SecretStr) -> SecretStr:
+    """An HTTP library would refuse it later, with an error that quotes it."""
+    if not re.fullmatch(r"[ -~]+", value := key.get_secret_value().strip()):
+        raise ValueError("must be one line of ASCII, since it is sent in a header")
+    return SecretStr(value)
+
+
 def _json_object(value: object) -> object:
     try:
         return json.loads(value) if isinstance(value, str) else value
@@ -61,6 +68,7 @@ def _default_folder(kind: Literal["data", "cache"]) -> Path:
 
 Folder = Annotated[Path, AfterValidator(lambda path: path.expanduser().resolve())]
 BaseUrl = Annotated[str, AfterValidator(_http_url)]
+ProviderKey = Annotated[SecretStr, AfterValidator(_header_value)]
 
 
 class Settings(BaseSettings):
@@ -72,20 +80,24 @@ class Settings(BaseSettings):
     port: int = Field(8001, validation_alias="port", ge=0, le=65535)
     api_key: SecretStr | None = None
     log_level: Annotated[Literal["debug", "info", "warning", "error"], BeforeValidator(str.lower)] = "info"
+    log_format: Annotated[Literal["auto", "text", "json"], BeforeValidator(str.lower)] = "auto"
+    rate_limit: PositiveInt | None = None
+    max_concurrent_recalls: PositiveInt = 64
 
     database_url: SecretStr | None = Field(None, validation_alias="database_url")
     database_pool_size: PositiveInt = 10
+    statement_timeout_seconds: PositiveFloat = 30
     data_dir: Folder = Field(default_factory=lambda: _default_folder("data"))
     cache_dir: Folder = Field(default_factory=lambda: _default_folder("cache"))
     run_worker: bool = True
 
-    bigmodel_api_key: Annotated[SecretStr | None, BeforeValidator(_unless_placeholder)] = Field(
+    bigmodel_api_key: Annotated[ProviderKey | None, BeforeValidator(_unless_placeholder)] = Field(
         None, validation_alias="bigmodel_api_key"
     )
 
     embedding_model: str = DEFAULT_EMBEDDING_MODEL
     embedding_base_url: BaseUrl | None = None
-    embedding_api_key: SecretStr | None = None
+    embedding_api_key: ProviderKey | None = None
     embedding_dimensions: int | None = Field(None, ge=1, le=16_000)
     embedding_query_prefix: str = ""
     embedding_text_prefix: str = ""
@@ -99,7 +111,7 @@ class Settings(BaseSettings):
 
     llm_base_url: BaseUrl | None = None
     llm_model: str | None = None
-    llm_api_key: SecretStr | None = None
+    llm_api_key: ProviderKey | None = None
     llm_extra_body: Annotated[dict[str, Any], NoDecode, BeforeValidator(_json_object)] = {}
     llm_max_output_tokens: PositiveInt = 4096
     llm_context_tokens: int = Field(24_000, ge=2500)
@@ -114,14 +126,14 @@ class Settings(BaseSettings):
     observe_buffering: bool = True
     observer_base_url: BaseUrl | None = None
     observer_model: str | None = None
-    observer_api_key: SecretStr | None = None
+    observer_api_key: ProviderKey | None = None
 
     dream_interval_hours: float | None = Field(None, gt=0, le=24 * 366)
 
     bench_routes: bool = False
     judge_base_url: BaseUrl | None = None
     judge_model: str | None = None
-    judge_api_key: SecretStr | None = None
+    judge_api_key: ProviderKey | None = None
 
     max_body_bytes: PositiveInt = 32 * MIB
     max_import_bytes: PositiveInt = 4096 * MIB
@@ -174,6 +186,13 @@ class Settings(BaseSettings):
             changes["llm_api_key"] = api_key
         own = self.model_copy(update=changes)
         return own if own.llm_base_url and (own.llm_model or "none").lower() != "none" else None
+
+    def secrets(self) -> list[str]:
+        """Every key, and the password in every URL."""
+        hidden = [value.get_secret_value().strip() for _, value in self if isinstance(value, SecretStr)]
+        urls = " ".join([*hidden, *(value for _, value in self if isinstance(value, str))])
+        passwords = re.findall(r"://[^:/@\s]*:(\S+)@", urls)
+        return [*hidden, *passwords, *map(unquote, passwords)]
 
     @classmethod
     def variable(cls, field: str) -> str:

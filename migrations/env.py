@@ -6,7 +6,7 @@ from alembic import context
 from sqlalchemy import Connection
 
 from app.db.locate import locate_database
-from app.db.migrate import run_with_schema
+from app.db.migrate import schema_change
 from app.db.tables import metadata
 from app.errors import SetupError, load_settings
 
@@ -23,8 +23,8 @@ def run(connection: Connection) -> None:
 
 
 async def run_from_settings() -> None:
-    async with locate_database(load_settings()) as address:
-        await run_with_schema(address, run)
+    async with locate_database(load_settings()) as address, schema_change(address) as change:
+        await change.run(run)
 
 
 if given := context.config.attributes.get("connection"):

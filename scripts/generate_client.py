@@ -17,9 +17,8 @@ Json = dict[str, Any]
 
 PACKAGE = Path(__file__).parent.parent / "client" / "quoth"
 BY_HAND = frozenset(["export_user", "import_file"])
+NOT_FOR_CLIENTS = frozenset(["metrics"])
 
-# Besides GET and what has an Idempotency-Key, these are safe to send twice.
-_READS = frozenset(["recall", "search", "lexical_search", "semantic_search", "get_context", "search_notes"])
 # The client's models have every field.
 _LEFT_OUT = frozenset(["return_fields"])
 # Optional to the server, but what a caller means to give.
@@ -70,10 +69,10 @@ class Model(BaseModel):
     def _methods(self, method: str, path: str, spec: Json) -> Iterator[str]:
         name, answer = spec["operationId"], spec["responses"]["200"]["content"].get("application/json")
         result = self._result(answer["schema"]) if answer else ""
-        if name in BY_HAND:
+        if name in BY_HAND | NOT_FOR_CLIENTS:
             return
         arguments = sorted(self._arguments(spec), key=lambda each: (each.name != "user_id", not each.required))
-        repeatable = method == "get" or name in _READS or any(each.key == "idempotency-key" for each in arguments)
+        repeatable = spec["x-scope"] == "read" or any(each.key == "idempotency-key" for each in arguments)
         summary = spec.get("description", "").partition("\n\n")[0] or f"{method.upper()} {path}"
         doc = textwrap.fill(f'"""{summary}"""', 108, initial_indent="    ", subsequent_indent="    ")
         call = _call(method, path, repeatable, arguments)

@@ -12,7 +12,6 @@ import pytest
 
 from app.db.address import Address
 from app.db.locate import locate_database
-from app.db.migrate import migrate
 from app.settings import Settings
 from tests.support.databases import Databases, container_url, run_sql
 from tests.support.endpoints import EmbeddingsEndpoint
@@ -67,7 +66,7 @@ async def databases(request, open_root):
 @pytest.fixture(scope="session")
 async def quoth(databases):
     """One service with default settings, shared by the tests that only need users of their own."""
-    async with running_quoth(await databases.create()) as quoth:
+    async with running_quoth(await databases.migrated()) as quoth:
         assert quoth.service.model.problem is None
         yield quoth
 
@@ -80,16 +79,14 @@ async def user(quoth):
 
 @pytest.fixture(scope="session")
 async def spare_database(databases):
-    url = await databases.create()
-    await migrate(Address.from_url(url))
-    return url
+    return await databases.migrated()
 
 
 @pytest.fixture
 async def start(spare_database):
     """Starts a service with other settings. The starts of one test share a database, which begins empty."""
     url = spare_database
-    for table in ("users", "jobs", "instance"):
+    for table in ("users", "jobs", "instance", "api_keys"):
         await run_sql(url, f"DELETE FROM quoth.{table}")
 
     @asynccontextmanager

@@ -1,34 +1,38 @@
-"""Who may call. With a key, whoever holds it. Without one, only programs on this machine."""
+"""Who is calling. With an admin key set, whoever holds a key. Without one, only programs on this machine."""
 
-import hmac
 from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers
 from starlette.types import Scope
 
-from app.errors import PermissionDenied, Unauthenticated
+from app.access.grant import UNRESTRICTED, Grant
+from app.access.keys import is_issued_key
+from app.errors import PermissionDenied
 from app.inspector import ASSETS
 from app.models.endpoint import is_loopback
-from app.settings import Settings
+from app.service import Service
 
 DOCS_ASSETS = "/docs-assets"
 _PUBLIC_PATHS = frozenset(["/", "/healthz", "/readyz", "/docs", "/openapi.json"])
 _PROXY_HEADERS = ("forwarded", "x-forwarded-", "x-real-ip", "via", "cf-connecting-ip", "true-client-ip")
+_ANYONE = Grant(scope="read", user_id="")  # No user has that id.
 
 
-def check_access(scope: Scope, headers: Headers, settings: Settings) -> None:
-    if settings.api_key is None:
-        if reason := _why_not_local(scope, headers):
-            raise PermissionDenied(f"{reason}. With no QUOTH_API_KEY set, Quoth serves only this machine.")
-    elif not _is_public(scope["path"].removeprefix(scope.get("root_path", ""))):
-        scheme, _, key = headers.get("authorization", "").partition(" ")
-        expected = settings.api_key.get_secret_value().strip().encode()
-        if (
-            scheme.lower() != "bearer"
-            or not key.strip()
-            or not hmac.compare_digest(key.strip().encode("latin-1"), expected)
-        ):
-            raise Unauthenticated("A valid API key is needed. Send it as `Authorization: Bearer <key>`.")
+async def identify(core: Service, scope: Scope, headers: Headers) -> Grant:
+    is_open = core.settings.api_key is None
+    if is_open and (reason := _why_not_local(scope, headers)):
+        raise PermissionDenied(f"{reason}. With no QUOTH_API_KEY set, Quoth serves only this machine.")
+    if _is_public(scope["path"].removeprefix(scope.get("root_path", ""))):
+        return _ANYONE
+    key = _bearer(headers)
+    # An issued key means the same everywhere, so that what was tried on a laptop holds in production.
+    return UNRESTRICTED if is_open and not is_issued_key(key) else await core.keys.authenticate(key)
+
+
+def _bearer(headers: Headers) -> str:
+    scheme, _, key = headers.get("authorization", "").partition(" ")
+    # The server has read the header's bytes as Latin-1.
+    return key.encode("latin-1").strip().decode(errors="surrogateescape") if scheme.lower() == "bearer" else ""
 
 
 def _is_public(path: str) -> bool:

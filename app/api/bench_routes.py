@@ -3,7 +3,7 @@
 from fastapi import Request
 from pydantic import BaseModel
 
-from app.api.routing import Core, HeaderUser, make_router
+from app.api.routing import Core, HeaderUser, make_router, needs
 from app.api.streaming import while_connected
 from app.log import fields
 from app.log.message import Message
@@ -23,7 +23,7 @@ class Answered(BaseModel):
     evidence: list[Message]
 
 
-@router.post("/qa")
+@router.post("/qa", openapi_extra=needs("admin"))
 async def bench_answer(core: Core, user_id: HeaderUser, body: Asked, request: Request) -> Answered:
     """An ordinary agent recall with the `short-answer` skill. The answer is empty if there is none."""
     recall = RecallRequest(question=body.question, now=body.now, skill="short-answer", mode="agent")
@@ -31,6 +31,6 @@ async def bench_answer(core: Core, user_id: HeaderUser, body: Asked, request: Re
     return Answered(answer=result.answer or "", evidence=result.evidence)
 
 
-@router.post("/judge")
+@router.post("/judge", openapi_extra=needs("admin"))
 async def bench_judge(core: Core, case: Case) -> Verdict:
     return await core.judge(case)

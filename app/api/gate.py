@@ -1,21 +1,59 @@
-"""What happens around every request: its id, the access check, and the last catch for bugs."""
+"""What happens around every request: its id, its caller, the last catch for bugs, and its log line and metrics."""
 
 import logging
 import re
-import uuid
+import secrets
+import time
 from urllib.parse import unquote
 
-from starlette.datastructures import Headers, MutableHeaders
+from starlette.datastructures import Headers
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from app.api.access import check_access
+from app import logs
+from app.access.grant import granted
+from app.api.access import identify
 from app.api.errors import error_response
 from app.errors import InvalidArgument, QuothError, describe_bug
+from app.metrics import REQUEST_SECONDS
+from app.service import Service
 
 logger = logging.getLogger(__name__)
 
 _REQUEST_ID = re.compile(r"[!-~][ -~]{0,255}")
+_METHODS = frozenset(["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"])
+_POLLED = frozenset(["/healthz", "/readyz", "/metrics"])
+_CALLER_LEFT = 499
+
+
+class _Exchange:
+    """One request, and what becomes known of it on the way."""
+
+    def __init__(self, scope: Scope, send: Send) -> None:
+        self.headers = Headers(scope=scope)
+        given = self.headers.get("x-request-id", "")
+        self.id = given if _REQUEST_ID.fullmatch(given) else secrets.token_hex(16)
+        self.key_id: str | None = None
+        self.status: int | None = None
+        self._scope, self._send, self._began = scope, send, time.perf_counter()
+
+    async def send(self, message: Message) -> None:
+        if message["type"] == "http.response.start":
+            self.status = message["status"]
+            message["headers"] = [*message.get("headers", ()), (b"x-request-id", self.id.encode())]
+        await self._send(message)
+
+    def report(self) -> None:
+        """It names the route's pattern and not the path, which holds ids and has no bound on its values."""
+        seconds, status = time.perf_counter() - self._began, self.status or _CALLER_LEFT
+        method = self._scope["method"] if self._scope["method"] in _METHODS else "other"
+        route = getattr(self._scope.get("route"), "path", "other")
+        REQUEST_SECONDS.labels(method, route, status).observe(seconds)
+        level = logging.DEBUG if route in _POLLED and status == 200 else logging.INFO
+        if logs.requests.isEnabledFor(level):
+            fields = {"method": method, "route": route, "status": status, "ms": round(1000 * seconds, 1)}
+            extra = {"fields": fields | {"key_id": self.key_id}}
+            logs.requests.log(level, "%s %s %s", method, route, status, extra=extra)
 
 
 class Gate:
@@ -25,31 +63,32 @@ class Gate:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
-        headers = Headers(scope=scope)
-        given = headers.get("x-request-id", "")
-        request_id = given if _REQUEST_ID.fullmatch(given) else uuid.uuid4().hex
-        started = False
-
-        async def send_with_id(message: Message) -> None:
-            nonlocal started
-            if message["type"] == "http.response.start":
-                started = True
-                MutableHeaders(scope=message)["X-Request-Id"] = request_id
-            await send(message)
-
+        exchange = _Exchange(scope, send)
+        token = logs.request_id.set(exchange.id)
         try:
-            check_access(scope, headers, scope["app"].state.service.settings)
+            if (failure := await self._serve(scope, receive, exchange)) and not exchange.status:
+                await error_response(failure)(scope, receive, exchange.send)
+        finally:
+            exchange.report()
+            logs.request_id.reset(token)
+        return None
+
+    async def _serve(self, scope: Scope, receive: Receive, exchange: _Exchange) -> QuothError | None:
+        core: Service = scope["app"].state.service
+        try:
+            grant = await identify(core, scope, exchange.headers)
+            exchange.key_id = grant.key_id
+            core.rate_limiter.charge(grant)
             _keep_encoded_slashes(scope)
-            return await self._app(scope, receive, send_with_id)
+            with granted(grant):
+                await self._app(scope, receive, exchange.send)
         except ClientDisconnect:
-            return None
+            pass
         except QuothError as error:
-            failure = error
+            return error
         except Exception as error:  # noqa: BLE001 - the request boundary
-            logger.error("Request %s failed: %s", request_id, describe_bug(error))
-            failure = QuothError(f"Internal error. The server's log has it under request {request_id}.")
-        if not started:
-            await error_response(failure)(scope, receive, send_with_id)
+            logger.error("Request %s failed: %s", exchange.id, describe_bug(error))
+            return QuothError(f"Internal error. The server's log has it under request {exchange.id}.")
         return None
 
 

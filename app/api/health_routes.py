@@ -1,10 +1,12 @@
-"""Probes. They need no key."""
+"""Probes, which need no key, and metrics."""
 
 from typing import Literal
 
+from fastapi import Response
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from pydantic import BaseModel
 
-from app import __version__
+from app import __version__, monitoring
 from app.api.routing import Core, make_router
 
 router = make_router("Health")
@@ -30,4 +32,10 @@ async def healthz() -> Health:
 @router.get("/readyz")
 async def readyz(core: Core) -> Readiness:
     """The database answers and has this release's schema. A missing embedder is only a warning."""
-    return Readiness(warnings=await core.check_ready())
+    return Readiness(warnings=await monitoring.check_ready(core))
+
+
+@router.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
+async def metrics(core: Core) -> Response:
+    """For Prometheus. It needs a key that is not bound to a user."""
+    return Response(await monitoring.scrape(core), media_type=CONTENT_TYPE_PLAIN_0_0_4)

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from fastapi import Header, Query
 
-from app.api.routing import Core, PathConversation, PathMessage, PathUser, make_router
+from app.api.routing import Core, PathConversation, PathMessage, PathUser, make_router, needs
 from app.log.message import Message
 from app.log.schemas import (
     Activity,
@@ -74,17 +74,17 @@ async def get_activity(core: Core, user_id: PathUser, query: Annotated[ActivityQ
     return await core.reader.activity(user_id, query)
 
 
-@router.delete("/{user_id}")
+@router.delete("/{user_id}", openapi_extra=needs("admin"))
 async def erase_user(core: Core, user_id: PathUser) -> Erased:
     """Erase all of a user's messages, and everything derived from them. It cannot be undone."""
     return await core.eraser.user(user_id)
 
 
-@router.delete("/{user_id}/conversations/{conversation_id}")
+@router.delete("/{user_id}/conversations/{conversation_id}", openapi_extra=needs("admin"))
 async def erase_conversation(core: Core, user_id: PathUser, conversation_id: PathConversation) -> Erased:
     return await core.eraser.conversation(user_id, conversation_id)
 
 
-@router.delete("/{user_id}/messages/{message_id}")
+@router.delete("/{user_id}/messages/{message_id}", openapi_extra=needs("admin"))
 async def erase_message(core: Core, user_id: PathUser, message_id: PathMessage) -> Erased:
     return await core.eraser.message(user_id, message_id)

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from fastapi import Query
 
-from app.api.routing import Core, HeaderUser, PathUser, make_router
+from app.api.routing import Core, HeaderUser, PathUser, make_router, needs
 from app.context.schemas import Context, ContextRequest
 from app.log.fields import Revert
 from app.log.schemas import Page
@@ -17,7 +17,7 @@ _MEMORY = "/users/{user_id}/working-memory"
 InQuery = Annotated[Where, Query()]
 
 
-@router.post("/context")
+@router.post("/context", openapi_extra=needs("read"))
 async def get_context(core: Core, user_id: HeaderUser, body: ContextRequest) -> Context:
     """What a model should know before its turn, within `max_tokens`. It calls no chat model."""
     return await core.context(user_id, body)

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from fastapi import Header, Query
 
-from app.api.routing import Core, PathUser, make_router, path_id
+from app.api.routing import Core, PathUser, make_router, needs, path_id
 from app.log.fields import Change, Deletion, Revert
 from app.log.schemas import Page
 from app.notes.dream_schemas import DreamReport, DreamRequest, Expired, ExpireRequest
@@ -46,7 +46,7 @@ async def list_notes(core: Core, user_id: PathUser, query: Annotated[NoteListQue
     return await core.notes.book.page(user_id, query)
 
 
-@router.post("/notes:search")
+@router.post("/notes:search", openapi_extra=needs("read"))
 async def search_notes(core: Core, user_id: PathUser, body: NoteSearch) -> NoteHits:
     """By meaning and by keyword."""
     return await core.search_notes(user_id, body)

@@ -2,7 +2,7 @@
 
 from fastapi import Request, Response
 
-from app.api.routing import Core, HeaderUser, make_router
+from app.api.routing import Core, HeaderUser, make_router, needs
 from app.api.streaming import EVENT_STREAM, stream_steps, while_connected
 from app.recall.schemas import RecallRequest, RecallResult
 from app.recall.skills.library import SkillList
@@ -10,7 +10,12 @@ from app.recall.skills.library import SkillList
 router = make_router("Recall", "/v1")
 
 
-@router.post("/recall", response_model=RecallResult, responses={200: {"content": {EVENT_STREAM: {}}}})
+@router.post(
+    "/recall",
+    response_model=RecallResult,
+    responses={200: {"content": {EVENT_STREAM: {}}}},
+    openapi_extra=needs("read"),
+)
 async def recall(core: Core, user_id: HeaderUser, body: RecallRequest, request: Request) -> RecallResult | Response:
     """A memory view for a question. Every claim in it carries a quote from a stored message.
 

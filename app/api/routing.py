@@ -12,6 +12,7 @@ from fastapi import APIRouter, Depends, Header, Path, Request, Response
 from fastapi.routing import APIRoute
 from pydantic import AfterValidator
 
+from app.access.grant import Scope, require_scope
 from app.api.errors import ERROR_RESPONSES
 from app.errors import InvalidArgument, TooLarge, Unauthenticated, Unavailable
 from app.log.fields import checked_id
@@ -68,14 +69,24 @@ def _parse(body: bytes) -> Any:
         raise InvalidArgument("body: nested too deeply, or holds a number of thousands of digits") from None
 
 
+def needs(scope: Scope) -> dict[str, Any]:
+    """A route's `openapi_extra`. Without it, GET needs a key that may read, and any other method one that may write."""
+    return {"x-scope": scope}
+
+
 class StrictRoute(APIRoute):
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
+        self.openapi_extra = needs("read" if self.methods in ({"GET"}, {"HEAD"}) else "write") | (
+            self.openapi_extra or {}
+        )
+        scope = self.openapi_extra["x-scope"]
         # A route takes its whole query string as one model.
         models: list[Any] = [each.field_info.annotation for each in self.dependant.query_params]
         known = {key for model in models for key in model.model_fields}
 
         async def handle_strictly(request: Request) -> Response:
+            require_scope(scope)
             _check_query_keys(request, known)
             if self.body_field:
                 headers = [(key, value) for key, value in request.scope["headers"] if key != b"content-type"]

@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import Query, Response
 from pydantic import BaseModel
 
-from app.api.routing import Core, PathUser, make_router
+from app.api.routing import Core, PathUser, make_router, needs
 from app.search.schemas import (
     EmbeddingStatus,
     EnqueueRequest,
@@ -23,19 +23,19 @@ from app.search.schemas import (
 router = make_router("Search", "/v1")
 
 
-@router.post("/messages/search", response_model=RankedResult)
+@router.post("/messages/search", response_model=RankedResult, openapi_extra=needs("read"))
 async def search(core: Core, request: RankedRequest) -> Response:
     """The best evidence for a question in natural language."""
     return _render(await core.search(request), request)
 
 
-@router.post("/messages/lexical_search", response_model=LexicalResult)
+@router.post("/messages/lexical_search", response_model=LexicalResult, openapi_extra=needs("read"))
 async def lexical_search(core: Core, request: LexicalRequest) -> Response:
     """Keywords, ranked by BM25. No string is a syntax error."""
     return _render(await core.lexical_search(request), request)
 
 
-@router.post("/messages/semantic_search", response_model=SemanticResult)
+@router.post("/messages/semantic_search", response_model=SemanticResult, openapi_extra=needs("read"))
 async def semantic_search(core: Core, request: SemanticRequest) -> Response:
     """The messages nearest in meaning to a text or a vector."""
     return _render(await core.semantic_search(request), request)

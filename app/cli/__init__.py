@@ -7,12 +7,13 @@ from typing import Annotated
 import typer
 
 from app import __version__
-from app.cli import notes, queries, skills, transfer, upkeep
+from app.cli import database, keys, notes, queries, skills, transfer, upkeep
 from app.cli.common import User, plain
 
 cli = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for group in (transfer, queries, upkeep):
+for group in (transfer, queries, upkeep, database):
     cli.add_typer(group.commands)
+cli.add_typer(keys.commands, name="keys")
 cli.add_typer(notes.commands, name="notes")
 cli.add_typer(skills.commands, name="skills")
 

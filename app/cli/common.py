@@ -1,11 +1,14 @@
 """What commands share: their options, the way to the core, and printing that treats stored text as text."""
 
+import os
 import re
 import sys
+import tempfile
 import time
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+from pathlib import Path
+from typing import IO, TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 
@@ -52,7 +55,7 @@ def request(model: type[Model], **fields: Any) -> Model:
 
 
 def with_core(
-    work: Callable[["Service"], Awaitable[Result]], embedder: bool = False, stopped_code: int = 130
+    work: Callable[["Service"], Awaitable[Result]], embedder: bool = False, is_service: bool = False
 ) -> Result:
     """Opens the same database as a server would, and joins the embedded one if a server has it running."""
     from app.cli.running import run_until_stopped
@@ -65,7 +68,7 @@ def with_core(
         async with open_service(settings, embedder=embedder, background=False) as service:
             return await work(service)
 
-    return run_until_stopped(settings, run(), stopped_code)
+    return run_until_stopped(settings, run(), is_service)
 
 
 def show(result: Model, as_json: bool, for_people: Callable[[Model], None]) -> None:
@@ -119,3 +122,21 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[object]], empty: str =
     console = Console()
     console.width = console.width if console.is_terminal else 200
     console.print(grid if grid.row_count else empty, crop=False)
+
+
+@contextmanager
+def written(path: Path | None) -> Iterator[IO[bytes]]:
+    """A file that exists is replaced only by a whole one, and only its owner can read the new one."""
+    if path is None or str(path) == "-":
+        yield sys.stdout.buffer
+    elif path.exists() and not path.is_file():
+        with path.open("wb") as device:
+            yield device
+    else:
+        with tempfile.TemporaryDirectory(dir=path.resolve().parent, prefix=".quoth-") as folder:
+            draft = Path(folder, "draft")
+            with open(draft, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(path.resolve())

@@ -20,15 +20,17 @@ def on_stop_signal(stop: Callable[[], object]) -> None:
             signal.signal(number, lambda *_: loop.is_closed() or loop.call_soon_threadsafe(stop))
 
 
-def run_until_stopped(settings: Settings, work: Coroutine[Any, Any, Result], stopped_code: int = 130) -> Result:
+def run_until_stopped(settings: Settings, work: Coroutine[Any, Any, Result], is_service: bool = False) -> Result:
+    """A signal is how a service is meant to end, and an interruption of any other command."""
+
     async def run() -> Result:
         task = asyncio.current_task()
         assert task
         on_stop_signal(lambda: task.cancelling() or task.cancel())  # A second signal must not end the cleaning up.
         return await work
 
-    configure_logging(settings)
+    configure_logging(settings, is_service)
     try:
         return asyncio.run(run())
     except asyncio.CancelledError:
-        raise SystemExit(stopped_code) from None
+        raise SystemExit(0 if is_service else 130) from None

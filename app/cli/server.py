@@ -73,11 +73,10 @@ class _Launcher:
         config = uvicorn.Config(
             create_app(lambda: nullcontext(service)),
             log_config=None,
-            access_log=self._settings.log_level == "debug",
+            access_log=False,  # The gate writes its own, without the ids in paths.
             timeout_graceful_shutdown=_GRACE_SECONDS,
             timeout_keep_alive=_KEEP_ALIVE_SECONDS,
         )
-        logging.getLogger("uvicorn.access").setLevel(logging.INFO)
         self._server = _Server(config)
         self._listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         self._listener.listen(config.backlog)

@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-import os
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Annotated
 
 import typer
 
-from app.cli.common import AsJson, DryRun, User, progress, request, say, show, with_core
+from app.cli.common import AsJson, DryRun, User, progress, request, say, show, with_core, written
 
 if TYPE_CHECKING:
     from app.service import Service
@@ -74,7 +72,7 @@ def export(
     async def run(core: Service) -> None:
         if not (await user_state(core.db, user)).epoch:
             say(f"warning: there is no user {user}, so the export is empty", err=True)
-        with _written(output) as file:
+        with written(output) as file:
             async for block in await core.export(user):
                 file.write(block)
 
@@ -97,22 +95,6 @@ def _open(stack: ExitStack, path: Path) -> IO[bytes]:
     spool = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
     shutil.copyfileobj(data, spool)
     return spool
-
-
-@contextmanager
-def _written(path: Path | None) -> Iterator[IO[bytes]]:
-    """A file that exists is replaced only by a whole export, and only its owner can read the new one."""
-    if path is None or str(path) == "-":
-        yield sys.stdout.buffer
-    elif path.exists() and not path.is_file():
-        with path.open("wb") as device:
-            yield device
-    else:
-        with tempfile.TemporaryDirectory(dir=path.resolve().parent, prefix=".quoth-") as folder:
-            draft = Path(folder, "export")
-            with open(draft, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-                yield file
-            draft.replace(path.resolve())
 
 
 def _print_report(report: ImportReport) -> None:

@@ -16,16 +16,23 @@ commands = typer.Typer()
 
 
 @commands.command()
-def worker(until_done: Annotated[bool, typer.Option("--until-done", help="Stop when no job is due.")] = False) -> None:
+def worker(
+    until_done: Annotated[bool, typer.Option("--until-done", help="Stop when no job is due.")] = False,
+    metrics_port: Annotated[
+        int | None, typer.Option(min=1, max=65535, help="Serve this process's counters on QUOTH_HOST, with no key.")
+    ] = None,
+) -> None:
     """Run background jobs without serving: embedding, observing and dreaming."""
     import asyncio
 
     async def for_ever(core: Service) -> None:
+        if metrics_port:
+            _serve_metrics(core.settings.host, metrics_port)
         say("The Quoth worker is running.")
         await asyncio.gather(core.resume_jobs_when_able(), *(each.run() for each in core.workers()))
 
     if not until_done:
-        return with_core(for_ever, embedder=True, stopped_code=0)
+        return with_core(for_ever, embedder=True, is_service=True)
     if errors := with_core(_finish_jobs, embedder=True):
         raise SystemExit(f"quoth: some jobs are failing. {errors[0]}")
     return say("No job is due.")
@@ -78,6 +85,14 @@ def doctor(as_json: AsJson = False) -> None:
         diagnosis = upkeep.Diagnosis(checks=[failed])
     show(diagnosis, as_json, _print_checks)
     raise typer.Exit(int(not diagnosis.is_healthy))
+
+
+def _serve_metrics(host: str, port: int) -> None:
+    from prometheus_client import start_http_server
+
+    from app.metrics import REGISTRY
+
+    start_http_server(port, host, REGISTRY)
 
 
 async def _finish_jobs(core: Service) -> list[str]:

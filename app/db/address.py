@@ -15,6 +15,7 @@ else:
     Connection = asyncpg.Connection
 
 _CONNECT_TIMEOUT_SECONDS = 10
+_KEPT_STATEMENTS = 200
 # Options that providers print for other drivers. asyncpg would send them on as server settings.
 _FOREIGN_OPTIONS = frozenset(
     "channel_binding connect_timeout connection_limit gssencmode keepalives keepalives_idle pgbouncer "
@@ -26,6 +27,8 @@ _REMEDY = "Check DATABASE_URL, or unset it to use the embedded database."
 @dataclass
 class Address:
     dsn: str = field(repr=False)
+    # PgBouncer before 1.21 cannot keep a named statement from one transaction to the next.
+    names_statements: bool = True
     # Starts the server again and returns its new DSN. Only the embedded server can do that.
     revive: Callable[[], Awaitable[str]] | None = None
 
@@ -39,10 +42,12 @@ class Address:
         options = {key: value for key, value in parse_qsl(query) if key not in _FOREIGN_OPTIONS}
         if ssl := options.pop("ssl", None):
             options.setdefault("sslmode", {"true": "require", "false": "disable"}.get(ssl, ssl))
-        return cls(f"postgresql://{location}" + (f"?{urlencode(options)}" if options else ""))
+        dsn = f"postgresql://{location}" + (f"?{urlencode(options)}" if options else "")
+        return cls(dsn, names_statements=dict(parse_qsl(query.lower())).get("pgbouncer") not in ("true", "1"))
 
     async def connect(self, **options: Any) -> "asyncpg.Connection[asyncpg.Record]":
         options["timeout"] = _CONNECT_TIMEOUT_SECONDS
+        options["statement_cache_size"] = _KEPT_STATEMENTS if self.names_statements else 0
         try:
             connection: asyncpg.Connection[asyncpg.Record] = await asyncpg.connect(self.dsn, **options)
         except (ConnectionRefusedError, FileNotFoundError):

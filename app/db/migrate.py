@@ -1,11 +1,15 @@
 """Brings a database to the schema of this release."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from functools import cache
 from typing import TYPE_CHECKING
 
 import asyncpg
 
+from app.db import citus
 from app.db.address import Address, Connection
 from app.errors import SetupError
 from app.settings import bundled
@@ -15,10 +19,13 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
+Work = Callable[["sqlalchemy.Connection"], None]
+
 _LOCK = int.from_bytes(b"quoth", "big")
 _PACKAGES = {"vector": "pgvector 0.7 or later", "btree_gin": "PostgreSQL's contrib package"}
 
 
+@cache
 def known_revisions() -> list[str]:
     return sorted(path.name.partition("_")[0] for path in bundled("migrations").glob("versions/[0-9]*.py"))
 
@@ -38,16 +45,35 @@ async def migrate(address: Address) -> None:
         raise _refused(error) from None
     finally:
         await connection.close()
-    known = known_revisions()
-    if revision and revision not in known:
-        raise SetupError(f"The database has schema {revision}, from a newer release. Upgrade Quoth.")
-    if revision != known[-1]:
-        logger.info("Migrating the database to schema %s", known[-1])
-        await run_with_schema(address, _upgrade)
+    if revision:
+        check_known(revision, "database")
+    if revision != known_revisions()[-1]:
+        async with schema_change(address) as change:
+            await _catch_up(change)
 
 
-async def run_with_schema(address: Address, work: "Callable[[sqlalchemy.Connection], None]") -> None:
-    """Run Alembic's `work` in one transaction, alone, with the extensions and the schema in place."""
+def check_known(revision: str, holder: str) -> None:
+    if revision not in known_revisions():
+        raise SetupError(f"The {holder} has schema {revision[:40]}, from a newer release. Upgrade Quoth.")
+
+
+async def distribute_tables(address: Address, shards: int | None) -> citus.Distribution:
+    await migrate(address)
+    async with schema_change(address) as change:
+        return await citus.distribute(change.connection, shards)
+
+
+@dataclass(frozen=True)
+class SchemaChange:
+    """Two ways into one transaction."""
+
+    connection: Connection
+    run: Callable[[Work], Awaitable[None]]
+
+
+@asynccontextmanager
+async def schema_change(address: Address) -> AsyncIterator[SchemaChange]:
+    """One transaction, alone, with the extensions and the schema in place. On Citus, its new tables are distributed."""
     # SQLAlchemy and Alembic are slow to import, and a start with nothing to migrate needs neither.
     from sqlalchemy import NullPool
     from sqlalchemy.exc import DBAPIError
@@ -63,20 +89,36 @@ async def run_with_schema(address: Address, work: "Callable[[sqlalchemy.Connecti
         async with engine.begin() as connection:
             await connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_LOCK})")
             await _prepare(driver)
-            await connection.run_sync(work)
+            if is_distributed := await citus.shard_count(driver):
+                await citus.allow_schema_changes(driver)
+            yield SchemaChange(driver, connection.run_sync)
+            if is_distributed:
+                await citus.distribute(driver, None)
     except (DBAPIError, asyncpg.PostgresError) as error:
         raise _refused(getattr(error, "orig", error)) from None
     finally:
         await driver.close()
 
 
-def _upgrade(connection: "sqlalchemy.Connection") -> None:
-    from alembic import command
-    from alembic.config import Config
+def upgrade_to(revision: str) -> Work:
+    def upgrade(connection: "sqlalchemy.Connection") -> None:
+        from alembic import command
+        from alembic.config import Config
 
-    config = Config(attributes={"connection": connection})
-    config.set_main_option("script_location", str(bundled("migrations")).replace("%", "%%"))
-    command.upgrade(config, "head")
+        config = Config(attributes={"connection": connection})
+        config.set_main_option("script_location", str(bundled("migrations")).replace("%", "%%"))
+        command.upgrade(config, revision)
+
+    return upgrade
+
+
+async def _catch_up(change: SchemaChange) -> None:
+    """Another process may have migrated while this one waited for the lock, even to a later schema."""
+    if revision := await current_revision(change.connection):
+        check_known(revision, "database")
+    if revision != (latest := known_revisions()[-1]):
+        logger.info("Migrating the database to schema %s", latest)
+        await change.run(upgrade_to("head"))
 
 
 async def _prepare(connection: Connection) -> None:
@@ -111,4 +153,6 @@ async def _create_extension(connection: Connection, name: str) -> None:
 
 def _refused(error: BaseException) -> SetupError:
     cause = str(error).splitlines()[0].rpartition(">: ")[2]
-    return SetupError(f"The database cannot be migrated: {cause}. Use a role that owns the schema quoth.")
+    is_about_rights = getattr(error, "sqlstate", None) == asyncpg.InsufficientPrivilegeError.sqlstate
+    remedy = "Use a role that owns the schema quoth." if is_about_rights else "Nothing was changed."
+    return SetupError(f"The database's schema cannot be changed: {cause}. {remedy}")

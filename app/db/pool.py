@@ -1,5 +1,6 @@
 """The connection pool. Features write their own SQL and run it here."""
 
+import asyncio
 import json
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
@@ -12,8 +13,13 @@ from pgvector.asyncpg import register_vector
 
 from app.db.address import Address, Connection
 from app.errors import SetupError, Unavailable
+from app.settings import Settings
+
+# For the few statements that touch all of a user's rows, and must finish however many there are.
+BULK_SECONDS = 3600
 
 _ACQUIRE_TIMEOUT_SECONDS = 30
+_ROLLBACK_SECONDS = 5
 _POSTGRES_EPOCH = datetime(2000, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
 _AWAY = (
@@ -22,6 +28,9 @@ _AWAY = (
     asyncpg.PostgresConnectionError,
     asyncpg.OperatorInterventionError,
     asyncpg.InsufficientResourcesError,
+    asyncpg.TransactionRollbackError,  # A deadlock, or on Citus a lost worker.
+    asyncpg.ReadOnlySQLTransactionError,  # After a failover.
+    asyncpg.PostgresSystemError,
     asyncpg.InterfaceError,
     asyncpg.InternalClientError,
 )
@@ -43,10 +52,6 @@ class Fetcher(Protocol):
     async def fetch(self, sql: str, /, *args: object) -> list[asyncpg.Record]: ...
 
 
-class _Undo(Exception):
-    pass
-
-
 class Database:
     def __init__(self, pool: "asyncpg.Pool[asyncpg.Record]") -> None:
         self._pool = pool
@@ -56,6 +61,8 @@ class Database:
         try:
             async with self._pool.acquire(timeout=_ACQUIRE_TIMEOUT_SECONDS) as connection:
                 yield connection
+        except TimeoutError as error:
+            raise Unavailable("The database did not answer in time (QUOTH_STATEMENT_TIMEOUT_SECONDS).") from error
         except _AWAY as error:
             if isinstance(error, ValueError):  # An argument that the driver cannot encode is our bug.
                 raise
@@ -63,31 +70,50 @@ class Database:
 
     @asynccontextmanager
     async def transaction(self, dry_run: bool = False) -> AsyncIterator[Connection]:
-        with suppress(_Undo):
-            async with self.connection() as connection, connection.transaction():
+        async with self.connection() as connection:
+            try:
+                await connection.execute("BEGIN")
                 yield connection
-                if dry_run:
-                    raise _Undo
+            except BaseException:
+                await _roll_back(connection)
+                raise
+            await connection.execute("ROLLBACK" if dry_run else "COMMIT")
 
     async def fetch(self, sql: str, *args: object) -> list[asyncpg.Record]:
         async with self.connection() as connection:
             return await connection.fetch(sql, *args)
 
     async def fetchrow(self, sql: str, *args: object) -> asyncpg.Record | None:
-        async with self.connection() as connection:
-            return await connection.fetchrow(sql, *args)
+        return rows[0] if (rows := await self.fetch(sql, *args)) else None
 
     async def fetchval(self, sql: str, *args: object) -> Any:
-        async with self.connection() as connection:
-            return await connection.fetchval(sql, *args)
+        return rows[0][0] if (rows := await self.fetch(sql, *args)) else None
+
+
+async def _roll_back(connection: Connection) -> None:
+    """The driver would wait without end for a server that has stopped answering."""
+    try:
+        async with asyncio.timeout(_ROLLBACK_SECONDS):
+            await connection.execute("ROLLBACK")
+    except _AWAY:
+        with suppress(asyncpg.InterfaceError):  # The pool has already taken back one that was lost.
+            connection.terminate()
 
 
 @asynccontextmanager
-async def open_database(address: Address, size: int) -> AsyncIterator[Database]:
+async def open_database(address: Address, settings: Settings) -> AsyncIterator[Database]:
     async def connect(*_: object, **options: Any) -> Any:
         return await address.connect(**options)
 
-    pool = await asyncpg.create_pool(min_size=1, max_size=size, connect=connect, init=_init, reset=_keep)
+    pool = await asyncpg.create_pool(
+        min_size=1,
+        max_size=settings.database_pool_size,
+        # The driver cancels the statement. The server's own setting would not pass through a pooler.
+        command_timeout=settings.statement_timeout_seconds,
+        connect=connect,
+        init=_init,
+        reset=_keep,
+    )
     try:
         yield Database(pool)
     finally:

@@ -16,6 +16,7 @@ from sqlalchemy import (
     ForeignKeyConstraint,
     Index,
     Integer,
+    LargeBinary,
     MetaData,
     SmallInteger,
     Table,
@@ -97,6 +98,21 @@ def _passage() -> list[Column[Any]]:
 
 # Values that all processes on one database share, such as the key that signs cursors.
 instance = Table("instance", metadata, _key("name", Id), _required("value", JSONB))
+
+# Looked up before any user is known, so it stays on one node. A key outlives the erasure of its user.
+api_keys = Table(
+    "api_keys",
+    metadata,
+    _key("key_id", Id),
+    _required("hash", LargeBinary),
+    Column("name", Text),
+    _required("scope", Text),
+    Column("bound_user", Id),
+    Column("rate_limit", Integer),
+    _required("created_at", Time, "now()"),
+    Column("revoked_at", Time),
+    UniqueConstraint("hash", name="api_keys_hash"),
+)
 
 users = Table(
     "users",

@@ -34,6 +34,7 @@ class Job:
 class QueueState:
     due: int  # Without those that are failing or wait for their time.
     running: int
+    failing: int
     oldest_seconds: float
     errors: list[str]
 
@@ -97,7 +98,7 @@ class Queue:
             """
             SELECT count(*) FILTER (WHERE run_at <= now() AND error IS NULL),
                 count(*) FILTER (WHERE leased_until > now()),
-                coalesce(date_part('epoch', now() - min(run_at)), 0),
+                count(error), greatest(date_part('epoch', now() - min(run_at)), 0),
                 coalesce(array_agg(DISTINCT error) FILTER (WHERE error IS NOT NULL), '{}')
             FROM quoth.jobs WHERE kind = ANY($1)
             """,

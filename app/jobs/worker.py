@@ -8,6 +8,7 @@ from contextlib import suppress
 
 from app.errors import Unavailable, describe_bug
 from app.jobs.queue import LEASE_SECONDS, Job, Queue
+from app.metrics import JOB_RUNS
 
 logger = logging.getLogger(__name__)
 
@@ -66,13 +67,16 @@ class Worker:
         try:
             delay = await self._handler(job)
         except Unavailable as error:
+            JOB_RUNS.labels(job.kind, "postponed").inc()
             if not job.attempts:
                 logger.warning("Job %s will be retried: %s", job.kind, error.message)
             await self._queue.postpone(job, max(_backoff(job), error.retry_after), error.message)
         except Exception as error:  # noqa: BLE001 - the job boundary
+            JOB_RUNS.labels(job.kind, "error").inc()
             logger.error("Job %s failed: %s", job.kind, describe_bug(error))
             await self._queue.postpone(job, _backoff(job), f"Internal error ({type(error).__name__}).")
         else:
+            JOB_RUNS.labels(job.kind, "ok").inc()
             await (self._queue.finish(job) if delay is None else self._queue.resume(job, delay))
 
     async def _keep_lease(self, job: Job) -> None:

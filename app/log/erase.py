@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 
 from app.db.address import Connection
-from app.db.pool import Database
+from app.db.pool import BULK_SECONDS, Database
 from app.jobs.queue import Queue
 from app.log.schemas import Erased
 
@@ -34,11 +34,11 @@ class Eraser:
             if messages is None:
                 return Erased(user_id=user_id, messages=0, vectors=0)
             # In bulk first: the cascade would look these up once for each message.
-            vectors = await connection.execute("DELETE FROM quoth.vectors WHERE user_id = $1", user_id)
-            await connection.execute("DELETE FROM quoth.terms WHERE user_id = $1", user_id)
-            await connection.execute("DELETE FROM quoth.users WHERE user_id = $1", user_id)
+            vectors = await _delete(connection, "vectors WHERE user_id = $1", user_id)
+            await _delete(connection, "terms WHERE user_id = $1", user_id)
+            await _delete(connection, "users WHERE user_id = $1", user_id)
             await self._queue.forget_user(connection, user_id)
-        return Erased(user_id=user_id, messages=messages, vectors=_count(vectors))
+        return Erased(user_id=user_id, messages=messages, vectors=vectors)
 
     async def conversation(self, user_id: str, conversation_id: str) -> Erased:
         return await self._erase(user_id, "conversation_id", conversation_id)
@@ -55,9 +55,9 @@ class Eraser:
             for forget in self._dependents:
                 await forget(connection, Erasure(user_id, seqs, value if column == "conversation_id" else None))
             await connection.execute(_UNCOUNT, user_id, seqs)
-            vectors = await connection.execute(f"DELETE FROM quoth.vectors WHERE {_CHOSEN}", user_id, seqs)
-            await connection.execute(f"DELETE FROM quoth.messages WHERE {_CHOSEN}", user_id, seqs)
-        return Erased(user_id=user_id, messages=len(seqs), vectors=_count(vectors))
+            vectors = await _delete(connection, f"vectors WHERE {_CHOSEN}", user_id, seqs)
+            await _delete(connection, f"messages WHERE {_CHOSEN}", user_id, seqs)
+        return Erased(user_id=user_id, messages=len(seqs), vectors=vectors)
 
 
 async def _lock_user(connection: Connection, user_id: str) -> int | None:
@@ -68,7 +68,8 @@ async def _lock_user(connection: Connection, user_id: str) -> int | None:
     return messages
 
 
-def _count(command_tag: str) -> int:
+async def _delete(connection: Connection, rows: str, *args: object) -> int:
+    command_tag = await connection.execute(f"DELETE FROM quoth.{rows}", *args, timeout=BULK_SECONDS)
     return int(command_tag.rpartition(" ")[2])
 
 

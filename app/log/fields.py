@@ -3,7 +3,7 @@
 import re
 import uuid
 from datetime import datetime
-from typing import Annotated, Any, Literal, get_args
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import (
     AfterValidator,
@@ -13,8 +13,10 @@ from pydantic import (
     Field,
     PlainSerializer,
     WithJsonSchema,
+    model_validator,
 )
 
+from app.access.grant import check_user, require_scope
 from app.errors import InvalidArgument
 from app.settings import Settings
 from app.text.clean import clean_text
@@ -55,6 +57,7 @@ def _user_id(value: str) -> str:
         raise ValueError("may not hold % or /")
     if value != value.strip():  # A header would lose it, and so name another user.
         raise ValueError("may not begin or end with white space")
+    check_user(value)
     return value
 
 
@@ -137,4 +140,10 @@ class Revert(Change):
 
 
 class Deletion(Change):
-    erase: bool = Field(False, description="Also removes its history, for good.")
+    erase: bool = Field(False, description="Also removes its history, for good. It needs the scope admin.")
+
+    @model_validator(mode="after")
+    def _may_erase(self) -> Self:
+        if self.erase:
+            require_scope("admin")
+        return self

@@ -2,6 +2,7 @@
 
 from datetime import datetime, timedelta
 
+from app.access.grant import current_grant
 from app.db.cursors import Cursors
 from app.db.pool import Database, Params
 from app.errors import NotFound
@@ -98,11 +99,14 @@ class Reader:
         )
 
     async def users(self, query: PageQuery) -> Page[UserSummary]:
+        """A key that is bound to a user is shown no other."""
+        params = Params([self._cursors.open("users", query.cursor) if query.cursor else "", query.page_size + 1])
+        own = current_grant().user_id
+        only_own = "" if own is None else f"AND user_id = {params(own)}"
         rows = await self._db.fetch(
-            """SELECT user_id, message_count AS messages, created_at FROM quoth.users
-            WHERE user_id > $1 ORDER BY user_id LIMIT $2""",
-            self._cursors.open("users", query.cursor) if query.cursor else "",
-            query.page_size + 1,
+            f"""SELECT user_id, message_count AS messages, created_at FROM quoth.users
+            WHERE user_id > $1 {only_own} ORDER BY user_id LIMIT $2""",
+            *params,
         )
         items = [UserSummary(**row) for row in rows[: query.page_size]]
         cursor = self._cursors.seal("users", items[-1].user_id) if len(rows) > len(items) else None

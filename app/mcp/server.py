@@ -12,6 +12,7 @@ from pydantic import BaseModel, ValidationError
 from starlette.types import Receive, Scope, Send
 
 from app import __version__
+from app.access.grant import current_grant, require_scope
 from app.db.pool import dump_json
 from app.errors import NotFound, QuothError, describe_bug, invalid_fields
 from app.mcp.tools import TOOLS
@@ -57,13 +58,17 @@ class UserServer:
             await manager.handle_request(scope, receive, send)
 
     async def _list_tools(self, *_: object) -> types.ListToolsResult:
-        return types.ListToolsResult(tools=_definitions())
+        may_write = current_grant().allows("write")
+        return types.ListToolsResult(
+            tools=[each for each in _definitions() if may_write or not TOOLS[each.name].writes]
+        )
 
     async def _call_tool(self, _: object, params: types.CallToolRequestParams) -> types.CallToolResult:
         """A mistake goes back to the model as a result, so that it can correct it."""
         try:
             if not (tool := TOOLS.get(params.name)):
                 raise NotFound(f"There is no tool {params.name[:60]}.")
+            require_scope("write" if tool.writes else "read")
             result = await tool.run(self._core, self._user_id, tool.arguments.model_validate(params.arguments or {}))
         except ValidationError as error:
             problem = invalid_fields(error.errors()).message

@@ -13,6 +13,7 @@ from urllib.parse import urlsplit
 
 import openai
 
+from app.metrics import MODEL_TOKENS, model_call
 from app.models.chat import Json, ModelError, ModelTimeout, ModelUnavailable, Reply
 from app.models.chat_replies import read_failure, read_reply
 from app.models.endpoint import is_local
@@ -48,7 +49,7 @@ class ChatClient:
         while True:
             try:
                 async with asyncio.timeout(deadline - time.monotonic()):
-                    return await self._request(messages, tools)
+                    return await self._counted_request(messages, tools)
             except TimeoutError:
                 raise ModelTimeout("The chat model did not answer in time (QUOTH_RECALL_MAX_SECONDS).") from None
             except ModelError as error:
@@ -61,6 +62,13 @@ class ChatClient:
 
     async def close(self) -> None:
         await self._client.close()
+
+    async def _counted_request(self, messages: Sequence[Json], tools: Sequence[Json]) -> Reply:
+        with model_call("chat"):
+            reply = await self._request(messages, tools)
+        MODEL_TOKENS.labels("prompt").inc(max(0, reply.prompt_tokens or 0))
+        MODEL_TOKENS.labels("completion").inc(max(0, reply.completion_tokens or 0))
+        return reply
 
     async def _request(self, messages: Sequence[Any], tools: Sequence[Any]) -> Reply:
         own = self._own_fields

@@ -12,6 +12,7 @@ from pydantic import BaseModel
 from app.db.instance import read_value, write_value
 from app.db.pool import Database
 from app.errors import Unavailable
+from app.metrics import model_call
 from app.models.embedder import Embedder, EmbedderDown, EmbeddingFailed, Vector, unit_vector
 from app.models.local import LocalEmbedder
 from app.models.remote import RemoteEmbedder
@@ -98,7 +99,8 @@ class EmbeddingModel:
         """A query longer than the model reads is the mean of its first pieces."""
         embedder, space = self.ready()
         pieces = [span.of(text) for span in islice(chunks(text, embedder.chunk_tokens), _QUERY_CHUNKS)]
-        vectors = await embedder.embed([self._query_prefix + piece for piece in pieces or [text]], urgent=True)
+        with model_call("embed_query"):
+            vectors = await embedder.embed([self._query_prefix + piece for piece in pieces or [text]], urgent=True)
         return _checked(np.mean([_checked(each, space.dimensions) for each in vectors], 0), space.dimensions)
 
     async def embed_texts(self, texts: Sequence[str], *, urgent: bool) -> list[Vector | EmbeddingFailed]:
@@ -113,7 +115,8 @@ class EmbeddingModel:
         """Halve a failing batch. That finds a bad text, and also a provider's smaller batch limit."""
         embedder, space = self.ready()
         try:
-            vectors = await embedder.embed([self._text_prefix + text for text in texts], urgent=urgent)
+            with model_call("embed_texts"):
+                vectors = await embedder.embed([self._text_prefix + text for text in texts], urgent=urgent)
             return [_checked(vector, space.dimensions) for vector in vectors]
         except EmbeddingFailed as error:
             if len(texts) == 1:

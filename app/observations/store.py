@@ -9,7 +9,7 @@ from uuid import uuid4
 from asyncpg import Record
 
 from app.db.address import Connection
-from app.db.pool import Database, Params
+from app.db.pool import Database, Fetcher, Params
 from app.jobs.queue import Queue
 from app.log.erase import Erasure
 from app.log.message import COLUMNS, Message, from_rows
@@ -47,8 +47,7 @@ class StreamStore:
 
     async def load(self, as_of: datetime | None = None) -> Stream | None:
         """As of a time, whatever was made from a later message is missing."""
-        async with self._db.connection() as connection:
-            return await self._load(connection, as_of)
+        return await self._load(self._db, as_of)
 
     async def arrivals(self, after_seq: int) -> tuple[list[Arrival], bool]:
         """The next messages' sizes, and whether there may be more."""
@@ -114,7 +113,7 @@ class StreamStore:
             await connection.execute(f"SELECT FROM quoth.observed_streams WHERE {_OWN} FOR UPDATE", *self.key)
             yield connection
 
-    async def _load(self, connection: Connection, as_of: datetime | None = None) -> Stream | None:
+    async def _load(self, connection: Fetcher, as_of: datetime | None = None) -> Stream | None:
         if not (rows := await connection.fetch(_LOAD, *self.key, as_of)):
             return None
         return Stream(rows[0][0], rows[0][1], rows[0][2], [_batch(row) for row in rows if row["first_seq"]])

@@ -13,7 +13,7 @@ from uuid import UUID
 from pgvector import HalfVector
 
 from app.db.address import Connection
-from app.db.pool import Database
+from app.db.pool import BULK_SECONDS, Database
 from app.log.message import Message, by_seq
 from app.log.users import hold_user
 from app.models.embedder import Vector
@@ -143,7 +143,7 @@ class Backlog:
                 await hold_user(connection, self._user_id)
                 for table in _TABLES:
                     sql = f"DELETE FROM quoth.{table} WHERE user_id = $1 AND model = $2"
-                    await connection.execute(sql, self._user_id, model)
+                    await connection.execute(sql, self._user_id, model, timeout=BULK_SECONDS)
 
     async def _plan(self, connection: Connection) -> None:
         planned = await connection.fetchval(
@@ -162,6 +162,7 @@ class Backlog:
             """,
             *self._key,
             planned,
+            timeout=BULK_SECONDS,
         )
 
     async def _record(self, connection: Connection, outcomes: list[Outcome]) -> None:
@@ -189,7 +190,7 @@ class Backlog:
 
 async def forget_vectors(connection: Connection, user_id: str) -> None:
     for table in _TABLES:
-        await connection.execute(f"DELETE FROM quoth.{table} WHERE user_id = $1", user_id)
+        await connection.execute(f"DELETE FROM quoth.{table} WHERE user_id = $1", user_id, timeout=BULK_SECONDS)
 
 
 async def users_behind(db: Database, model: str, after: str, limit: int) -> list[str]:

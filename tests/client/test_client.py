@@ -8,7 +8,7 @@ import pytest
 
 from app.main import app
 from quoth import Conflict, ConnectionFailed, InvalidArgument, NotFound, Quoth, Unavailable
-from scripts.generate_client import PACKAGE, Generator
+from scripts.generate_client import NOT_FOR_CLIENTS, PACKAGE, Generator
 
 
 def test_it_has_not_drifted_from_the_openapi_document():
@@ -17,6 +17,8 @@ def test_it_has_not_drifted_from_the_openapi_document():
         assert (PACKAGE / name).read_text() == source, "run python scripts/generate_client.py"
     client = Quoth()
     for spec in (each for methods in document["paths"].values() for each in methods.values()):
+        if spec["operationId"] in NOT_FOR_CLIENTS:
+            continue
         taken = inspect.signature(getattr(client, spec["operationId"])).parameters
         assert {each["name"] for each in spec.get("parameters", []) if each["in"] != "header"} <= taken.keys()
 

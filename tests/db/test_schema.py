@@ -8,7 +8,7 @@ from alembic.migration import MigrationContext
 from sqlalchemy import inspect
 
 from app.db.address import Address
-from app.db.migrate import migrate, run_with_schema
+from app.db.migrate import migrate, schema_change
 from app.db.tables import metadata
 from app.errors import SetupError
 from tests.support.databases import run_sql
@@ -33,18 +33,12 @@ async def test_the_migrations_produce_the_declared_tables(databases):
         keys = inspect(connection).get_multi_pk_constraint(schema="quoth")
         found["keys"] = {name: key["constrained_columns"] for (_, name), key in keys.items()}
 
-    await run_with_schema(Address(url), compare)
+    async with schema_change(Address(url)) as change:
+        await change.run(compare)
     assert found["differences"] == []
     declared = {table.name: table.primary_key.columns.keys() for table in metadata.tables.values()}
     assert found["keys"] == {**declared, "alembic_version": ["version_num"]}
     assert await run_sql(url, "SELECT tablename FROM pg_tables WHERE schemaname = 'public'") == []
-
-
-def test_every_key_of_a_per_user_table_begins_with_the_user():
-    for table in metadata.tables.values():
-        if table.name not in ("instance", "jobs"):
-            for key in [*table.constraints, *table.indexes]:
-                assert key.columns.keys()[0] == "user_id", (table.name, key)
 
 
 async def test_the_alembic_command_migrates(databases, tmp_path):

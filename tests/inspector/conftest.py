@@ -12,7 +12,7 @@ QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "
 async def browser():
     path = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
     if not path:
-        stop = pytest.fail if os.environ.get("TEST_BROWSER") == "required" else pytest.skip
+        stop = pytest.fail if os.environ.get("TEST_TOOLS") == "required" else pytest.skip
         stop("the inspector's tests need Chromium on the PATH")
     expect.set_options(timeout=30_000)
     async with async_playwright() as playwright:

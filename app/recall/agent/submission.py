@@ -12,6 +12,7 @@ from app.errors import InvalidArgument, invalid_fields
 from app.log.message import Message
 from app.log.read import Reader
 from app.log.visibility import Visibility
+from app.metrics import DROPPED_CITATIONS
 from app.models.chat import Json
 from app.models.chat_replies import json_object
 from app.recall.agent.evidence import Evidence
@@ -94,6 +95,7 @@ def _check_each(claims: list[_Claim], evidence: Evidence, checked: Checked) -> N
     for number, claim in enumerate(claims, 1):
         results = [_citation(each, evidence, checked.messages) for each in claim.citations]
         problems = [each for each in results if isinstance(each, str)]
+        DROPPED_CITATIONS.inc(len(problems))
         if not (results and claim.text.strip()):
             problems.append("it needs a text and at least one citation")
         checked.problems += [f"claim {number}: {problem}" for problem in problems]

@@ -1,0 +1,101 @@
+"""API keys. Only a hash of each is stored: a key is 256 random bits, so a slow hash would add nothing."""
+
+import hashlib
+import hmac
+import re
+import secrets
+import time
+from datetime import datetime
+
+from pydantic import BaseModel
+
+from app.access.grant import Grant, Scope
+from app.db.pool import Database
+from app.errors import NotFound, Unauthenticated
+from app.settings import Settings
+
+# How long a process goes on trusting a key that it has looked up, and so how long a revocation can take.
+TRUST_SECONDS = 1.0
+
+_KEY = re.compile(r"quoth_(?P<key_id>[0-9a-f]{12})_[0-9a-f]{64}")
+_COLUMNS = "key_id, name, scope, bound_user AS user_id, rate_limit, created_at, revoked_at"
+_MOST_REMEMBERED = 10_000
+
+
+class KeyInfo(BaseModel):
+    key_id: str
+    name: str | None
+    scope: Scope
+    user_id: str | None
+    rate_limit: int | None
+    created_at: datetime
+    revoked_at: datetime | None
+
+
+class NewKey(KeyInfo):
+    key: str
+    warnings: list[str]
+
+
+class KeyList(BaseModel):
+    items: list[KeyInfo]
+
+
+def is_issued_key(text: str) -> bool:
+    return bool(_KEY.fullmatch(text))
+
+
+class Keys:
+    def __init__(self, db: Database, settings: Settings) -> None:
+        self._db = db
+        self._admin_hash = _hash(settings.api_key.get_secret_value().strip()) if settings.api_key else None
+        self._trusted: dict[bytes, tuple[float, Grant]] = {}
+
+    async def create(self, name: str | None, scope: Scope, user_id: str | None, rate_limit: int | None) -> NewKey:
+        key_id = secrets.token_hex(6)
+        key = f"quoth_{key_id}_{secrets.token_hex(32)}"
+        [row] = await self._db.fetch(
+            f"""INSERT INTO quoth.api_keys (key_id, hash, name, scope, bound_user, rate_limit)
+            VALUES ($1, $2, $3, $4, $5, $6) RETURNING {_COLUMNS}""",
+            *(key_id, _hash(key), name, scope, user_id, rate_limit),
+        )
+        unset = "QUOTH_API_KEY is not set here. A server without it serves only its own machine, and asks for no key."
+        return NewKey(**row, key=key, warnings=[] if self._admin_hash else [unset])
+
+    async def listing(self) -> KeyList:
+        rows = await self._db.fetch(f"SELECT {_COLUMNS} FROM quoth.api_keys ORDER BY created_at, key_id")
+        return KeyList(items=[KeyInfo(**row) for row in rows])
+
+    async def revoke(self, key_or_id: str) -> KeyInfo:
+        """Whoever finds a leaked key has the key and not its id, so either will do."""
+        key_id = match["key_id"] if (match := _KEY.fullmatch(key_or_id.strip())) else key_or_id.strip()
+        sql = (
+            f"UPDATE quoth.api_keys SET revoked_at = coalesce(revoked_at, now()) WHERE key_id = $1 RETURNING {_COLUMNS}"
+        )
+        if not (key_id.isascii() and (row := await self._db.fetchrow(sql, key_id))):
+            raise NotFound("There is no such key. `quoth keys list` shows their ids.")
+        return KeyInfo(**row)
+
+    async def authenticate(self, key: str) -> Grant:
+        digest = _hash(key)
+        if key and self._admin_hash and hmac.compare_digest(digest, self._admin_hash):
+            return Grant("admin")
+        if is_issued_key(key) and (grant := await self._issued(digest)):
+            return grant
+        raise Unauthenticated("A valid API key is needed. Send it as `Authorization: Bearer <key>`.")
+
+    async def _issued(self, digest: bytes) -> Grant | None:
+        now = time.monotonic()
+        if (known := self._trusted.get(digest)) and now < known[0]:
+            return known[1]
+        sql = "SELECT key_id, scope, bound_user, rate_limit FROM quoth.api_keys WHERE hash = $1 AND revoked_at IS NULL"
+        if not (row := await self._db.fetchrow(sql, digest)):
+            return None
+        if len(self._trusted) >= _MOST_REMEMBERED:
+            self._trusted.clear()
+        self._trusted[digest] = (now + TRUST_SECONDS, grant := Grant(*row))
+        return grant
+
+
+def _hash(key: str) -> bytes:
+    return hashlib.sha256(key.encode(errors="surrogateescape")).digest()

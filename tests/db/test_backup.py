@@ -1,0 +1,81 @@
+import gzip
+import json
+from pathlib import Path
+
+import pytest
+
+from app.db.address import Address
+from app.db.catalog import stored_tables
+from tests.support.commands import Commands
+from tests.support.databases import run_sql
+from tests.support.quoth import contents, ok, running_quoth
+
+# Made by the first release, and never to be edited. Every later release must open it whole.
+FIRST_BACKUP = Path(__file__).with_name("backup-1.txt")
+FIRST_KEY = "quoth_000000000001_" + "0" * 64
+FIRST_EXPORT = Path(__file__).parents[1] / "transfer" / "export-1.jsonl"
+AWKWARD = ["\\.", "a\r\n\\.\nb\tc\\N", "我不吃辣 😀"]
+
+
+async def every_row(url):
+    connection = await Address.from_url(url).connect()
+    try:
+        return {
+            table.name: sorted(row[0] for row in await connection.fetch(f"SELECT t::text FROM quoth.{table.name} t"))
+            for table in await stored_tables(connection)
+        }
+    finally:
+        await connection.close()
+
+
+async def test_a_backup_moves_every_row_to_another_database(start, databases, embeddings, tmp_path):
+    file, target = tmp_path / "all of it.backup", await databases.migrated()
+    async with start(**embeddings.settings) as quoth:
+        await quoth.user().say(*AWKWARD)
+        await quoth.user("bob").load(FIRST_EXPORT.read_bytes())
+        await quoth.user().embedded()
+        await quoth.service.keys.create("a name", "read", "ada", 5)
+    assert "2 users" in await Commands(start.url)("backup", file)
+    assert file.stat().st_mode & 0o777 == 0o600
+    await Commands(target)("restore", file)
+    rows = await every_row(target)
+    assert rows == await every_row(start.url) and all(rows[name] for name in ("vectors", "notes", "api_keys"))
+    code, message = await Commands(target).run("restore", file)
+    assert code == 1 and "--replace" in message
+    await run_sql(target, "DELETE FROM quoth.users WHERE user_id = 'ada'")
+    await Commands(target)("restore", "-", "--replace", stdin=file.read_bytes())
+    assert await every_row(target) == rows
+
+
+async def test_the_first_releases_backup_opens_whole(databases):
+    url = await databases.create()
+    summary = await Commands(url).json("restore", FIRST_BACKUP)
+    assert all(summary["rows"][name] for name in ("vectors", "note_vectors", "observed_batches", "note_citations"))
+    async with running_quoth(url, api_key="sesame", embedding_model="none") as quoth:
+        quoth.http.headers["Authorization"] = f"Bearer {FIRST_KEY}"
+        exported = (await quoth.user().try_get("/export")).text
+        assert list(map(json.loads, exported.splitlines())) == list(
+            map(json.loads, FIRST_EXPORT.read_text().splitlines())
+        )
+        first = json.loads(exported.splitlines()[1])["content"]
+        assert contents(await quoth.user().lexical(first))[0] == first
+        await quoth.user().say("And it takes new messages.")
+        assert [each["user_id"] for each in ok(await quoth.http.get("/v1/users"))["items"]] == ["ada"]
+
+
+@pytest.mark.parametrize(
+    ("spoil", "cause"),
+    [
+        (lambda text: gzip.compress(text)[:-300], "damaged"),
+        (lambda text: gzip.compress(text)[:-8] + b"\0" * 8, "CRC"),
+        (lambda text: text[: text.index(b'{"table": "terms"')], "cut short"),
+        (lambda text: text.replace(b'"revision": "0', b'"revision": "9'), "newer release"),
+        (lambda _: FIRST_EXPORT.read_bytes(), "quoth import"),
+    ],
+)
+async def test_a_bad_file_changes_nothing(start, tmp_path, spoil, cause):
+    await run_sql(start.url, "INSERT INTO quoth.users (user_id, epoch) VALUES ('kept', gen_random_uuid())")
+    (tmp_path / "bad").write_bytes(spoil(FIRST_BACKUP.read_bytes()))
+    code, message = await Commands(start.url).run("restore", tmp_path / "bad", "--replace")
+    assert code == 1 and cause in message
+    assert [row[0] for row in await run_sql(start.url, "SELECT user_id FROM quoth.users")] == ["kept"]
