@@ -8,12 +8,14 @@ import os
 import re
 import subprocess
 import sys
+import tempfile
 from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager, nullcontext
+from contextlib import ExitStack, asynccontextmanager, contextmanager
 from pathlib import Path
 from typing import Any
 
 import httpx
+import psutil
 from rich.console import Console
 from rich.progress import Progress
 
@@ -70,12 +72,16 @@ def _user_id(history: History) -> str:
     return "bench-" + hashlib.sha256(json.dumps([history.id, history.messages]).encode()).hexdigest()[:16]
 
 
+def key_header() -> dict[str, str]:
+    key = load_settings().api_key
+    return {"Authorization": f"Bearer {key.get_secret_value()}"} if key else {}
+
+
 @asynccontextmanager
 async def connect(url: str | None, **variables: str) -> AsyncIterator[Driver]:
-    key = load_settings().api_key
-    headers = {"Authorization": f"Bearer {key.get_secret_value()}"} if key else {}
-    with nullcontext(url) if url else _own_service(variables) as base_url:
-        async with httpx.AsyncClient(base_url=base_url, headers=headers, timeout=600) as http:
+    with ExitStack() as stack:
+        base_url = url or stack.enter_context(own_service(variables))[0]
+        async with httpx.AsyncClient(base_url=base_url, headers=key_header(), timeout=600) as http:
             try:
                 yield Driver(http)
             except httpx.ConnectError:
@@ -88,14 +94,19 @@ def bench_variables() -> dict[str, str]:
 
 
 @contextmanager
-def _own_service(variables: dict[str, str]) -> Iterator[str]:
+def own_service(variables: dict[str, str]) -> Iterator[tuple[str, psutil.Process]]:
+    """Its log has a line for each request, as in production, and is shown only if it fails to start."""
     command = [str(Path(sys.executable).with_name("quoth")), "serve", "--host", "127.0.0.1", "--port", "0"]
     environment = {**os.environ, **bench_variables(), **variables}
-    with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True) as server:
+    with (
+        tempfile.TemporaryFile("w+") as log,
+        subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, stderr=log, text=True) as server,
+    ):
         try:
             assert server.stdout
             if not (match := re.search(r"http://\S+", server.stdout.readline())):
-                raise SystemExit("The service did not start.")
-            yield match[0]
+                log.seek(0)
+                raise SystemExit(f"The service did not start.\n{log.read()[-2000:]}")
+            yield match[0], psutil.Process(server.pid)
         finally:
             server.terminate()

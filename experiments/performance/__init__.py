@@ -1,0 +1,1 @@
+"""Times the service over HTTP, beside the floors of the same run. See __main__."""

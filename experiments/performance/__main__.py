@@ -1,0 +1,92 @@
+"""Times the service over HTTP, and prints each figure beside a floor from the same run.
+
+python -m experiments.performance FILE [--only PART ...] [--sizes 600 20000 200000] [--seconds 300]
+
+FILE supplies real text and questions: LoCoMo, or labelled histories as JSON Lines. The users are built once, in an
+embedded database of their own in the cache folder.
+"""
+
+import argparse
+import asyncio
+import hashlib
+import os
+import random
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from functools import partial
+from pathlib import Path
+
+import httpx
+
+from app.errors import load_settings
+from app.service import Service, open_service
+from experiments.driver import key_header, own_service
+from experiments.histories import load
+from experiments.performance import footprint, notes, reads, soak, writes
+from experiments.performance.bench import SIZES, Bench
+from experiments.performance.floors import Floors
+from experiments.performance.users import Builder
+
+_PARTS = ("storage", "reads", "ingest", "import", "embedding", "plans", "notes", "soak", "starts")
+
+
+@asynccontextmanager
+async def _bench(core: Service, options: argparse.Namespace, run_worker: bool) -> AsyncIterator[Bench]:
+    histories = load(options.file)
+    corpus = [message for history in histories for message in history.messages]
+    questions = [each.question for history in histories for each in history.answerable]
+    questions = random.Random(0).sample(questions, min(options.questions, len(questions)))
+    await Builder(core, corpus).build(options.sizes)
+    with own_service({"QUOTH_DATA_DIR": str(core.settings.data_dir), "QUOTH_RUN_WORKER": str(run_worker)}) as (
+        url,
+        server,
+    ):
+        async with (
+            httpx.AsyncClient(base_url=url, headers=key_header(), timeout=600, trust_env=False) as http,
+            core.db.connection() as connection,
+        ):
+            yield Bench(http, server, core, Floors(core, connection), corpus, questions, options.sizes)
+
+
+async def measure(options: argparse.Namespace) -> None:
+    parts = {
+        "storage": footprint.measure_storage,
+        "reads": reads.measure_reads,
+        "ingest": writes.measure_ingest,
+        "import": writes.measure_import,
+        "embedding": writes.measure_embedding,
+        "plans": reads.measure_plans,
+        "notes": partial(notes.measure_notes, count=options.notes),
+        "soak": partial(soak.measure_soak, seconds=options.seconds),
+    }
+    settings = load_settings()
+    folder = settings.cache_dir / f"performance-{hashlib.sha256(options.file.read_bytes()).hexdigest()[:8]}"
+    if settings.database_url:
+        raise SystemExit("This writes hundreds of thousands of messages, so it needs DATABASE_URL to be unset.")
+    for name in (each for each in parts if each in options.only):
+        async with (
+            open_service(settings.model_copy(update={"data_dir": folder}), background=False) as core,
+            # A worker would set about embedding the users that these two make for a moment.
+            _bench(core, options, run_worker=name not in ("ingest", "plans")) as bench,
+        ):
+            await parts[name](bench)  # type: ignore[operator]
+    if "starts" in options.only:
+        await footprint.measure_starts()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("file", type=Path)
+    parser.add_argument("--only", nargs="+", choices=_PARTS, default=_PARTS)
+    parser.add_argument("--sizes", nargs="+", type=int, default=list(SIZES))
+    parser.add_argument("--questions", type=int, default=40)
+    parser.add_argument("--notes", type=int, default=10_000)
+    parser.add_argument("--seconds", type=float, default=300, help="how long the 64 clients go on")
+    options = parser.parse_args()
+    load(options.file)  # Refuses a bad file before anything starts.
+    os.environ["QUOTH_LLM_MODEL"] = "none"  # No run may spend a model's tokens.
+    asyncio.run(measure(options))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,51 @@
+"""What every measurement has at hand: a server, the same core in this process, and the questions."""
+
+import statistics
+import time
+from collections.abc import Awaitable
+from dataclasses import dataclass
+from typing import Any
+
+import httpx
+import psutil
+
+from app.service import Service
+from experiments.performance.floors import Floors
+
+SIZES = (600, 20_000, 200_000)
+
+
+@dataclass(frozen=True)
+class Bench:
+    http: httpx.AsyncClient
+    server: psutil.Process
+    core: Service
+    floors: Floors
+    corpus: list[dict[str, Any]]
+    questions: list[str]
+    sizes: list[int]
+
+    async def timed(self, method: str, path: str, user: str = "", **options: Any) -> float:
+        """Milliseconds until the whole body is here."""
+        began = time.perf_counter()
+        response = await self.http.request(method, path, headers={"X-User-Id": user}, **options)
+        if not response.is_success:
+            raise SystemExit(f"{method} {path} answered {response.status_code}: {response.text[:300]}")
+        return 1000 * (time.perf_counter() - began)
+
+    async def ranked(self, user: str, question: str) -> float:
+        return await self.timed("POST", "/v1/messages/search", json={"user_id": user, "query_text": question})
+
+
+async def milliseconds(work: Awaitable[object]) -> float:
+    began = time.perf_counter()
+    await work
+    return 1000 * (time.perf_counter() - began)
+
+
+def p95(times: list[float]) -> float:
+    return statistics.quantiles(times, n=20, method="inclusive")[-1]
+
+
+def report(label: str, value: float, base: float, unit: str = "ms") -> None:
+    print(f"  {label:52}{value:10.1f}{base:10.1f} {unit:6}{value / base:7.2f}x", flush=True)

@@ -1,0 +1,118 @@
+"""Reads and searches at each size, and their plans."""
+
+import statistics
+from collections import defaultdict
+from collections.abc import Awaitable, Callable
+from typing import Any, NamedTuple
+
+from app.context.schemas import ContextRequest
+from app.recall.schemas import RecallRequest
+from app.search.schemas import LexicalRequest, RankedRequest, SemanticRequest
+from experiments.performance.bench import Bench, report
+from experiments.performance.floors import Recording
+from experiments.performance.users import Builder, sized_user
+
+_WARM_UP = 8  # PostgreSQL settles on a prepared statement's plan after five runs.
+_FRESH_SIZE = 20_000
+
+
+class Search(NamedTuple):
+    path: str
+    body: dict[str, Any]
+    in_process: Callable[[], Awaitable[object]]
+
+
+async def _searches(bench: Bench, user: str, question: str) -> dict[str, Search]:
+    core, by_text = bench.core, {"user_id": user, "query_text": question}
+    by_vector = {"user_id": user, "query_embedding": (await core.model.embed_query(question)).tolist()}
+    recall, context = {"question": question, "mode": "extractive"}, {"conversation_id": "c1", "query": question}
+    return {
+        "lexical search": Search(
+            "messages/lexical_search", by_text, lambda: core.lexical_search(LexicalRequest.model_validate(by_text))
+        ),
+        "semantic search by vector": Search(
+            "messages/semantic_search",
+            by_vector,
+            lambda: core.semantic_search(SemanticRequest.model_validate(by_vector)),
+        ),
+        "ranked search": Search("messages/search", by_text, lambda: core.search(RankedRequest.model_validate(by_text))),
+        "extractive recall": Search("recall", recall, lambda: core.recall(user, RecallRequest.model_validate(recall))),
+        "context with a query": Search(
+            "context", context, lambda: core.context(user, ContextRequest.model_validate(context))
+        ),
+    }
+
+
+async def _positions(bench: Bench, size: int) -> float:
+    path, times = f"/v1/users/{sized_user(size)}/messages", defaultdict(list)
+    for at in range(4 * len(bench.questions)):
+        calls = {"health": "/healthz", "range of 50": path, "20 neighbours": f"{path}/m{7919 * at % size}/neighbors"}
+        for name, url in calls.items():
+            times[name].append(await bench.timed("GET", url))
+    health = statistics.median(times.pop("health"))
+    for name, each in times.items():
+        report(f"{name} / health", statistics.median(each), health)
+    return health
+
+
+async def measure_reads(bench: Bench) -> None:
+    """A call and its floor take turns, so that a noisy moment slows both."""
+    for size in bench.sizes:
+        print(f"A user with {size} messages")
+        health, user = await _positions(bench, size), sized_user(size)
+        times, floors = defaultdict(list), defaultdict(list)
+        for question in [*bench.questions[-_WARM_UP:], *bench.questions]:
+            for name, search in (await _searches(bench, user, question)).items():
+                recording = await bench.floors.record(search.in_process)
+                times[name].append(await bench.timed("POST", f"/v1/{search.path}", user, json=search.body))
+                floors[name].append(await bench.floors.replay(recording))
+        for name, each in times.items():
+            plain = name.startswith(("lexical", "semantic"))
+            floor = statistics.median(floors[name][_WARM_UP:]) + plain * health
+            report(f"{name} / floor{' + health' * plain}", statistics.median(each[_WARM_UP:]), floor)
+    print("Ranked search as a user grows")
+    ranked = defaultdict(list)
+    for question in bench.questions:
+        for size in bench.sizes:
+            ranked[size].append(await bench.ranked(sized_user(size), question))
+    for smaller, larger in zip(bench.sizes, bench.sizes[1:], strict=False):
+        report(f"{larger} / {smaller}", statistics.median(ranked[larger]), statistics.median(ranked[smaller]))
+
+
+async def measure_plans(bench: Bench) -> None:
+    """The statements of all searches, without the embedder."""
+    print("Plans")
+    for size in bench.sizes:
+        recordings = await _statements(bench, sized_user(size))
+        generic, custom = [await _replayed(bench, recordings, f"force_{kind}_plan") for kind in ("generic", "custom")]
+        report(f"{size}: generic plans / custom plans", generic, custom)
+    builder, tables = Builder(bench.core, bench.corpus), ("messages", "terms", "vectors")
+    await bench.core.eraser.user("fresh")
+    await builder.analyse()
+    try:
+        for table in tables:
+            await bench.floors.connection.execute(f"ALTER TABLE quoth.{table} SET (autovacuum_enabled = false)")
+        await builder.add("fresh", size := min(_FRESH_SIZE, max(bench.sizes)))
+        recordings = await _statements(bench, "fresh")
+        stale = await _replayed(bench, recordings, "auto")
+    finally:
+        for table in tables:
+            await bench.floors.connection.execute(f"ALTER TABLE quoth.{table} RESET (autovacuum_enabled)")
+    await builder.analyse()
+    report(f"{size}: just after a bulk load / once analysed", stale, await _replayed(bench, recordings, "auto"))
+    await bench.core.eraser.user("fresh")
+
+
+async def _statements(bench: Bench, user: str) -> list[Recording]:
+    searches = [
+        each for question in bench.questions[:_WARM_UP] for each in (await _searches(bench, user, question)).values()
+    ]
+    return [Recording((await bench.floors.record(each.in_process)).statements) for each in searches]
+
+
+async def _replayed(bench: Bench, recordings: list[Recording], plan_cache_mode: str) -> float:
+    """The mean, in which one bad plan shows."""
+    await bench.floors.connection.execute(f"SET plan_cache_mode = {plan_cache_mode}")
+    times = [await bench.floors.replay(each) for each in recordings]
+    await bench.floors.connection.execute("RESET plan_cache_mode")
+    return statistics.mean(times)

@@ -1,0 +1,83 @@
+"""Ingest, background embedding, and what an import does to other users."""
+
+import asyncio
+import io
+import json
+import statistics
+import time
+from itertools import cycle
+
+from app.db.catalog import stored_tables
+from app.text.chunking import chunks
+from experiments.performance.bench import Bench, milliseconds, p95, report
+from experiments.performance.users import BATCH, batches, history, sized_user
+
+_INGESTED = 10_000
+_IMPORTED = 40_000
+_EMBEDDED, _EMBEDDING_ROUNDS = 250, 4
+
+
+async def measure_ingest(bench: Bench) -> None:
+    """Run it on a server with no worker. Each batch is followed by a COPY of the very rows that it made."""
+    size, connection = min(_INGESTED, max(bench.sizes)), bench.floors.connection
+    columns = {each.name: ", ".join(each.columns[1:]) for each in await stored_tables(connection)}
+    for user in ("posted", "copied"):
+        await bench.core.eraser.user(user)
+    await connection.execute("INSERT INTO quoth.users (user_id, epoch) VALUES ('copied', gen_random_uuid())")
+    posted, copied = [], []
+    for at, items in enumerate(batches(bench.corpus, size)):
+        body = json.dumps({"items": items})
+        posted.append(await bench.timed("POST", "/v1/users/posted/messages:batch", content=body))
+        rows = {table: io.BytesIO() for table in ("messages", "terms")}
+        for table, file in rows.items():
+            sql = f"SELECT 'copied'::text, {columns[table]} FROM quoth.{table} WHERE user_id = 'posted' AND seq > $1"
+            await connection.copy_from_query(sql, at * BATCH, output=file, format="binary")
+        copied.append(await milliseconds(_copy(bench, rows)))
+    print(f"Ingest: {1000 * size / sum(posted):.0f} messages a second")
+    report(f"a batch of {BATCH} / COPY", statistics.mean(posted), statistics.mean(copied))
+    for user in ("posted", "copied"):
+        await bench.core.eraser.user(user)
+
+
+async def _copy(bench: Bench, rows: dict[str, io.BytesIO]) -> None:
+    async with (connection := bench.floors.connection).transaction():
+        for table, file in rows.items():
+            file.seek(0)
+            await connection.copy_to_table(table, schema_name="quoth", source=file, format="binary")
+
+
+async def measure_import(bench: Bench) -> None:
+    size = min(_IMPORTED, 2 * max(bench.sizes))
+    file = "\n".join(map(json.dumps, history(bench.corpus, size))).encode()
+    user, questions = sized_user(bench.sizes[0]), cycle(bench.questions)
+    await bench.core.eraser.user("importer")
+    idle = [await bench.ranked(user, next(questions)) for _ in range(4 * len(bench.questions))]
+    importing = asyncio.create_task(bench.timed("POST", "/v1/users/importer/import", content=file))
+    busy: list[float] = []
+    while not importing.done() or len(busy) < 2:
+        busy.append(await bench.ranked(user, next(questions)))
+    print(f"During another user's import, of {1000 * size / await importing:.0f} messages a second")
+    report(f"p95 of {len(busy)} ranked searches / idle", p95(busy), p95(idle))
+    await bench.core.eraser.user("importer")
+
+
+async def measure_embedding(bench: Bench) -> None:
+    embedder, in_service, bare = bench.core.model.ready()[0], 0.0, 0.0
+    size, pending = (
+        min(_EMBEDDED, len(bench.corpus)),
+        "SELECT EXISTS (SELECT FROM quoth.jobs WHERE user_id = 'embedded')",
+    )
+    for turn in range(_EMBEDDING_ROUNDS):
+        await bench.core.eraser.user("embedded")
+        items = list(history(bench.corpus, size, turn * size))
+        await bench.timed("POST", "/v1/users/embedded/messages:batch", json={"items": items})
+        began = time.perf_counter()
+        while await bench.floors.connection.fetchval(pending):
+            await asyncio.sleep(0.02)
+        in_service += 1000 * (time.perf_counter() - began)
+        texts = [span.of(each["content"]) for each in items for span in chunks(each["content"], embedder.chunk_tokens)]
+        bare += await milliseconds(embedder.embed(texts, urgent=False))
+    await bench.core.eraser.user("embedded")
+    print("Background embedding")
+    total = 1000 * size * _EMBEDDING_ROUNDS
+    report("in the service / the bare model", total / in_service, total / bare, "a sec")
