@@ -20,6 +20,8 @@ ANY_STATUS = NoteFilter(status="all")
 COLUMNS = """note_id, version, operation, number, seq, content, type, tags, confidence, source, tier, state,
     reinforced, sources, settled, cited, created_at, updated_at"""
 _READ = f"SELECT {COLUMNS}, state AS status, {CITATIONS.column('n')}"
+# By way of UTC the sum is immutable, as Citus wants of whatever an UPDATE makes of a column.
+_JUST_AFTER = "timezone('UTC', timezone('UTC', updated_at) + interval '1 microsecond')"
 _CHOSEN = "user_id = $1 AND note_id = ANY($2)"
 
 
@@ -82,7 +84,7 @@ async def revise(
     params = Params([user_id, note_ids])
     sets = {name: params(value) for name, value in {"operation": operation, **changes}.items()}
     if "updated_at" not in sets:
-        sets["updated_at"] = f"greatest({params(next_moment(None))}, updated_at + interval '1 microsecond')"
+        sets["updated_at"] = f"greatest({params(next_moment(None))}, {_JUST_AFTER})"
     assignments = ", ".join(f"{name} = {value}" for name, value in sets.items())
     await connection.execute(f"UPDATE quoth.notes SET version = version + 1, {assignments} WHERE {_CHOSEN}", *params)
     await _record(connection, user_id, note_ids)

@@ -20,8 +20,8 @@ from app.models.embedder import Vector
 from app.search.schemas import Coverage
 from app.text.chunking import Span
 
-# A failure can be the endpoint's bad moment, so a message is tried again after 1, 4 and 16 minutes.
-_MAX_ATTEMPTS = 4
+# A failure can be the endpoint's bad moment, so a message is tried again. The keys are its failures so far.
+_RETRY_SECONDS = {0: 60, 1: 240, 2: 960}
 _TABLES = ("embedding_gaps", "embedding_progress", "vectors")
 _GAPS = "quoth.embedding_gaps WHERE user_id = $1 AND model = $2"
 
@@ -104,12 +104,13 @@ class Backlog:
             if await hold_user(connection, self._user_id) != epoch:
                 return
             still_open = await connection.fetch(
-                f"SELECT seq FROM {_GAPS} AND seq = ANY($3::bigint[]) AND state <> 'truncated' ORDER BY seq FOR UPDATE",
+                f"""SELECT seq, attempts FROM {_GAPS} AND seq = ANY($3::bigint[]) AND state <> 'truncated'
+                ORDER BY seq FOR UPDATE""",
                 *self._key,
                 [outcome.message.seq for outcome in outcomes],
             )
-            seqs = {row["seq"] for row in still_open}
-            await self._record(connection, [outcome for outcome in outcomes if outcome.message.seq in seqs])
+            attempts = {row["seq"]: row["attempts"] for row in still_open}
+            await self._record(connection, [each for each in outcomes if each.message.seq in attempts], attempts)
 
     async def seconds_until_due(self) -> float | None:
         """None when nothing is left that will be tried without being asked."""
@@ -165,7 +166,7 @@ class Backlog:
             timeout=BULK_SECONDS,
         )
 
-    async def _record(self, connection: Connection, outcomes: list[Outcome]) -> None:
+    async def _record(self, connection: Connection, outcomes: list[Outcome], attempts: dict[int, int]) -> None:
         rows = [
             (
                 each.message.seq,
@@ -183,9 +184,10 @@ class Backlog:
             await connection.execute(_TOUCH, *self._key)
         closed = [each.message.seq for each in outcomes if not (each.error or each.truncated)]
         await connection.execute(f"DELETE FROM {_GAPS} AND seq = ANY($3::bigint[])", *self._key, closed)
-        for each in outcomes:
-            if each.error or each.truncated:
-                await connection.execute(_KEEP_GAP, *self._key, each.message.seq, each.error)
+        for each in (each for each in outcomes if each.error or each.truncated):
+            wait = _RETRY_SECONDS.get(attempts[each.message.seq]) if each.error else None
+            state = "failed" if each.error else "truncated"
+            await connection.execute(_KEEP_GAP, *self._key, each.message.seq, each.error, state, wait)
 
 
 async def forget_vectors(connection: Connection, user_id: str) -> None:
@@ -217,10 +219,8 @@ SELECT $1, $2, * FROM unnest(
 )
 """
 _TOUCH = "UPDATE quoth.embedding_progress SET embedded_at = now() WHERE user_id = $1 AND model = $2"
-_KEEP_GAP = f"""
-UPDATE quoth.embedding_gaps SET error = $4, attempts = attempts + 1,
-    state = CASE WHEN $4::text IS NULL THEN 'truncated' ELSE 'failed' END,
-    retry_at = CASE WHEN $4::text IS NOT NULL AND attempts + 1 < {_MAX_ATTEMPTS}
-        THEN now() + interval '1 minute' * 4 ^ attempts END
+_KEEP_GAP = """
+UPDATE quoth.embedding_gaps SET error = $4, attempts = attempts + 1, state = $5,
+    retry_at = now() + make_interval(secs => $6)
 WHERE user_id = $1 AND model = $2 AND seq = $3
 """
