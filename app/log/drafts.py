@@ -109,6 +109,8 @@ class Drafter:
         return name or None
 
     def _extra(self, item: NewMessage, place: str) -> dict[str, Any] | None:
+        if not (item.model_extra or isinstance(item.content, list)):
+            return None
         # SDKs dump unset fields as null, and a retry through another SDK must still compare equal.
         rest = {key: value for key, value in (item.model_extra or {}).items() if value is not None}
         # A message that was read from Quoth can be posted back.
@@ -123,6 +125,8 @@ class Drafter:
         return extra or None
 
     def _cleaned(self, value: Any, field: str) -> Any:
+        if not value:
+            return value
         try:
             cleaned = clean_json(value, self._settings.max_meta_depth)
         except ValueError as error:

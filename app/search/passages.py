@@ -2,9 +2,10 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import chain
 
-from app.text.analysis import tokenize
-from app.text.chunking import Span, sentences
+from app.text.analysis import terms_by_position
+from app.text.chunking import Span, pieces, sentence_bounds, sentences
 from app.text.tokens import count_tokens
 
 _SNIPPET_TOKENS = 60
@@ -24,13 +25,18 @@ class Clues:
 
     def share(self, text: str) -> float:
         """How much of the query's weight `text` holds."""
-        held = {term for token in tokenize(text) for term in token.terms}
+        if not (held := self.weights.keys() & chain.from_iterable(terms_by_position(text))):
+            return 0
         return sum(weight for term, weight in self.weights.items() if term in held) / (sum(self.weights.values()) or 1)
 
 
 def snippets(content: str, clues: Clues) -> list[str]:
     """Up to three sentences that hold the query's words, as stored and in their order."""
-    scored = [(clues.share(span.of(content)), span) for span in _candidates(content, clues, _SNIPPET_TOKENS)]
+    scored = []
+    for start, end in (each for region in _regions(content, clues) for each in sentence_bounds(content, region)):
+        if share := clues.share(content[start:end]):  # Most have none of the words, and need not be measured.
+            spans = list(pieces(content, start, end, _SNIPPET_TOKENS))
+            scored += [(clues.share(span.of(content)) if len(spans) > 1 else share, span) for span in spans]
     best = sorted(scored, key=lambda pair: -pair[0])[:_MAX_SNIPPETS]
     return [span.of(content) for span in sorted(span for share, span in best if share)]
 
@@ -39,7 +45,9 @@ def best_passage(content: str, clues: Clues, max_tokens: int) -> Span:
     """The whole message if it fits, or else its most relevant sentence with those around it."""
     if len(content) <= 8 * max_tokens and count_tokens(content) <= max_tokens:
         return Span(len(content) - len(content.lstrip()), len(content.rstrip())) if content.strip() else Span(0, 0)
-    spans = _candidates(content, clues, max(1, max_tokens // 2))
+    spans = [
+        span for region in _regions(content, clues) for span in sentences(content, max(1, max_tokens // 2), region)
+    ]
     if not spans:
         return Span(0, 0)
     scores = [clues.share(span.of(content)) + _MEANING_SHARE * _overlaps(span, clues.by_meaning) for span in spans]
@@ -58,15 +66,17 @@ def _fits(content: str, start: int, end: int, max_tokens: int) -> bool:
     return end - start <= 8 * max_tokens and count_tokens(content[start:end]) <= max_tokens
 
 
-def _candidates(content: str, clues: Clues, max_tokens: int) -> list[Span]:
-    """The sentences near the matching chunks. A message may be megabytes long, so not all of it is read."""
+def _regions(content: str, clues: Clues) -> list[Span]:
+    """What lies near the matching chunks. A message may be megabytes long, so not all of it is read."""
+    if len(content) <= _CONTEXT_CHARS:
+        return [Span(0, len(content))]
     regions: list[Span] = []
     for chunk in sorted(each for each in (clues.by_words, clues.by_meaning) if each) or [Span(0, 0)]:
         region = Span(max(0, chunk.start - _CONTEXT_CHARS), min(len(content), chunk.end + _CONTEXT_CHARS))
         if regions and region.start <= regions[-1].end:
             region = Span(regions[-1].start, max(region.end, regions.pop().end))
         regions.append(region)
-    return [span for region in regions for span in sentences(content, max_tokens, region)]
+    return regions
 
 
 def _overlaps(span: Span, other: Span | None) -> bool:

@@ -31,6 +31,7 @@ _WORD_PARTS = regex.compile(r"['’]|(?<=\p{Ll})(?=\p{Lu})|(?<=\p{Lu})(?=\p{Lu}\
 _IGNORED = regex.compile(r"[\u0300-\u036f\u00ad\ufe00-\ufe0f]")
 _PLAIN_LETTERS = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "ı": "i", "æ": "ae", "œ": "oe", "’": "'"})
 _MAX_TERM_CHARS = 64
+_LONGEST_KNOWN_RUN = 20
 UNSPACED_CHARACTER = regex.compile(f"[{UNSPACED}]")
 _HAN = regex.compile(r"\p{Han}")
 _KANA = regex.compile(r"\p{Hiragana}|\p{Katakana}")
@@ -69,6 +70,26 @@ def tokenize(text: str) -> Iterator[Token]:
         held = Token(start, end, (character,), True, character in stopwords.CHARACTERS)
     if held:
         yield held
+
+
+def terms_by_position(text: str) -> list[tuple[str, ...]]:
+    """Each token's terms, several times faster than `tokenize`: no token spans white space, and most words recur."""
+    positions: list[tuple[str, ...]] = []
+    for run in text.split():
+        positions += _known_run(run) if len(run) <= _LONGEST_KNOWN_RUN else _run_terms(run)
+    return positions
+
+
+def last_token_end(text: str) -> int:
+    """0 if there is none."""
+    return max((match.end() for match in _TOKEN.finditer(text)), default=0)
+
+
+def _run_terms(run: str) -> tuple[tuple[str, ...], ...]:
+    return tuple([token.terms for token in tokenize(run)])
+
+
+_known_run = lru_cache(maxsize=32_768)(_run_terms)
 
 
 def topic_terms(text: str) -> list[str]:

@@ -21,11 +21,16 @@ class Span(NamedTuple):
 
 def sentences(text: str, max_tokens: int, within: Span | None = None) -> Iterator[Span]:
     """Sentences without the white space around them. One longer than `max_tokens` comes in pieces."""
+    for start, end in sentence_bounds(text, within):
+        yield from pieces(text, start, end, max_tokens)
+
+
+def sentence_bounds(text: str, within: Span | None = None) -> Iterator[tuple[int, int]]:
     start, end = within or (0, len(text))
     for match in _SENTENCE_END.finditer(text, start, end):
-        yield from _pieces(text, start, match.end(), max_tokens)
+        yield start, match.end()
         start = match.end()
-    yield from _pieces(text, start, end, max_tokens)
+    yield start, end
 
 
 def chunks(text: str, max_tokens: int) -> Iterator[Span]:
@@ -50,7 +55,7 @@ def both_ends(spans: list[Span], most: int) -> list[Span]:
     return spans[: most - most // 2] + spans[len(spans) - most // 2 :]
 
 
-def _pieces(text: str, start: int, end: int, max_tokens: int) -> Iterator[Span]:
+def pieces(text: str, start: int, end: int, max_tokens: int) -> Iterator[Span]:
     while start < end:
         cut = _cut(text, start, end, max_tokens)
         piece = text[start:cut]
@@ -62,6 +67,8 @@ def _pieces(text: str, start: int, end: int, max_tokens: int) -> Iterator[Span]:
 
 def _cut(text: str, start: int, end: int, max_tokens: int) -> int:
     """Where the next piece ends: as far on as fits, and between words if possible."""
+    if end - start <= max_tokens and text[start:end].isascii():  # A token has a character at least.
+        return end
     cut = min(end, start + max_tokens * _MAX_CHARS_PER_TOKEN)
     while cut > start + 1 and (tokens := count_tokens(text[start:cut])) > max_tokens:
         cut = start + max(1, (cut - start) * max_tokens // tokens)

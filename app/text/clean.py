@@ -9,11 +9,14 @@ _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 
 def clean_text(text: str) -> str:
     """Put U+FFFD in place of each character that cannot be stored. The length stays the same."""
-    return _UNSTORABLE.sub("\ufffd", text)
+    return text if text.isascii() and "\x00" not in text else _UNSTORABLE.sub("\ufffd", text)
 
 
 def clean_json(value: Any, max_depth: int) -> Any:
     """Clean every string in a JSON value. Raises ValueError for what cleaning cannot mend."""
+
+    if isinstance(value, str):
+        return clean_text(value)
 
     def clean(node: Any, depth: int) -> Any:
         if isinstance(node, str):

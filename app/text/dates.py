@@ -56,13 +56,15 @@ _HAN_STEP = r"(?<![早晚马以之])(?P<step>上上|下下|[上下这本])个?"
 _HAN_WEEKDAY = r"(?:周|星期|礼拜)(?P<weekday>[一二三四五六日天末])"
 
 Found = dict[str, str]
+_Reader = Callable[[Found, date], Period]
+_Rule = tuple[re.Pattern[str], _Reader]
 
 
 def mentions(text: str, today: date) -> Iterator[Mention]:
     """Of overlapping readings, the one whose pattern is listed first is taken."""
     lowered = text.lower() if len(text.lower()) == len(text) else text
     taken: list[tuple[int, int]] = []
-    for pattern, read in (_ENGLISH if _ENGLISH_CUE.search(lowered) else []) + ([] if text.isascii() else _CHINESE):
+    for pattern, read in _rules_for(lowered):
         for match in pattern.finditer(lowered):
             if any(match.start() < end and start < match.end() for start, end in taken):
                 continue
@@ -73,6 +75,13 @@ def mentions(text: str, today: date) -> Iterator[Mention]:
                 continue
             taken.append(match.span())
             yield Mention(*match.span(), period, read is _calendar and not found.keys() & {"year", "step"})
+
+
+def _rules_for(text: str) -> Iterator[_Rule]:
+    """A search for a plain string is far quicker than a pattern, and spares most messages every one."""
+    for cues, rules in _ENGLISH if text.isascii() else _ENGLISH + _CHINESE:
+        if any(map(text.__contains__, cues)):
+            yield from rules
 
 
 def _number(text: str) -> int:
@@ -164,37 +173,48 @@ def _han_weekday(found: Found, today: date) -> Period:
     return _days(_shifted("week", steps, today).first, weekday, 6 if found["weekday"] == "末" else weekday)
 
 
-def _compiled(
-    *rules: tuple[str, Callable[[Found, date], Period]],
-) -> list[tuple[re.Pattern[str], Callable[[Found, date], Period]]]:
-    return [(re.compile(pattern), read) for pattern, read in rules]
+def _cued(cues: str, *rules: tuple[str, _Reader]) -> tuple[list[str], list[_Rule]]:
+    """None of the rules can match a text that holds none of the cues."""
+    return cues.split(), [(re.compile(pattern), read) for pattern, read in rules]
 
 
 _ISO = r"(?<!\d)(?P<year>(?:19|20)\d\d)[-/.](?P<month>\d\d?)(?:[-/.](?P<day>\d\d?))?(?!\d)"
-# Spares most messages all the patterns below.
-_ENGLISH_CUE = re.compile(rf"\d|day|week|month|year|night|morning|noon|evening|tomorrow|\b{_SEASON}|\b{MONTH}")
-_ENGLISH = _compiled(
-    (_ISO, _calendar),
-    (rf"\b{_DAY} (?:of )?{MONTH}(?:,? ?{_YEAR})?", _calendar),
-    (rf"\b{MONTH} (?:the )?{_DAY}(?:,? ?{_YEAR})?", _calendar),
-    (rf"\b(?:{MONTH}|{_SEASON}),? (?:of )?(?:{_YEAR}|{_STEP} year)", _calendar),
-    (rf"\b{_STEP} (?:{MONTH}|{_SEASON})(?<!this may)", _adjacent),
-    # Alone, "may", "march" and "fall" are more often verbs, and 2000 is more often a number.
-    (rf"\b(?:in|during|of|since|until|early|late|mid|over)[ -](?:the )?(?:{MONTH}|{_SEASON}|{_YEAR})", _calendar),
-    (rf"\b(?P<name>{'|'.join(name for name in _DAYS if name.isascii())})\b", _named_day),
-    (rf"\b{_COUNT} {_UNIT} ago", _ago),
-    (rf"\b(?:the past|(?:in|over|during) the last) (?:{_COUNT} )?{_UNIT}", _recent),
-    (rf"\b(?:last|past) {_COUNT} {_UNIT}", _recent),
-    (rf"(?<!the )\b{_STEP} {_UNIT}(?! of)", _stepped),
-    (rf"\b(?:{_STEP}|on) {_WEEKDAY}", _weekday),
-)
-_CHINESE = _compiled(
-    (rf"(?:最近|过去|近)的?{_HAN_COUNT}", _recent),
-    (rf"{_HAN_COUNT}[之以]?前", _ago),
-    (rf"{_HAN_YEAR}的? ?(?:{_HAN_MONTH}|(?P<season>[春夏秋冬])[天季])?", _calendar),
-    (rf"{_HAN_STEP}月{_HAN_DAY}?", _stepped),
-    (rf"(?<!\d){_HAN_MONTH}", _calendar),
-    (rf"(?<!每)(?:{_HAN_STEP})?{_HAN_WEEKDAY}(?!次)", _han_weekday),
-    (rf"{_HAN_STEP}(?P<unit>周|星期|礼拜)", _stepped),
-    (rf"(?P<name>{'|'.join(name for name in _DAYS if not name.isascii())})", _named_day),
-)
+_ENGLISH = [
+    _cued(
+        f"19 20 {' '.join(MONTHS)} spring summer autumn fall winter",
+        (_ISO, _calendar),
+        (rf"\b{_DAY} (?:of )?{MONTH}(?:,? ?{_YEAR})?", _calendar),
+        (rf"\b{MONTH} (?:the )?{_DAY}(?:,? ?{_YEAR})?", _calendar),
+        (rf"\b(?:{MONTH}|{_SEASON}),? (?:of )?(?:{_YEAR}|{_STEP} year)", _calendar),
+        (rf"\b{_STEP} (?:{MONTH}|{_SEASON})(?<!this may)", _adjacent),
+        # Alone, "may", "march" and "fall" are more often verbs, and 2000 is more often a number.
+        (rf"\b(?:in|during|of|since|until|early|late|mid|over)[ -](?:the )?(?:{MONTH}|{_SEASON}|{_YEAR})", _calendar),
+    ),
+    _cued(
+        "day night morning noon evening tomorrow",
+        (rf"\b(?P<name>{'|'.join(name for name in _DAYS if name.isascii())})\b", _named_day),
+    ),
+    _cued("ago", (rf"\b{_COUNT} {_UNIT} ago", _ago)),
+    _cued(
+        "past last",
+        (rf"\b(?:the past|(?:in|over|during) the last) (?:{_COUNT} )?{_UNIT}", _recent),
+        (rf"\b(?:last|past) {_COUNT} {_UNIT}", _recent),
+    ),
+    _cued(
+        "day week month year",
+        (rf"(?<!the )\b{_STEP} {_UNIT}(?! of)", _stepped),
+        (rf"\b(?:{_STEP}|on) {_WEEKDAY}", _weekday),
+    ),
+]
+_CHINESE = [
+    _cued("近 过去", (rf"(?:最近|过去|近)的?{_HAN_COUNT}", _recent)),
+    _cued("前", (rf"{_HAN_COUNT}[之以]?前", _ago)),
+    _cued("年", (rf"{_HAN_YEAR}的? ?(?:{_HAN_MONTH}|(?P<season>[春夏秋冬])[天季])?", _calendar)),
+    _cued("月", (rf"{_HAN_STEP}月{_HAN_DAY}?", _stepped), (rf"(?<!\d){_HAN_MONTH}", _calendar)),
+    _cued(
+        "周 星期 礼拜",
+        (rf"(?<!每)(?:{_HAN_STEP})?{_HAN_WEEKDAY}(?!次)", _han_weekday),
+        (rf"{_HAN_STEP}(?P<unit>周|星期|礼拜)", _stepped),
+    ),
+    _cued("天 日 晚 早", (rf"(?P<name>{'|'.join(name for name in _DAYS if not name.isascii())})", _named_day)),
+]

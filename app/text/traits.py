@@ -25,26 +25,37 @@ class Traits(NamedTuple):
     refers_last: int | None = None
 
 
-FIRST_PERSON = re.compile(r"\b(?:i|my|me|we|our)\b|我")
+_SELVES = frozenset("i my me we our".split())
+FIRST_PERSON = re.compile(rf"\b(?:{'|'.join(sorted(_SELVES))})\b|我")
 QUESTION_MARK = re.compile("[?？]")
 _OPENING_CHARS = 500
-_TIME_WORD = re.compile(
-    r"\b(?:ago|last|next|since|recently|(?:week|weekend|month|year)s?|\w+day|tonight|tomorrow)\b"
-    r"|最近|以前|之前|小时候|[\d一二两三四五六七八九十]个?[天周月年点]"
+# Sets of words, since this runs on every write and a pattern of many words is tried at every character.
+_TIME_WORDS = frozenset(
+    "ago last next since recently week weeks weekend weekends month months year years tonight tomorrow".split()
 )
-_NUMBER = re.compile(r"\d|\b(?:two|three|four|five|six|seven|eight|nine|ten|twice)\b|[二两三四五六七八九十百千万]")
+_NUMBER_WORDS = frozenset("two three four five six seven eight nine ten twice".split())
+_WORD = re.compile(r"\w+")
+_NAMED_DAY = re.compile(r"day\b(?<=\wday)")
+_CHINESE_TIME = re.compile(r"最近|以前|之前|小时候|[\d一二两三四五六七八九十]个?[天周月年点]")
+_NUMERAL = re.compile(r"[\d二两三四五六七八九十百千万]")
 
 
 def traits_of(content: str, said_on: date) -> Traits:
     opening = content[:_OPENING_CHARS].lower()
+    words = _WORD.findall(opening)
     mention = min(mentions(opening, said_on), default=None)
-    selves = len(FIRST_PERSON.findall(opening))
+    selves = sum(map(_SELVES.__contains__, words)) + opening.count("我")
     present = (
-        (Trait.ASKS, QUESTION_MARK.search(opening) or QUESTION_MARK.search(content[-_OPENING_CHARS:])),
+        (Trait.ASKS, QUESTION_MARK.search(opening + content[_OPENING_CHARS:][-_OPENING_CHARS:])),
         (Trait.FIRST_PERSON, selves),
         (Trait.MUCH_FIRST_PERSON, selves > 2),
-        (Trait.TELLS_TIME, mention or _TIME_WORD.search(opening)),
-        (Trait.NUMBER, _NUMBER.search(opening)),
+        (Trait.TELLS_TIME, mention or _tells_time(opening, words)),
+        (Trait.NUMBER, not _NUMBER_WORDS.isdisjoint(words) or _NUMERAL.search(opening)),
     )
-    flags = sum(trait.value for trait, found in present if found)
+    flags = sum([int(trait) for trait, found in present if found])
     return Traits(flags, *(day.toordinal() for day in mention.period)) if mention else Traits(flags)
+
+
+def _tells_time(text: str, words: list[str]) -> bool:
+    is_chinese_time = not text.isascii() and _CHINESE_TIME.search(text)
+    return bool(is_chinese_time or not _TIME_WORDS.isdisjoint(words) or _NAMED_DAY.search(text))

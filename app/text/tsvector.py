@@ -1,9 +1,10 @@
 """Analysed text in PostgreSQL's `tsvector` and `tsquery` syntax."""
 
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
-from app.text.analysis import Token, tokenize
+from app.text.analysis import Token, last_token_end, terms_by_position, tokenize
 
 # A tsvector keeps 255 positions of one word, so a chunk of this size loses none. It also makes
 # BM25 score a long message by its best passage, instead of punishing it for its length.
@@ -11,6 +12,8 @@ CHUNK_TOKENS = 250
 # Any phrase of up to this many tokens lies whole in some chunk.
 OVERLAP_TOKENS = 24
 _GROUP_TERMS = 200
+_LIKELY_ONE_CHUNK = 1500  # Characters.
+_PLACES = [f":{at}" for at in range(1, CHUNK_TOKENS + 1)]
 
 
 class TermChunk(NamedTuple):
@@ -22,16 +25,28 @@ class TermChunk(NamedTuple):
 
 def term_chunks(text: str) -> Iterator[TermChunk]:
     """The first chunk, and no other, starts at 0."""
+    # Most messages are one chunk, and so need no token's place but the last one's.
+    if len(text) <= _LIKELY_ONE_CHUNK and len(positions := terms_by_position(text)) <= CHUNK_TOKENS:
+        return iter([_chunk(0, _end_of_tokens(text), positions)] if positions else [])
+    return (_chunk(start, window[-1].end, [token.terms for token in window]) for start, window in _windows(text))
+
+
+def _windows(text: str) -> Iterator[tuple[int, list[Token]]]:
     window: list[Token] = []
     start = 0
     for token in tokenize(text):
         if len(window) == CHUNK_TOKENS:
-            yield _chunk(start, window)
+            yield start, window
             window = window[-OVERLAP_TOKENS:]
             start = window[0].start
         window.append(token)
     if window:
-        yield _chunk(start, window)
+        yield start, window
+
+
+def _end_of_tokens(text: str) -> int:
+    run = next(each for each in reversed(text.split()) if last_token_end(each))
+    return text.rindex(run) + last_token_end(run)
 
 
 def any_of(terms: Sequence[str]) -> str:
@@ -55,10 +70,11 @@ def _exact(token: Token) -> str:
     return _quote(token.terms[-1] if token.unspaced else token.terms[0])
 
 
-def _chunk(start: int, tokens: list[Token]) -> TermChunk:
-    entries = (f"{_quote(term)}:{at}" for at, token in enumerate(tokens, 1) for term in token.terms)
-    return TermChunk(start, tokens[-1].end, len(tokens), " ".join(entries))
+def _chunk(start: int, end: int, positions: list[tuple[str, ...]]) -> TermChunk:
+    entries = [_quote(term) + place for terms, place in zip(positions, _PLACES, strict=False) for term in terms]
+    return TermChunk(start, end, len(positions), " ".join(entries))
 
 
+@lru_cache(maxsize=32_768)
 def _quote(term: str) -> str:
     return "'" + term.replace("\\", "\\\\").replace("'", "''") + "'"

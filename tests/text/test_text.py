@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from app.text.analysis import is_chinese, tokenize, topic_terms
+from app.text.analysis import is_chinese, terms_by_position, tokenize, topic_terms
 from app.text.chunking import chunks
 from app.text.times import format_time, parse_time
 from app.text.tokens import count_tokens
@@ -115,3 +115,10 @@ def test_times_survive_writing_and_reading(naive, minutes):
     moment = naive.replace(tzinfo=timezone(timedelta(minutes=minutes)))
     assert parse_time(moment.isoformat()).utcoffset() == moment.utcoffset()
     assert parse_time(format_time(moment)) == moment
+
+
+@given(prose)
+def test_the_quick_analysis_agrees_with_the_full_one(text):
+    tokens = list(tokenize(text))
+    assert terms_by_position(text) == [token.terms for token in tokens]
+    assert [chunk.end for chunk in term_chunks(text)][-1:] == [token.end for token in tokens][-1:]
