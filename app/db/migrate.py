@@ -137,8 +137,11 @@ async def _prepare(connection: Connection) -> None:
 
 
 async def _create_extension(connection: Connection, name: str) -> None:
+    # Citus would pass IF NOT EXISTS on to its workers, which only the extension's owner may do.
+    if await connection.fetchval("SELECT true FROM pg_extension WHERE extname = $1", name):
+        return
     try:
-        await connection.execute(f"CREATE EXTENSION IF NOT EXISTS {name}")
+        await connection.execute(f"CREATE EXTENSION {name}")
     except asyncpg.InsufficientPrivilegeError:
         raise SetupError(
             f"This database role may not create the {name} extension. "

@@ -143,7 +143,7 @@ _CARRY_EVIDENCE = """
 INSERT INTO quoth.note_citations (user_id, note_id, version, place, seq, span_start, span_end)
 SELECT n.user_id, n.note_id, n.version, c.* FROM quoth.notes n, LATERAL (
     SELECT place, seq, span_start, span_end FROM quoth.note_citations
-    WHERE user_id = n.user_id AND note_id = n.note_id AND version = n.version - 1 OFFSET 0
+    WHERE user_id = $1 AND user_id = n.user_id AND note_id = n.note_id AND version = n.version - 1 OFFSET 0
 ) c
 WHERE n.user_id = $1 AND n.note_id = ANY($2) AND n.cited > 0
 """

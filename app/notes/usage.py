@@ -18,21 +18,18 @@ async def count_use(db: Database, user_id: str, query: str, scores: Mapping[str,
         # The same words in another order or case are the same query.
         words = " ".join(sorted(topic_terms(query))).encode()
         digest = int.from_bytes(blake2b(words, digest_size=8, key=epoch.bytes).digest(), signed=True)
-        # Apart from the insert, since Citus 14.0 crashes on a lock inside INSERT ... SELECT.
-        held = await connection.fetch(
-            "SELECT note_id FROM quoth.notes WHERE user_id = $1 AND note_id = ANY($2) ORDER BY note_id FOR KEY SHARE",
-            user_id,
-            list(scores),
-        )
+        # `trim_array`, since Citus 14.0 crashes on a slice here.
         await connection.executemany(
             f"""
             INSERT INTO quoth.note_usage AS u (user_id, note_id, hits, relevance, queries, used_at)
-            VALUES ($1, $2, 1, $3, ARRAY[$4::bigint], $5)
+            SELECT user_id, note_id, 1, $3, ARRAY[$4::bigint], $5 FROM quoth.notes
+            WHERE user_id = $1 AND note_id = $2 FOR KEY SHARE
             ON CONFLICT (user_id, note_id) DO UPDATE SET hits = u.hits + 1, used_at = $5,
                 relevance = u.relevance + ($3 - u.relevance) / (u.hits + 1),
-                queries = ($4::bigint || array_remove(u.queries, $4))[:{KEPT_QUERIES}]
+                queries = $4::bigint || trim_array(
+                    array_remove(u.queries, $4), cardinality(array_remove(u.queries, $4)) / {KEPT_QUERIES})
             """,
-            [(user_id, note_id, scores[note_id], digest, next_moment(None)) for (note_id,) in held],
+            [(user_id, note_id, scores[note_id], digest, next_moment(None)) for note_id in sorted(scores)],
         )
 
 
