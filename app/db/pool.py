@@ -59,8 +59,13 @@ class Database:
     @asynccontextmanager
     async def connection(self) -> AsyncIterator[Connection]:
         try:
-            async with self._pool.acquire(timeout=_ACQUIRE_TIMEOUT_SECONDS) as connection:
+            # Not the pool's own timeout, which starts a task for each use.
+            async with asyncio.timeout(_ACQUIRE_TIMEOUT_SECONDS):
+                connection = await self._pool.acquire()
+            try:
                 yield connection
+            finally:
+                await self._pool.release(connection, timeout=_ROLLBACK_SECONDS)
         except TimeoutError as error:
             raise Unavailable("The database did not answer in time (QUOTH_STATEMENT_TIMEOUT_SECONDS).") from error
         except _AWAY as error:

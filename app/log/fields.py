@@ -24,7 +24,7 @@ from app.text.times import format_time, parse_time
 
 _NOT_IN_ID = re.compile("[\x00-\x1f\x7f\ud800-\udfff]")
 _KEYED_IDS = uuid.UUID("6f0c1b0e-5d1c-4a57-9a53-71756f746831")
-_Roles = Literal["user", "assistant", "system", "developer", "tool"]
+StoredRole = Literal["user", "assistant", "system", "developer", "tool"]
 _ROLE_SYNONYMS = {
     "human": "user",
     "ai": "assistant",
@@ -70,7 +70,7 @@ def _role(value: Any) -> Any:
 
 def known_role(value: str) -> str | None:
     role: str = _role(value)
-    return role if role in get_args(_Roles) else None
+    return role if role in get_args(StoredRole) else None
 
 
 def _text(value: Any) -> Any:
@@ -104,7 +104,7 @@ def check_id_length(value: str | None, field: str, settings: Settings) -> None:
 
 Id = Annotated[str, BeforeValidator(_id)]
 UserId = Annotated[Id, AfterValidator(_user_id), Field(examples=["ada"])]
-Role = Annotated[_Roles, BeforeValidator(_role)]
+Role = Annotated[StoredRole, BeforeValidator(_role)]
 Text = Annotated[str, BeforeValidator(_text)]
 QueryText = Annotated[Text, AfterValidator(_query)]
 Time = Annotated[

@@ -4,19 +4,20 @@ from collections.abc import AsyncIterator, Sequence
 from datetime import datetime, timedelta, timezone
 from typing import Any
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, TypeAdapter
 
 from app.db.pool import Database
-from app.log.fields import Role, UtcTime
+from app.log.fields import StoredRole
 
 COLUMNS = "message_id, ts, user_id, role, content, meta, conversation_id, name, extra, seq, utc_offset"
 
 
 class Message(BaseModel):
     message_id: str = Field(examples=["m1"])
-    ts: UtcTime = Field(examples=["2026-02-02T08:00:00Z"])
+    # Plain types, with nothing that calls back into Python: a row is already valid, and in UTC.
+    ts: datetime = Field(examples=["2026-02-02T08:00:00Z"])
     user_id: str = Field(examples=["ada"])
-    role: Role
+    role: StoredRole
     content: str = Field(examples=["I am allergic to peanuts."])
     meta: dict[str, Any] | None = Field(description="What the caller attached.", examples=[{"app": "chef"}])
     conversation_id: str | None = Field(examples=["dinner"])
@@ -38,8 +39,11 @@ class Message(BaseModel):
         return (self.ts + offset).replace(tzinfo=timezone(offset))
 
 
+_MESSAGES = TypeAdapter(list[Message])
+
+
 def from_rows(rows: Sequence[Any]) -> list[Message]:
-    return [Message(**row) for row in rows]
+    return _MESSAGES.validate_python([dict(row.items()) for row in rows])
 
 
 async def by_seq(db: Database, user_id: str, seqs: Sequence[int]) -> dict[int, Message]:

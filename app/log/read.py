@@ -21,6 +21,9 @@ from app.log.schemas import (
 from app.log.users import user_state
 from app.log.visibility import Filter, TimeRange, Visibility
 
+# With the page, since a statement of its own would cost as much again.
+_EPOCH = ", (SELECT epoch::text FROM quoth.users WHERE user_id = $1) AS epoch"
+
 
 class Reader:
     def __init__(self, db: Database, cursors: Cursors) -> None:
@@ -40,19 +43,20 @@ class Reader:
     async def range(self, visible: Visibility, query: RangeQuery) -> Page[Message]:
         times = TimeRange(since=query.since, until=query.until)
         visible = visible.narrowed(Filter(role=query.role, conversation_id=query.conversation_id, time_range=times))
-        epoch = (await user_state(self._db, visible.user_id)).epoch
-        scope = ["range", epoch, visible.identity(), query.order]
+        scope = ["range", visible.identity(), query.order]
         params = Params()
         where = visible.on_messages(params)
         if query.cursor:
-            ts, seq = self._cursors.open(scope, query.cursor)
+            epoch = (await user_state(self._db, visible.user_id)).epoch
+            ts, seq = self._cursors.open([epoch, *scope], query.cursor)
             beyond = "<" if query.order == "desc" else ">"
             where += f" AND (ts, seq) {beyond} ({params(datetime.fromisoformat(ts))}, {params(seq)})"
-        rows = await self._db.fetch(_ordered(where, query.order, params(query.page_size + 1)), *params)
-        items = from_rows(rows[: query.page_size])
-        more = len(rows) > len(items)
-        cursor = self._cursors.seal(scope, [items[-1].ts.isoformat(), items[-1].seq]) if more else None
-        return Page(items=items, next_cursor=cursor)
+        sql = _ordered(where, query.order, params(query.page_size + 1), also=_EPOCH)
+        rows = await self._db.fetch(sql, *params)
+        if len(items := from_rows(rows[: query.page_size])) == len(rows):
+            return Page[Message](items=items, next_cursor=None)
+        cursor = self._cursors.seal([rows[0]["epoch"], *scope], [items[-1].ts.isoformat(), items[-1].seq])
+        return Page[Message](items=items, next_cursor=cursor)
 
     async def neighbors(self, visible: Visibility, message_id: str, query: NeighborsQuery) -> list[Message]:
         return await self.around(visible, await self.message(visible, message_id), query)
@@ -137,5 +141,5 @@ class Reader:
         return Page(items=items, next_cursor=self._cursors.seal(scope, position))
 
 
-def _ordered(where: str, order: str, limit: str) -> str:
-    return f"SELECT {COLUMNS} FROM quoth.messages m WHERE {where} ORDER BY ts {order}, seq {order} LIMIT {limit}"
+def _ordered(where: str, order: str, limit: str, also: str = "") -> str:
+    return f"SELECT {COLUMNS}{also} FROM quoth.messages m WHERE {where} ORDER BY ts {order}, seq {order} LIMIT {limit}"

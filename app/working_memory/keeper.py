@@ -53,8 +53,7 @@ class WorkingMemory:
 
     async def latest(self, user_id: str, conversation_id: str | None, as_of: datetime | None) -> MemoryRevision | None:
         """It may have expired, or be a deletion."""
-        async with self._db.connection() as connection:
-            return await _latest(connection, (user_id, conversation_id or ""), as_of)
+        return await _latest(self._db, (user_id, conversation_id or ""), as_of)
 
     async def read(self, user_id: str, query: ReadQuery) -> MemoryRevision:
         if not (revision := await self.live(user_id, query)):
@@ -140,9 +139,9 @@ class WorkingMemory:
         return user_id, conversation_id or ""
 
 
-async def _latest(connection: Connection, key: Key, as_of: datetime | None = None) -> MemoryRevision | None:
-    row = await connection.fetchrow(f"{_SELECT} AND {_UP_TO} ORDER BY version DESC LIMIT 1", *key, as_of)
-    return MemoryRevision(**with_losses(dict(row))) if row else None
+async def _latest(db: Fetcher, key: Key, as_of: datetime | None = None) -> MemoryRevision | None:
+    rows = await db.fetch(f"{_SELECT} AND {_UP_TO} ORDER BY version DESC LIMIT 1", *key, as_of)
+    return MemoryRevision(**with_losses(dict(rows[0]))) if rows else None
 
 
 async def _begin(connection: Connection, key: Key, change: Change) -> MemoryRevision | None:
