@@ -136,6 +136,7 @@ class Settings(BaseSettings):
     judge_api_key: ProviderKey | None = None
 
     max_body_bytes: PositiveInt = 32 * MIB
+    max_body_values: PositiveInt = 250_000
     max_import_bytes: PositiveInt = 4096 * MIB
     max_batch_items: PositiveInt = 1000
     max_content_bytes: PositiveInt = 2 * MIB

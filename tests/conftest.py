@@ -30,6 +30,8 @@ for name in list(os.environ):
 
 def pytest_addoption(parser):
     parser.addoption("--containers", action="store_true", help="run PostgreSQL with testcontainers")
+    parser.addoption("--full", action="store_true", help="run the fault tests at full length")
+    parser.addoption("--seed", type=int, default=0, help="for the fault tests' random choices")
 
 
 @pytest.fixture(scope="session")

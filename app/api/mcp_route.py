@@ -3,17 +3,24 @@
 import asyncio
 from importlib import import_module
 
-from starlette.datastructures import Headers
-from starlette.types import Receive, Scope, Send
+from starlette.requests import Request
+from starlette.types import Message, Receive, Scope, Send
 
+from app.api.bodies import json_text
 from app.api.routing import user_from_header
 
 
 class McpEndpoint:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        user_id = user_from_header(Headers(scope=scope).get("x-user-id"))
+        request, core = Request(scope, receive), scope["app"].state.service
+        user_id = user_from_header(request.headers.get("x-user-id"))
+        unread = [(await json_text(request, core.settings)).encode(errors="surrogatepass")]
+
+        async def receive_again() -> Message:
+            return {"type": "http.request", "body": unread.pop()} if unread else await receive()
+
         # The SDK takes a second to import, which neither a start nor other requests should wait for.
         await asyncio.to_thread(import_module, "app.mcp.server")
         from app.mcp.server import UserServer
 
-        await UserServer(scope["app"].state.service, user_id).serve_request(scope, receive, send)
+        await UserServer(core, user_id).serve_request(scope, receive_again, send)

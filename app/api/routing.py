@@ -1,11 +1,7 @@
 """How every route reads its request: bounded JSON, no unknown query keys, and ids from paths and headers."""
 
-import asyncio
-import json
-import tempfile
-from collections.abc import AsyncIterator, Callable, Coroutine
-from contextlib import ExitStack
-from typing import IO, Annotated, Any
+from collections.abc import Callable, Coroutine
+from typing import Annotated, Any
 from urllib.parse import unquote
 
 from fastapi import APIRouter, Depends, Header, Path, Request, Response
@@ -13,60 +9,22 @@ from fastapi.routing import APIRoute
 from pydantic import AfterValidator
 
 from app.access.grant import Scope, require_scope
+from app.api.bodies import json_text, parse_json
 from app.api.errors import ERROR_RESPONSES
-from app.errors import InvalidArgument, TooLarge, Unauthenticated, Unavailable
+from app.errors import InvalidArgument, Unauthenticated
 from app.log.fields import checked_id
 from app.service import Service
+from app.settings import Settings
 
 
 class _JsonRequest(Request):
     """Reads the body as JSON whatever its Content-Type says, so that a bare `curl -d` works."""
 
-    async def read(self, limit: int) -> None:
-        body = bytearray()
-        async for chunk in _bounded(self, limit, "QUOTH_MAX_BODY_BYTES"):
-            body += chunk
-        self._body = bytes(body)
-        if body:
-            self._json = _parse(self._body)
-
-
-async def spooled_body(request: Request, limit: int) -> IO[bytes]:
-    """A body of any size, in a file that has no name and so goes when it is closed."""
-    if request.headers.get("content-type", "").startswith("multipart/"):
-        raise InvalidArgument("body: send the file itself and not a form, as with curl --data-binary @FILE")
-    with ExitStack() as stack:
-        try:
-            spool = stack.enter_context(tempfile.TemporaryFile())
-            async for chunk in _bounded(request, limit, "QUOTH_MAX_IMPORT_BYTES"):
-                await asyncio.to_thread(spool.write, chunk)
-            spool.flush()
-        except OSError as error:
-            raise Unavailable(f"The upload cannot be kept ({error.strerror}). Free some space in TMPDIR.") from None
-        stack.pop_all()
-    return spool
-
-
-async def _bounded(request: Request, limit: int, setting: str) -> AsyncIterator[bytes]:
-    too_large = TooLarge(f"The request body is over {limit} bytes ({setting}).")
-    if int(request.headers.get("content-length", 0)) > limit:
-        raise too_large
-    async for chunk in request.stream():
-        limit -= len(chunk)
-        if limit < 0:
-            raise too_large
-        yield chunk
-
-
-def _parse(body: bytes) -> Any:
-    try:
-        return json.loads(body)
-    except UnicodeDecodeError as error:
-        raise InvalidArgument(f"body: byte {error.start} is not UTF-8. Encode the JSON as UTF-8.") from None
-    except json.JSONDecodeError as error:
-        raise InvalidArgument(f"body: not JSON ({error.msg}: line {error.lineno}, column {error.colno})") from None
-    except (RecursionError, ValueError):
-        raise InvalidArgument("body: nested too deeply, or holds a number of thousands of digits") from None
+    async def read(self, settings: Settings) -> None:
+        text = await json_text(self, settings)
+        self._body = text[:1].encode(errors="replace")  # FastAPI looks only at whether there is one.
+        if text:
+            self._json = parse_json(text)
 
 
 def needs(scope: Scope) -> dict[str, Any]:
@@ -92,7 +50,7 @@ class StrictRoute(APIRoute):
                 headers = [(key, value) for key, value in request.scope["headers"] if key != b"content-type"]
                 request.scope["headers"] = [*headers, (b"content-type", b"application/json")]
                 request = _JsonRequest(request.scope, request.receive)
-                await request.read(request.app.state.service.settings.max_body_bytes)
+                await request.read(request.app.state.service.settings)
             return await handle(request)
 
         return handle_strictly

@@ -5,7 +5,8 @@ from typing import Annotated
 from fastapi import Query, Request, Response
 from fastapi.responses import StreamingResponse
 
-from app.api.routing import Core, PathUser, make_router, spooled_body
+from app.api.bodies import spooled_body
+from app.api.routing import Core, PathUser, make_router
 from app.api.streaming import EVENT_STREAM, stream_steps, while_connected
 from app.transfer.importer import OnProgress
 from app.transfer.schemas import ImportQuery, ImportReport

@@ -10,6 +10,7 @@ from contextlib import contextmanager, nullcontext, suppress
 import uvicorn
 
 from app.api.application import create_app
+from app.api.protocol import BoundedHead
 from app.cli.demo import show_demo
 from app.cli.running import on_stop_signal
 from app.errors import SetupError, load_settings
@@ -72,6 +73,8 @@ class _Launcher:
     async def _serve(self, service: Service) -> None:
         config = uvicorn.Config(
             create_app(lambda: nullcontext(service)),
+            http=BoundedHead,
+            ws="none",
             log_config=None,
             access_log=False,  # The gate writes its own, without the ids in paths.
             timeout_graceful_shutdown=_GRACE_SECONDS,

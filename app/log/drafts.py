@@ -1,7 +1,7 @@
 """Turns the items of a batch into rows that can be stored, or refuses the batch."""
 
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
@@ -21,6 +21,7 @@ CHAT_KEYS = frozenset(
     "tool_call_id tool_calls".split()
 )
 _TEXT_PARTS = {"text": "text", "input_text": "text", "output_text": "text", "refusal": "refusal"}
+_NO_TRAITS = Traits()
 
 
 @dataclass
@@ -34,8 +35,8 @@ class Draft:
     name: str | None
     meta: dict[str, Any] | None
     extra: dict[str, Any] | None
-    terms: list[TermChunk]
-    traits: Traits
+    terms: Sequence[TermChunk] = ()
+    traits: Traits = _NO_TRAITS
 
 
 class Drafter:
@@ -50,11 +51,17 @@ class Drafter:
         self._check_length(self._key, "Idempotency-Key")
         if len(items) > (limit := self._settings.max_batch_items):
             raise TooLarge(f"items: {len(items)} items, and a batch holds {limit} (QUOTH_MAX_BATCH_ITEMS)")
-        return [
-            self.draft(item, f"items[{at}]", item.message_id or self._generated_id(at)) for at, item in enumerate(items)
+        # All are checked before any is analysed, so that a refusal is quick.
+        checked = [
+            self._checked(item, f"items[{at}]", item.message_id or self._generated_id(at))
+            for at, item in enumerate(items)
         ]
+        return list(map(_analysed, checked))
 
     def draft(self, item: NewMessage, place: str, message_id: str) -> Draft:
+        return _analysed(self._checked(item, place, message_id))
+
+    def _checked(self, item: NewMessage, place: str, message_id: str) -> Draft:
         content = self._content(item, f"{place}.content")
         meta = self._meta(item.meta, f"{place}.meta")
         self._check_length(message_id, f"{place}.message_id")
@@ -68,8 +75,6 @@ class Drafter:
             name=self._name(item.name, f"{place}.name"),
             meta=meta,
             extra=self._extra(item, place),
-            terms=list(term_chunks(content)),
-            traits=traits_of(content, (item.ts or datetime.now(UTC)).date()),
         )
 
     def _generated_id(self, index: int) -> str:
@@ -137,6 +142,12 @@ class Drafter:
 
     def _check_length(self, value: str | None, field: str) -> None:
         check_id_length(value, field, self._settings)
+
+
+def _analysed(draft: Draft) -> Draft:
+    draft.terms = list(term_chunks(draft.content))
+    draft.traits = traits_of(draft.content, (draft.ts or datetime.now(UTC)).date())
+    return draft
 
 
 def _texts(parts: list[Any], field: str) -> Iterator[str]:

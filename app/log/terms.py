@@ -16,7 +16,7 @@ from app.text.tsvector import TermChunk, term_chunks
 
 class Indexed(NamedTuple):
     shared: tuple[int, datetime, str, str | None]  # Its seq, ts, role and conversation.
-    chunks: list[TermChunk]
+    chunks: Sequence[TermChunk]
     traits: Traits
 
 

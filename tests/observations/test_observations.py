@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from app.observations.stream import Arrival, Stream
 from app.text.tokens import count_tokens
-from tests.support.endpoints import ChatEndpoint, claim, completion, failure, submit
+from tests.support.endpoints import ChatEndpoint, claim, completion, failure, note_each, submit
 from tests.support.quoth import eventually, ids
 
 SMALL = {"observe_tokens": 1000, "reflect_tokens": 5000, "embedding_model": "none"}
@@ -32,12 +32,6 @@ def talk(first, count, conversation_id="c", words=30):
         }
         for n in range(first, first + count)
     ]
-
-
-def note_each(body, every=1):
-    """An honest observer and reflector: a note on the first sentence of what each line cites."""
-    found = re.findall(r'\[(\S+)\] [^"\n]*"…?([^".]+)', body["messages"][1]["content"])
-    return submit(*(claim(f"Noted {label}", label, quote) for label, quote in found[::every]))
 
 
 @pytest.fixture

@@ -123,6 +123,12 @@ def submit(*claims, **fields):
     return completion(call("submit_view", claims=list(claims), **fields))
 
 
+def note_each(body, every=1):
+    """An honest observer and reflector: a note on the first sentence of what each line cites."""
+    found = re.findall(r'\[(\S+)\] [^"\n]*"…?([^".]+)', body["messages"][1]["content"])
+    return submit(*(claim(f"Noted {label}", label, quote) for label, quote in found[::every]))
+
+
 class ChatEndpoint(Endpoint):
     """Gives the replies of its script in turn, and repeats the last. A reply may be a function of the request.
 

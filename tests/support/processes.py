@@ -38,16 +38,22 @@ class Server:
         return self._log.read_text()
 
     def ready(self):
-        wait_for(lambda: self._url() or self.process.poll() is not None, 300)
-        assert self._url(), self.output
-        self.http = httpx.Client(base_url=self._url(), trust_env=False, timeout=60)
+        wait_for(lambda: self.url or self.process.poll() is not None, 300)
+        assert self.url, self.output
+        self.http = httpx.Client(base_url=self.url, trust_env=False, timeout=60)
+        return self
+
+    def working(self):
+        wait_for(lambda: "worker is running" in self.output or self.process.poll() is not None, 300)
+        assert self.process.poll() is None, self.output
         return self
 
     def stop(self, signal_number):
         self.process.send_signal(signal_number)
         return self.process.wait(60)
 
-    def _url(self):
+    @property
+    def url(self):
         match = re.search(r"(?:serving|running) on (http://\S+)", self.output)
         return match and match[1]
 

@@ -1,0 +1,77 @@
+"""Reads request bodies in bounded memory, whatever length they claim."""
+
+import asyncio
+import json
+import tempfile
+from collections.abc import AsyncIterator
+from contextlib import ExitStack
+from typing import IO, Any
+
+from starlette.requests import Request
+
+from app.errors import InvalidArgument, TooLarge, Unavailable
+from app.settings import Settings
+
+
+async def json_text(request: Request, settings: Settings) -> str:
+    """A body that is safe to parse."""
+    body = bytearray()
+    async for chunk in _bounded(request, settings.max_body_bytes, "QUOTH_MAX_BODY_BYTES"):
+        body += chunk
+    try:
+        text = body.decode(json.detect_encoding(body), "surrogatepass")
+    except UnicodeDecodeError as error:
+        raise InvalidArgument(f"body: byte {error.start} is not UTF-8. Encode the JSON as UTF-8.") from None
+    if _has_more_values(text, limit := settings.max_body_values):
+        raise TooLarge(f"The request body holds over {limit} JSON values (QUOTH_MAX_BODY_VALUES).")
+    return text
+
+
+def _has_more_values(text: str, limit: int) -> bool:
+    """Parsed, `[{},{},…]` takes 25 times its size, and each of its faults a kilobyte more."""
+    if _count_values(text) <= limit:
+        return False
+    most_quotes = 4 * limit  # Around a key and its value.
+    parts = text.replace("\\\\", "").replace('\\"', "").split('"', most_quotes)
+    return len(parts) > most_quotes or _count_values("".join(parts[::2])) > limit
+
+
+def _count_values(text: str) -> int:
+    """Each comes after one of these marks."""
+    return sum(map(text.count, ",[{"))
+
+
+def parse_json(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except json.JSONDecodeError as error:
+        raise InvalidArgument(f"body: not JSON ({error.msg}: line {error.lineno}, column {error.colno})") from None
+    except (RecursionError, ValueError):
+        raise InvalidArgument("body: nested too deeply, or holds a number of thousands of digits") from None
+
+
+async def spooled_body(request: Request, limit: int) -> IO[bytes]:
+    """A body of any size, in a file that has no name and so goes when it is closed."""
+    if request.headers.get("content-type", "").startswith("multipart/"):
+        raise InvalidArgument("body: send the file itself and not a form, as with curl --data-binary @FILE")
+    with ExitStack() as stack:
+        try:
+            spool = stack.enter_context(tempfile.TemporaryFile())
+            async for chunk in _bounded(request, limit, "QUOTH_MAX_IMPORT_BYTES"):
+                await asyncio.to_thread(spool.write, chunk)
+            spool.flush()
+        except OSError as error:
+            raise Unavailable(f"The upload cannot be kept ({error.strerror}). Free some space in TMPDIR.") from None
+        stack.pop_all()
+    return spool
+
+
+async def _bounded(request: Request, limit: int, setting: str) -> AsyncIterator[bytes]:
+    too_large = TooLarge(f"The request body is over {limit} bytes ({setting}).")
+    if int(request.headers.get("content-length", 0)) > limit:
+        raise too_large
+    async for chunk in request.stream():
+        limit -= len(chunk)
+        if limit < 0:
+            raise too_large
+        yield chunk
