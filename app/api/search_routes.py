@@ -59,5 +59,6 @@ async def enqueue_embeddings(
 
 
 def _render(result: BaseModel, request: SearchRequest) -> Response:
-    body = result.model_dump_json(exclude={"items": {"__all__": request.omitted_fields}})
+    omitted = request.omitted_fields
+    body = result.model_dump_json(exclude={"items": {"__all__": omitted}} if omitted else None)
     return Response(body, media_type="application/json")

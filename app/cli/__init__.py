@@ -1,5 +1,6 @@
 """The `quoth` command. Commands import the core only when they run, so that `--help` is instant."""
 
+import gc
 import io
 import sys
 from typing import Annotated
@@ -38,6 +39,7 @@ def serve(
     demo: Annotated[bool, typer.Option("--demo", help="Load a small history and print a recall of it.")] = False,
 ) -> None:
     """Start the database if it is the embedded one, migrate it, load the embedder, and serve."""
+    gc.disable()  # Until the start is over: imports make many objects and no garbage.
     from app.cli.server import run_server
 
     run_server(host, port, demo)

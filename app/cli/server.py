@@ -2,14 +2,16 @@
 
 import asyncio
 import errno
+import gc
 import logging
 import socket
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
+from importlib import import_module
 
 import uvicorn
 
-from app.api.application import create_app
 from app.api.protocol import BoundedHead
 from app.cli.demo import show_demo
 from app.cli.running import on_stop_signal
@@ -22,6 +24,7 @@ from app.settings import Settings
 logger = logging.getLogger(__name__)
 
 _GRACE_SECONDS = 5
+_SWITCH_SECONDS = 0.0005
 # Longer than clients keep an idle connection, or one may send on it just as the server closes it.
 _KEEP_ALIVE_SECONDS = 75
 
@@ -58,7 +61,11 @@ class _Launcher:
         task = asyncio.current_task()
         assert task
         on_stop_signal(lambda: self._stop(task))
+        # Building the routes and loading the embedder each take a second, and the latter leaves Python free.
+        importing = asyncio.create_task(asyncio.to_thread(import_module, "app.api.application"))
         async with open_service(self._settings) as service:
+            await importing
+            _tune_interpreter()
             if demo:
                 await show_demo(service, self._url)
             await self._serve(service)
@@ -71,6 +78,8 @@ class _Launcher:
             task.cancel()
 
     async def _serve(self, service: Service) -> None:
+        from app.api.application import create_app
+
         config = uvicorn.Config(
             create_app(lambda: nullcontext(service)),
             http=BoundedHead,
@@ -92,6 +101,13 @@ class _Launcher:
         host, port = self._listener.getsockname()[:2]
         host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
         return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+def _tune_interpreter() -> None:
+    gc.freeze()  # What a start has made stays for good, and no collection need walk it again.
+    gc.enable()
+    # A request takes the interpreter back from an import's thread dozens of times, and waits this long for each.
+    sys.setswitchinterval(_SWITCH_SECONDS)
 
 
 def _bind(host: str, port: int) -> socket.socket:

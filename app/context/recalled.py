@@ -15,6 +15,7 @@ from app.recall.view import as_data, attribution
 from app.search.passages import Clues, best_passage
 from app.search.ranking.ranker import Hit
 from app.text.chunking import Span
+from app.threads import in_thread_if_long
 
 _HIT_TOKENS, _NEIGHBOUR_TOKENS = 250, 100
 _LINE_TOKENS = 30  # Of a date, a speaker and quotation marks.
@@ -82,7 +83,8 @@ async def evidence_block(
         for message in run:
             if message.seq not in raw:
                 found.setdefault(message.seq, (message, Clues(hit.clues.weights), _NEIGHBOUR_TOKENS))
-    lines = await asyncio.to_thread(lambda: [_line(*each, quoted.get(seq, ())) for seq, each in found.items()])
+    texts = (message.content for message, *_ in found.values())
+    lines = await in_thread_if_long(texts, lambda: [_line(*each, quoted.get(seq, ())) for seq, each in found.items()])
     return Block("semantic_recall", _EVIDENCE, [line for line in lines if line])
 
 

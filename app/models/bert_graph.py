@@ -23,17 +23,19 @@ def convert(weights: Path, config: dict[str, Any], target: Path) -> None:
     shape = (config.get("model_type"), config.get("hidden_act"), config.get("position_embedding_type"))
     if shape not in (("bert", "gelu", "absolute"), ("bert", "gelu", None)):
         raise ValueError(f"it is a {shape[0]} model with no ONNX export, and only BERT can be converted")
-    with safe_open(weights, "np") as tensors:
-        model = _Builder(tensors, config).build()
+    model = _Builder(weights, config).build()
     # With the weights in a file of their own, onnxruntime maps them instead of reading them all.
     onnx.save(model, target, save_as_external_data=True, location="weights.bin")
 
 
 class _Builder:
-    def __init__(self, tensors: Any, config: dict[str, Any]) -> None:
-        self._tensors = tensors
+    """It opens the file anew for each read, because the pages of a mapped file count as memory until it is closed."""
+
+    def __init__(self, file: Path, config: dict[str, Any]) -> None:
+        self._file = file
         self._config = config
-        self._prefix = "bert." if any(key.startswith("bert.") for key in tensors.keys()) else ""  # noqa: SIM118
+        with safe_open(file, "np") as tensors:
+            self._prefix = "bert." if any(key.startswith("bert.") for key in tensors.keys()) else ""  # noqa: SIM118
         self._nodes: list[onnx.NodeProto] = []
         self._constants: list[onnx.TensorProto] = []
 
@@ -60,13 +62,14 @@ class _Builder:
 
     def _word_table(self) -> tuple[Array, Array]:
         # In pieces, because a multilingual table is most of the model.
-        source = self._tensors.get_slice(self._prefix + "embeddings.word_embeddings.weight")
-        count = source.get_shape()[0]
-        pieces = [
-            _quantise(source[start : min(start + _ROWS_AT_ONCE, count)], _TABLE_LEVELS)
-            for start in range(0, count, _ROWS_AT_ONCE)
-        ]
-        return np.concatenate([rows for rows, _ in pieces]), np.concatenate([scales for _, scales in pieces])
+        name = "embeddings.word_embeddings.weight"
+        with safe_open(self._file, "np") as tensors:
+            count, width = tensors.get_slice(self._prefix + name).get_shape()
+        table, scales = np.empty((count, width), np.int8), np.empty((count, 1), np.float32)
+        for start in range(0, count, _ROWS_AT_ONCE):
+            rows = slice(start, min(start + _ROWS_AT_ONCE, count))
+            table[rows], scales[rows] = _quantise(self._weight(name, rows), _TABLE_LEVELS)
+        return table, scales
 
     def _layer(self, hidden: str, name: str) -> str:
         parts = [self._linear(hidden, f"{name}.attention.self.{part}") for part in ("query", "key", "value")]
@@ -88,8 +91,9 @@ class _Builder:
         epsilon = float(self._config["layer_norm_eps"])
         return self._op("LayerNormalization", self._op("Add", value, skip), *affine, epsilon=epsilon)
 
-    def _weight(self, name: str) -> Array:
-        return np.asarray(self._tensors.get_tensor(self._prefix + name), dtype=np.float32)
+    def _weight(self, name: str, rows: slice = slice(None)) -> Array:
+        with safe_open(self._file, "np") as tensors:
+            return np.asarray(tensors.get_slice(self._prefix + name)[rows], dtype=np.float32)
 
     def _constant(self, array: Array) -> str:
         name = f"constant{len(self._constants)}"

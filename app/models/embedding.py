@@ -15,7 +15,6 @@ from app.errors import Unavailable
 from app.metrics import model_call
 from app.models.embedder import Embedder, EmbedderDown, EmbeddingFailed, Vector, unit_vector
 from app.models.local import LocalEmbedder
-from app.models.remote import RemoteEmbedder
 from app.settings import Settings
 from app.text.chunking import chunks
 
@@ -138,6 +137,8 @@ def _choose_embedder(settings: Settings) -> Embedder | None:
     if settings.embedding_model.lower() == "none":
         return None
     if settings.embedding_base_url:
+        from app.models.remote import RemoteEmbedder  # httpx is slow to import.
+
         return RemoteEmbedder(settings.embedding_base_url, settings)
     return LocalEmbedder(settings.embedding_model, settings.cache_dir, settings.embedding_threads)
 

@@ -1,6 +1,5 @@
 """One recall, from request to result: by the agent if it can be, and otherwise by extraction."""
 
-import asyncio
 import time
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -18,6 +17,7 @@ from app.recall.view import View, empty_view, fit_view
 from app.search.passages import Clues
 from app.search.ranking.ranker import Ranking
 from app.text.tokens import count_tokens
+from app.threads import in_thread_if_long
 
 
 @dataclass
@@ -57,7 +57,8 @@ class Recaller:
     async def _extract(self, task: Task) -> tuple[_Outcome, Ranking]:
         request = task.request
         ranking = await self._rank(task, task.skill.options.passages or hits_wanted(request.max_tokens))
-        view, left_out = await asyncio.to_thread(extract, ranking, request.question, request.max_tokens)
+        texts = (hit.message.content for hit in ranking.hits)
+        view, left_out = await in_thread_if_long(texts, lambda: extract(ranking, request.question, request.max_tokens))
         if left_out:
             task.warn(f"{left_out} more relevant passages did not fit in max_tokens.")
         if task.request.mode != "extractive" and (task.schema or task.skill.options.answer == "required"):

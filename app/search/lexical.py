@@ -1,7 +1,5 @@
 """Keyword search, a page at a time."""
 
-import asyncio
-
 from app.db.cursors import Cursors
 from app.db.pool import Database
 from app.log.message import Message, by_seq
@@ -11,6 +9,7 @@ from app.search import bm25
 from app.search.passages import Clues, snippets
 from app.search.query import LexicalQuery, parse_query
 from app.search.schemas import Highlight, LexicalRequest, LexicalResult, Score
+from app.threads import in_thread_if_long
 
 
 class LexicalSearch:
@@ -37,7 +36,7 @@ class LexicalSearch:
             items=[message for message, _ in hits],
             next_cursor=self._cursors.seal(scope, [stats, [page[-1].points, page[-1].seq]]) if more else None,
             scores=[Score(message_id=message.message_id, score=scores[message.seq]) for message, _ in hits],
-            highlights=await asyncio.to_thread(_highlights, hits),
+            highlights=await in_thread_if_long((each.content for each, _ in hits), lambda: _highlights(hits)),
         )
 
     async def best(self, visible: Visibility, query: LexicalQuery, limit: int) -> list[tuple[Message, Clues]]:

@@ -1,5 +1,6 @@
 """The parts of a message that bear on a query, for highlights, quotes and prompts."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import chain
@@ -9,6 +10,7 @@ from app.text.chunking import Span, pieces, sentence_bounds, sentences
 from app.text.tokens import count_tokens
 
 _SNIPPET_TOKENS = 60
+_WHOLE_SNIPPET_BYTES = 200  # About as much, and known without counting.
 _MAX_SNIPPETS = 3
 # Lying in the chunk that is nearest in meaning counts as much as this share of the query's words.
 _MEANING_SHARE = 0.25
@@ -27,18 +29,25 @@ class Clues:
         """How much of the query's weight `text` holds."""
         if not (held := self.weights.keys() & chain.from_iterable(terms_by_position(text))):
             return 0
-        return sum(weight for term, weight in self.weights.items() if term in held) / (sum(self.weights.values()) or 1)
+        return math.fsum(map(self.weights.__getitem__, held)) / (sum(self.weights.values()) or 1)
 
 
 def snippets(content: str, clues: Clues) -> list[str]:
     """Up to three sentences that hold the query's words, as stored and in their order."""
     scored = []
-    for start, end in (each for region in _regions(content, clues) for each in sentence_bounds(content, region)):
-        if share := clues.share(content[start:end]):  # Most have none of the words, and need not be measured.
-            spans = list(pieces(content, start, end, _SNIPPET_TOKENS))
-            scored += [(clues.share(span.of(content)) if len(spans) > 1 else share, span) for span in spans]
-    best = sorted(scored, key=lambda pair: -pair[0])[:_MAX_SNIPPETS]
-    return [span.of(content) for span in sorted(span for share, span in best if share)]
+    for region in _regions(content, clues):
+        for start, end in sentence_bounds(content, region):
+            if not (share := clues.share(sentence := content[start:end])):
+                continue
+            if len(sentence.encode()) <= _WHOLE_SNIPPET_BYTES:
+                scored.append((share, sentence.strip()))
+            else:
+                parts = (span.of(content) for span in pieces(content, start, end, _SNIPPET_TOKENS))
+                scored += [(share, part) for part in parts if (share := clues.share(part))]
+    if len(scored) > _MAX_SNIPPETS:
+        best = sorted(range(len(scored)), key=lambda at: -scored[at][0])[:_MAX_SNIPPETS]
+        scored = [scored[at] for at in sorted(best)]
+    return [text for _, text in scored]
 
 
 def best_passage(content: str, clues: Clues, max_tokens: int) -> Span:

@@ -12,7 +12,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from app.text.analysis import tokenize, topic_terms
+from app.text.analysis import UNSPACED_CHARACTER, terms_by_position, tokenize, topic_terms
 from app.text.tsvector import any_of, phrase_queries
 
 _PIECE = re.compile(
@@ -63,7 +63,7 @@ def parse_query(text: str, match_all: bool = False) -> LexicalQuery:
         terms += [term for word in _operands(tree) for term in topic_terms(word.text)]
         terms = list(dict.fromkeys(terms))
         return LexicalQuery(terms, any_of(terms), _sequence_rule(tree, match_all))
-    return LexicalQuery(terms, _any_word(wanted))
+    return LexicalQuery(terms, _any_word(wanted) if UNSPACED_CHARACTER.search(text) else any_of(terms))
 
 
 class _Parser:
@@ -109,7 +109,7 @@ class _Parser:
         if (kind, text) == ("bracket", "(") and depth < _MAX_DEPTH:
             group = self.sequence(depth + 1)
             return group if group.children else None
-        return Word(text, quoted=kind == "phrase") if any(tokenize(text)) else None
+        return Word(text, quoted=kind == "phrase") if terms_by_position(text) else None
 
     def _follows_and(self) -> bool:
         return self._at >= 2 and self._pieces[self._at - 2] == ("word", "AND")

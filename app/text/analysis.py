@@ -8,6 +8,7 @@ import threading
 import unicodedata
 from collections.abc import Iterator
 from functools import lru_cache
+from itertools import chain
 from typing import NamedTuple
 
 import regex
@@ -74,10 +75,10 @@ def tokenize(text: str) -> Iterator[Token]:
 
 def terms_by_position(text: str) -> list[tuple[str, ...]]:
     """Each token's terms, several times faster than `tokenize`: no token spans white space, and most words recur."""
-    positions: list[tuple[str, ...]] = []
-    for run in text.split():
-        positions += _known_run(run) if len(run) <= _LONGEST_KNOWN_RUN else _run_terms(run)
-    return positions
+    runs = text.split()
+    if max(map(len, runs), default=0) <= _LONGEST_KNOWN_RUN:
+        return list(chain.from_iterable(map(_known_run, runs)))
+    return [terms for run in runs for terms in (_known_run if len(run) <= _LONGEST_KNOWN_RUN else _run_terms)(run)]
 
 
 def last_token_end(text: str) -> int:

@@ -36,7 +36,9 @@ async def _bench(core: Service, options: argparse.Namespace, run_worker: bool) -
     corpus = [message for history in histories for message in history.messages]
     questions = [each.question for history in histories for each in history.answerable]
     questions = random.Random(0).sample(questions, min(options.questions, len(questions)))
-    await Builder(core, corpus).build(options.sizes)
+    if not (built := core.settings.data_dir / f"built-{'-'.join(map(str, options.sizes))}").exists():
+        await Builder(core, corpus).build(options.sizes)
+        built.touch()
     with own_service({"QUOTH_DATA_DIR": str(core.settings.data_dir), "QUOTH_RUN_WORKER": str(run_worker)}) as (
         url,
         server,
@@ -85,6 +87,7 @@ def main() -> None:
     options = parser.parse_args()
     load(options.file)  # Refuses a bad file before anything starts.
     os.environ["QUOTH_LLM_MODEL"] = "none"  # No run may spend a model's tokens.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # Or each start would compile the package.
     asyncio.run(measure(options))
 
 

@@ -26,9 +26,10 @@ class Bench:
     sizes: list[int]
 
     async def timed(self, method: str, path: str, user: str = "", **options: Any) -> float:
-        """Milliseconds until the whole body is here."""
+        """Milliseconds from sending until the whole body is here."""
+        request = self.http.build_request(method, path, headers={"X-User-Id": user}, **options)
         began = time.perf_counter()
-        response = await self.http.request(method, path, headers={"X-User-Id": user}, **options)
+        response = await self.http.send(request)
         if not response.is_success:
             raise SystemExit(f"{method} {path} answered {response.status_code}: {response.text[:300]}")
         return 1000 * (time.perf_counter() - began)
