@@ -46,6 +46,11 @@ class Params(list[Any]):
         return f"${len(self)}"
 
 
+def among(array: str, kind: str = "bigint") -> str:
+    """SQL to follow `key =`. It hides how many keys there are: for hundreds, the planner would scan all the user's."""
+    return f"ANY((SELECT {array}::{kind}[])::{kind}[])"
+
+
 class Fetcher(Protocol):
     """The pool, or the connection of a transaction, which must not wait for a second one."""
 

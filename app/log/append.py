@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from app.db.address import Connection
-from app.db.pool import Database, Fetcher, dump_json
+from app.db.pool import Database, Fetcher, among, dump_json
 from app.errors import Conflict
 from app.jobs.queue import Queue
 from app.log.drafts import Draft, Drafter
@@ -76,7 +76,7 @@ class Appender:
 
 
 async def _stored(connection: Fetcher, user_id: str, drafts: list[Draft]) -> list[Message]:
-    sql = f"SELECT {COLUMNS} FROM quoth.messages WHERE user_id = $1 AND message_id = ANY($2)"
+    sql = f"SELECT {COLUMNS} FROM quoth.messages WHERE user_id = $1 AND message_id = {among('$2', 'text')}"
     return from_rows(await connection.fetch(sql, user_id, [draft.message_id for draft in drafts]))
 
 

@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 
 from app.db.address import Connection
-from app.db.pool import BULK_SECONDS, Database
+from app.db.pool import BULK_SECONDS, Database, among
 from app.jobs.queue import Queue
 from app.log.schemas import Erased
 
@@ -73,7 +73,7 @@ async def _delete(connection: Connection, rows: str, *args: object) -> int:
     return int(command_tag.rpartition(" ")[2])
 
 
-_CHOSEN = "user_id = $1 AND seq = ANY($2::bigint[])"
+_CHOSEN = f"user_id = $1 AND seq = {among('$2')}"
 _UNCOUNT = f"""
 UPDATE quoth.users SET message_count = message_count - cardinality($2::bigint[]),
     chunk_count = chunk_count - gone.chunks, token_count = token_count - gone.tokens

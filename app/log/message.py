@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import BaseModel, Field, TypeAdapter
 
-from app.db.pool import Database
+from app.db.pool import Database, among
 from app.log.fields import StoredRole
 
 COLUMNS = "message_id, ts, user_id, role, content, meta, conversation_id, name, extra, seq, utc_offset"
@@ -50,7 +50,7 @@ async def by_seq(db: Database, user_id: str, seqs: Sequence[int]) -> dict[int, M
     """The messages that a search found. One that was erased meanwhile is absent."""
     if not seqs:
         return {}
-    sql = f"SELECT {COLUMNS} FROM quoth.messages WHERE user_id = $1 AND seq = ANY($2::bigint[])"
+    sql = f"SELECT {COLUMNS} FROM quoth.messages WHERE user_id = $1 AND seq = {among('$2')}"
     return {message.seq: message for message in from_rows(await db.fetch(sql, user_id, seqs))}
 
 

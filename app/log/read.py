@@ -4,7 +4,7 @@ from datetime import datetime, timedelta
 
 from app.access.grant import current_grant
 from app.db.cursors import Cursors
-from app.db.pool import Database, Params
+from app.db.pool import Database, Params, among
 from app.errors import NotFound
 from app.log.message import COLUMNS, Message, from_rows
 from app.log.schemas import (
@@ -37,7 +37,7 @@ class Reader:
 
     async def messages(self, visible: Visibility, message_ids: list[str]) -> list[Message]:
         params = Params()
-        where = f"{visible.on_messages(params)} AND message_id = ANY({params(message_ids)})"
+        where = f"{visible.on_messages(params)} AND message_id = {among(params(message_ids), 'text')}"
         return from_rows(await self._db.fetch(f"SELECT {COLUMNS} FROM quoth.messages m WHERE {where}", *params))
 
     async def range(self, visible: Visibility, query: RangeQuery) -> Page[Message]:

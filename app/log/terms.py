@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from app.db.address import Connection
-from app.db.pool import Database
+from app.db.pool import Database, among
 from app.log.message import Message, read_in_order
 from app.log.users import lock_known_user, user_state
 from app.text import analysis
@@ -64,7 +64,7 @@ def _index(messages: list[Message]) -> list[Indexed]:
     ]
 
 
-_CHOSEN = "user_id = $1 AND seq = ANY($2::bigint[])"
+_CHOSEN = f"user_id = $1 AND seq = {among('$2')}"
 _RECOUNT = """
 UPDATE quoth.users SET chunk_count = counted.chunks, token_count = counted.tokens
 FROM (SELECT count(*) AS chunks, coalesce(sum(length), 0) AS tokens FROM quoth.terms WHERE user_id = $1) counted

@@ -5,6 +5,8 @@ from collections import defaultdict
 from collections.abc import Awaitable, Callable
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from app.context.schemas import ContextRequest
 from app.recall.schemas import RecallRequest
 from app.search.schemas import LexicalRequest, RankedRequest, SemanticRequest
@@ -77,6 +79,19 @@ async def measure_reads(bench: Bench) -> None:
             ranked[size].append(await bench.ranked(sized_user(size), question))
     for smaller, larger in zip(bench.sizes, bench.sizes[1:], strict=False):
         report(f"{larger} / {smaller}", statistics.median(ranked[larger]), statistics.median(ranked[smaller]))
+    print(f"  vector search found {await _share_of_exact(bench, sized_user(bench.sizes[-1])):.1%} of the exact top ten")
+
+
+async def _share_of_exact(bench: Bench, user: str) -> float:
+    rows = await bench.core.db.fetch("SELECT seq, embedding FROM quoth.vectors WHERE user_id = $1", user)
+    vectors, shares = np.array([each.to_numpy() for _, each in rows], np.float32), []
+    for question in bench.questions:
+        nearest = np.argsort(-(vectors @ await bench.core.model.embed_query(question)))[:1000]
+        exact = list(dict.fromkeys(f"m{rows[at][0] - 1}" for at in nearest))[:10]
+        body = {"user_id": user, "query_text": question, "top_k": 10}
+        found = (await bench.http.post("/v1/messages/semantic_search", json=body)).json()["items"]
+        shares.append(sum(each["message_id"] in exact for each in found) / len(exact))
+    return statistics.mean(shares)
 
 
 async def measure_plans(bench: Bench) -> None:

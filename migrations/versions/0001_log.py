@@ -75,6 +75,11 @@ CREATE INDEX terms_search ON quoth.terms USING gin (user_id, terms) WITH (gin_pe
 ALTER TABLE quoth.messages
     ALTER content SET STATISTICS 0, ALTER meta SET STATISTICS 0, ALTER name SET STATISTICS 0;
 
+-- For a user whom it takes to be small, the planner reads all the rows through any index that begins with user_id,
+-- in place of a lookup by key. It takes that of a newcomer, and in a prepared statement of everyone. So it is told
+-- that users have 5,000 rows each.
+ALTER TABLE quoth.messages ALTER user_id SET STATISTICS 1, ALTER user_id SET (n_distinct = -0.0002);
+
 ALTER TABLE quoth.terms ALTER terms SET STATISTICS 0;
 
 CREATE TABLE quoth.vectors (

@@ -129,6 +129,9 @@ CREATE TABLE quoth.note_usage (
 
 ALTER TABLE quoth.notes ALTER content SET STATISTICS 0, ALTER tags SET STATISTICS 0;
 
+-- As for messages, this keeps the planner to lookups by key.
+ALTER TABLE quoth.notes ALTER user_id SET STATISTICS 1, ALTER user_id SET (n_distinct = -0.0002);
+
 ALTER TABLE quoth.note_revisions ALTER content SET STATISTICS 0, ALTER tags SET STATISTICS 0;
 
 ALTER TABLE quoth.note_terms ALTER terms SET STATISTICS 0;

@@ -9,7 +9,7 @@ import numpy as np
 from asyncpg import Record
 from pgvector import HalfVector
 
-from app.db.pool import Database, Params
+from app.db.pool import Database, Params, among
 from app.log.visibility import Visibility
 from app.models.embedder import Vector
 from app.models.embedding import Space
@@ -87,7 +87,7 @@ async def _runs(db: Database, visible: Visibility, centres: list[int]) -> list[t
 
     rows = await db.fetch(
         f"""SELECT {side("<", "DESC")}, seq, {side(">", "ASC")}, {radius} FROM quoth.messages centre
-        WHERE user_id = {params(visible.user_id)} AND seq = ANY({params(centres)}::bigint[])""",
+        WHERE user_id = {params(visible.user_id)} AND seq = {among(params(centres))}""",
         *params,
     )
     return [([*reversed(before), seq, *after], len(before) < reach) for before, seq, after, reach in rows]
@@ -144,9 +144,9 @@ def _meanings(rows: Sequence[Record], place: dict[int, int], space: Space) -> Me
     return Meanings(np.array(cosine), np.array(opening), usual, spread, spans) if spans else None
 
 
-_MESSAGES = """
+_MESSAGES = f"""
 SELECT seq, conversation_id, date_part('epoch', ts), role, name FROM quoth.messages
-WHERE user_id = $1 AND seq = ANY($2::bigint[]) ORDER BY conversation_id || '', ts, seq
+WHERE user_id = $1 AND seq = {among("$2")} ORDER BY conversation_id || '', ts, seq
 """
 # The chunks that match, and each message's first, which has its traits. A term and its count share an int.
 _TERMS = """
