@@ -24,7 +24,7 @@ from app.settings import Settings
 logger = logging.getLogger(__name__)
 
 _GRACE_SECONDS = 5
-_SWITCH_SECONDS = 0.0005
+_SWITCH_SECONDS = 0.0001
 # Longer than clients keep an idle connection, or one may send on it just as the server closes it.
 _KEEP_ALIVE_SECONDS = 75
 

@@ -45,7 +45,7 @@ async def _searches(bench: Bench, user: str, question: str) -> dict[str, Search]
     }
 
 
-async def _positions(bench: Bench, size: int) -> float:
+async def _positions(bench: Bench, size: int) -> None:
     path, times = f"/v1/users/{sized_user(size)}/messages", defaultdict(list)
     for at in range(4 * len(bench.questions)):
         calls = {"health": "/healthz", "range of 50": path, "20 neighbours": f"{path}/m{7919 * at % size}/neighbors"}
@@ -54,24 +54,27 @@ async def _positions(bench: Bench, size: int) -> float:
     health = statistics.median(times.pop("health"))
     for name, each in times.items():
         report(f"{name} / health", statistics.median(each), health)
-    return health
+
+
+async def _compare(bench: Bench, user: str, name: str, searches: list[Search]) -> None:
+    """A call and its floor take turns, so that a noisy moment slows both."""
+    pairs = [(each, await bench.floors.record(each.in_process)) for each in searches]
+    with_health, times, floors = name.startswith(("lexical", "semantic")), [], []
+    for search, recording in [*pairs[-_WARM_UP:], *pairs]:
+        times.append(await bench.timed("POST", f"/v1/{search.path}", user, json=search.body))
+        health = await bench.timed("GET", "/healthz") if with_health else 0
+        floors.append(await bench.floors.replay(recording) + health)
+    label = f"{name} / floor{' + health' * with_health}"
+    report(label, statistics.median(times[-len(pairs) :]), statistics.median(floors[-len(pairs) :]))
 
 
 async def measure_reads(bench: Bench) -> None:
-    """A call and its floor take turns, so that a noisy moment slows both."""
     for size in bench.sizes:
         print(f"A user with {size} messages")
-        health, user = await _positions(bench, size), sized_user(size)
-        times, floors = defaultdict(list), defaultdict(list)
-        for question in [*bench.questions[-_WARM_UP:], *bench.questions]:
-            for name, search in (await _searches(bench, user, question)).items():
-                recording = await bench.floors.record(search.in_process)
-                times[name].append(await bench.timed("POST", f"/v1/{search.path}", user, json=search.body))
-                floors[name].append(await bench.floors.replay(recording))
-        for name, each in times.items():
-            plain = name.startswith(("lexical", "semantic"))
-            floor = statistics.median(floors[name][_WARM_UP:]) + plain * health
-            report(f"{name} / floor{' + health' * plain}", statistics.median(each[_WARM_UP:]), floor)
+        await _positions(bench, size)
+        searches = [await _searches(bench, sized_user(size), question) for question in bench.questions]
+        for name in searches[0]:
+            await _compare(bench, sized_user(size), name, [each[name] for each in searches])
     print("Ranked search as a user grows")
     ranked = defaultdict(list)
     for question in bench.questions:
