@@ -19,6 +19,7 @@ from app.jobs.worker import Handler, Worker
 from app.log.append import Appender
 from app.log.erase import Eraser
 from app.log.read import Reader
+from app.log.summaries import Summaries
 from app.log.visibility import Visibility
 from app.models.chat import ChatModel
 from app.models.embedding import EmbeddingModel
@@ -67,6 +68,7 @@ class Service:
         self.queue = Queue(db)
         self.model = EmbeddingModel(db, settings)
         self.reader = Reader(db, cursors)
+        self.summaries = Summaries(db, cursors)
         self.embeddings = Embeddings(db, self.queue, self.model, settings.embedding_max_chunks)
         self.ranker = Ranker(db, self.model, self.embeddings, Scorers.load(settings.ranking_weights))
         self._lexical = LexicalSearch(db, cursors)

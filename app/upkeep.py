@@ -86,7 +86,7 @@ async def _users(core: Service, only: str | None) -> AsyncIterator[str]:
         return
     query: PageQuery | None = PageQuery()
     while query:
-        page = await core.reader.users(query)
+        page = await core.summaries.users(query)
         for each in page.items:
             yield each.user_id
         query = PageQuery(cursor=page.next_cursor) if page.next_cursor else None

@@ -57,7 +57,7 @@ async def get_neighbors(
 
 @router.get("")
 async def list_users(core: Core, query: Annotated[PageQuery, Query()]) -> Page[UserSummary]:
-    return await core.reader.users(query)
+    return await core.summaries.users(query)
 
 
 @router.get("/{user_id}/conversations")
@@ -65,13 +65,13 @@ async def list_conversations(
     core: Core, user_id: PathUser, query: Annotated[PageQuery, Query()]
 ) -> Page[ConversationSummary]:
     """The most recently active first."""
-    return await core.reader.conversations(user_id, query)
+    return await core.summaries.conversations(user_id, query)
 
 
 @router.get("/{user_id}/activity")
 async def get_activity(core: Core, user_id: PathUser, query: Annotated[ActivityQuery, Query()]) -> Activity:
     """How many messages there are over time."""
-    return await core.reader.activity(user_id, query)
+    return await core.summaries.activity(user_id, query)
 
 
 @router.delete("/{user_id}", openapi_extra=needs("admin"))

@@ -2,22 +2,36 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel
 
-from app.log.fields import Change, Deletion, Id, QueryText, Request, Role, Text, Time
+from app.log.fields import Deletion
 from app.log.message import Message
 from app.log.schemas import Batch, NeighborsQuery, RangeQuery
 from app.log.visibility import Filter, TimeRange, Visibility
-from app.notes.schemas import Confidence, NewNote, NoteSearch, NoteType, NoteUpdate, Resolution, Tags
+from app.mcp.arguments import (
+    Around,
+    Asking,
+    Checking,
+    Finding,
+    Listing,
+    Naming,
+    Noting,
+    Placing,
+    Resolving,
+    Rewording,
+    Searching,
+    Storing,
+    Updating,
+)
+from app.notes.schemas import NewNote, NoteSearch, NoteUpdate, Resolution
 from app.recall.agent.submission import Submission
-from app.recall.agent.toolbox import SearchKind
 from app.recall.schemas import RecallRequest
 from app.recall.view import excerpt
 from app.search.passages import Clues
 from app.service import Service
-from app.working_memory.schemas import GivenContent, ReadQuery, Write
+from app.working_memory.schemas import ReadQuery, Write
 
 _PASSAGE_TOKENS, _ANCHOR_TOKENS = 300, 2000
 _NOTE_FIELDS = {
@@ -53,98 +67,8 @@ def _tool(arguments: type[BaseModel], writes: bool = False) -> Callable[[Any], N
     return register
 
 
-class Said(Request):
-    role: Role
-    content: Text = Field(description="Word for word.")
-    ts: Time | None = Field(None, description="When it was said, if not just now.")
-    name: Text | None = Field(None, description="The speaker, in a group.")
-    message_id: Id | None = None
-    conversation_id: Id | None = None
-
-
-class Storing(Request):
-    messages: list[Said]
-    conversation_id: Id | None = Field(None, description="Any id that stays the same for one chat.")
-
-
-class Asking(Request):
-    question: QueryText
-    skill: Text | None = Field(None, description="Such as user-profile or timeline.")
-    max_tokens: int = Field(1500, ge=1, le=20_000)
-
-
-class Narrowing(TimeRange):
-    role: Role | None = None
-    conversation_id: Id | None = None
-    limit: int = Field(10, ge=1, le=50)
-
-
-class Searching(Narrowing):
-    query: QueryText
-    by: SearchKind = Field("rank", description='keyword takes "phrases", AND, OR and -word.')
-
-
-class Listing(Narrowing):
-    order: Literal["desc", "asc"] = "desc"
-    cursor: Text | None = None
-
-
-class Around(Request):
-    message_id: Id
-    before: int = Field(3, ge=0, le=30)
-    after: int = Field(3, ge=0, le=30)
-
-
-class Quote(Request):
-    message_id: Id
-    quote: Text = Field(description="One unbroken run of the message's words, copied exactly.")
-
-
-class Statement(Request):
-    text: Text
-    citations: list[Quote] = Field(max_length=30)
-
-
-class Checking(Request):
-    claims: list[Statement] = Field(max_length=200)
-
-
-class Placing(Request):
-    conversation_id: Id | None = Field(None, description="For a conversation's own. Without it, the user's.")
-
-
-class Updating(Placing, Change):
-    content: GivenContent
-
-
-class Noting(Request):
-    content: QueryText
-    type: NoteType | None = None
-    tags: Tags = Field([])
-    confidence: Confidence = "medium"
-    source: Literal["user_explicit", "agent_inferred"] = "agent_inferred"
-    evidence: list[Quote] = Field([], max_length=50)
-
-
-class Finding(Request):
-    query: QueryText
-    limit: int = Field(10, ge=1, le=50)
-
-
-class Naming(Request):
-    note_id: Id
-
-
-class Rewording(Naming):
-    content: QueryText
-
-
-class Resolving(Naming):
-    keep: Literal["this", "other", "both"]
-
-
 @_tool(Storing, writes=True)
-async def store_messages(core: Service, user: str, given: Storing) -> dict[str, Any]:
+async def append_messages(core: Service, user: str, given: Storing) -> dict[str, Any]:
     """Add what was said to the long-term log, word for word. Store the user's and your own turns as they happen.
     Never store a summary, or anything that you recalled.
     """
@@ -183,7 +107,7 @@ async def list_messages(core: Service, user: str, given: Listing) -> dict[str, A
 
 
 @_tool(Around)
-async def read_neighbors(core: Service, user: str, given: Around) -> dict[str, Any]:
+async def get_neighbors(core: Service, user: str, given: Around) -> dict[str, Any]:
     """Read a message at greater length, with those around it in its conversation. An answer often follows a hit."""
     query = NeighborsQuery(before=given.before, after=given.after, scope="conversation")
     return {
@@ -221,7 +145,7 @@ async def update_working_memory(core: Service, user: str, given: Updating) -> di
 @_tool(Noting, writes=True)
 async def write_note(core: Service, user: str, given: Noting) -> dict[str, Any]:
     """Store one conclusion, as when the user says "remember this". Set source to user_explicit only if they said it.
-    If the status comes back as conflict, ask the user which holds, and call resolve_note_conflict.
+    If the status comes back as conflict, ask the user which holds, and call resolve_conflict.
     """
     return _note(await core.notes.book.write(user, NewNote.model_validate(given.model_dump())))
 
@@ -246,7 +170,7 @@ async def delete_note(core: Service, user: str, given: Naming) -> dict[str, Any]
 
 
 @_tool(Resolving, writes=True)
-async def resolve_note_conflict(core: Service, user: str, given: Resolving) -> dict[str, Any]:
+async def resolve_conflict(core: Service, user: str, given: Resolving) -> dict[str, Any]:
     """Settle a note's conflict: keep this note, the other, or both."""
     keep = "both" if given.keep == "both" else given.keep == "this"
     return _note(await core.notes.book.resolve(user, given.note_id, Resolution(keep=keep)))

@@ -6,7 +6,7 @@ The rules lean towards silence: two statements must be about one thing before th
 from collections import defaultdict
 
 from app.notes import cues
-from app.notes.statements import Statement, statements, weight
+from app.notes.statements import Statement, weight
 from app.notes.values import DATE_KINDS, take_values
 from app.text.analysis import key_terms
 
@@ -15,12 +15,8 @@ _SHARED_AFTER_CHANGE = 0.33
 _SHARED_BEFORE_DENIAL = 0.5
 
 
-def contradiction(earlier: str, later: str) -> str | None:
+def contradiction(earlier: list[Statement], later: list[Statement]) -> str | None:
     """The reason, if they do."""
-    return contradiction_of(statements(earlier), statements(later))
-
-
-def contradiction_of(earlier: list[Statement], later: list[Statement]) -> str | None:
     agreed = {each.text for each in earlier} & {each.text for each in later}
     firsts, seconds = ([each for each in side if each.text not in agreed] for side in (earlier, later))
     return next(filter(None, (_between(first, second) for first in firsts for second in seconds)), None)

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 from app.db.address import Connection
 from app.notes import store
 from app.notes.causes import cause_between, states_cause
-from app.notes.conflicts import contradiction_of, frame_terms
+from app.notes.conflicts import contradiction, frame_terms
 from app.notes.schemas import Note
 from app.notes.selection import Selection
 from app.notes.statements import Statement, statements
@@ -138,7 +138,7 @@ def _compare(own: _Reading, others: list[Note], is_new_text: bool) -> list[Link]
 
 def _contradiction(own: _Reading, other: Note) -> str | None:
     sides = [statements(other.content), own.statements]
-    return contradiction_of(*(sides if other.seq < own.note.seq else reversed(sides)))
+    return contradiction(*(sides if other.seq < own.note.seq else reversed(sides)))
 
 
 def _can_conflict(note: Note, other: Note, is_new_text: bool) -> bool:

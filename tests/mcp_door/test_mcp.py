@@ -32,11 +32,11 @@ async def use(client, tool, **arguments):
 
 async def use_every_tool(client):
     said = [{"role": "user", "content": "I am allergic to peanuts"}, {"role": "assistant", "content": "Noted. " * 3000}]
-    [first, _] = (await use(client, "store_messages", messages=said, conversation_id="c"))["message_ids"]
+    [first, _] = (await use(client, "append_messages", messages=said, conversation_id="c"))["message_ids"]
     assert "peanuts" in (await use(client, "recall", question="What am I allergic to?"))["memory_view"]
     assert contents(await use(client, "search_messages", query="peanuts", by="keyword")) == [said[0]["content"]]
     assert len((await use(client, "list_messages", role="user"))["items"]) == 1
-    assert len(contents(await use(client, "read_neighbors", message_id=first))[1]) < 2000
+    assert len(contents(await use(client, "get_neighbors", message_id=first))[1]) < 2000
     quotes = [{"message_id": first, "quote": text} for text in ("allergic to peanuts", "allergic to wasps")]
     checked = await use(
         client, "check_citations", claims=[{"text": "An allergy", "citations": [each]} for each in quotes]
@@ -47,7 +47,7 @@ async def use_every_tool(client):
     assert (await use(client, "get_working_memory"))["content"] == "- No peanuts"
     old = await use(client, "write_note", content="Is allergic to peanuts", evidence=quotes[:1])
     new = await use(client, "write_note", content="Is not allergic to peanuts")
-    assert (await use(client, "resolve_note_conflict", note_id=new["note_id"], keep="other"))["status"] == "rejected"
+    assert (await use(client, "resolve_conflict", note_id=new["note_id"], keep="other"))["status"] == "rejected"
     await use(client, "update_note", note_id=old["note_id"], content="Avoids peanuts")
     assert contents(await use(client, "search_notes", query="peanuts")) == ["Avoids peanuts"]
     assert (await use(client, "delete_note", note_id=old["note_id"]))["status"] == "deleted"
@@ -94,7 +94,7 @@ async def test_the_user_is_bound_and_mistakes_go_back_to_the_model(user, quoth):
     async with over_http(user) as client:
         for tool, arguments, named in (
             ("recall", {"question": "secret", "user_id": other.id}, "user_id: unknown key"),
-            ("read_neighbors", {"message_id": "theirs"}, "no message"),
+            ("get_neighbors", {"message_id": "theirs"}, "no message"),
             ("erase", {}, "no tool"),
         ):
             result = await client.call_tool(tool, arguments)

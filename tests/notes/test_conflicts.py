@@ -17,6 +17,10 @@ from tests.support.quoth import contents, eventually, refused
 FRIDAY, MONDAY = "The deadline is next Friday", "The deadline is next Monday"
 
 
+def contradicts(earlier, later):
+    return contradiction(statements(earlier), statements(later))
+
+
 @pytest.mark.parametrize(
     ("earlier", "later", "conflict"),
     [
@@ -41,7 +45,7 @@ FRIDAY, MONDAY = "The deadline is next Friday", "The deadline is next Monday"
     ],
 )
 def test_the_rules(earlier, later, conflict):
-    assert bool(contradiction(earlier, later)) == conflict
+    assert bool(contradicts(earlier, later)) == conflict
 
 
 @pytest.mark.parametrize(
@@ -59,13 +63,13 @@ texts = st.lists(st.sampled_from([*pieces, " "]), max_size=12).map("".join) | st
 
 @given(texts, texts)
 def test_any_two_texts_can_be_compared_and_none_contradicts_itself(first, second):
-    contradiction(first, second), cause_between(first, second), frame_terms(statements(first))
-    assert contradiction(first, first) is None
+    contradicts(first, second), cause_between(first, second), frame_terms(statements(first))
+    assert contradicts(first, first) is None
 
 
 def test_the_rules_keep_their_figures_on_the_tuning_pairs():
     pairs = map(json.loads, (conflicts.PAIRS / "tuning.jsonl").read_text().splitlines())
-    counts = Counter(("all", each["conflict"], bool(contradiction(each["a"], each["b"]))) for each in pairs)
+    counts = Counter(("all", each["conflict"], bool(contradicts(each["a"], each["b"]))) for each in pairs)
     precision, recall = conflicts.precision_and_recall(counts)
     assert precision >= 0.95 and recall >= 0.75
 

@@ -1,0 +1,101 @@
+"""What each tool takes. The descriptions are for the host's model to read."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from app.log.fields import Change, Id, QueryText, Request, Role, Text, Time
+from app.log.visibility import TimeRange
+from app.notes.schemas import Confidence, NoteType, Tags
+from app.recall.agent.toolbox import SearchKind
+from app.working_memory.schemas import GivenContent
+
+
+class Said(Request):
+    role: Role
+    content: Text = Field(description="Word for word.")
+    ts: Time | None = Field(None, description="When it was said, if not just now.")
+    name: Text | None = Field(None, description="The speaker, in a group.")
+    message_id: Id | None = None
+    conversation_id: Id | None = None
+
+
+class Storing(Request):
+    messages: list[Said]
+    conversation_id: Id | None = Field(None, description="Any id that stays the same for one chat.")
+
+
+class Asking(Request):
+    question: QueryText
+    skill: Text | None = Field(None, description="Such as user-profile or timeline.")
+    max_tokens: int = Field(1500, ge=1, le=20_000)
+
+
+class Narrowing(TimeRange):
+    role: Role | None = None
+    conversation_id: Id | None = None
+    limit: int = Field(10, ge=1, le=50)
+
+
+class Searching(Narrowing):
+    query: QueryText
+    by: SearchKind = Field("rank", description='keyword takes "phrases", AND, OR and -word.')
+
+
+class Listing(Narrowing):
+    order: Literal["desc", "asc"] = "desc"
+    cursor: Text | None = None
+
+
+class Around(Request):
+    message_id: Id
+    before: int = Field(3, ge=0, le=30)
+    after: int = Field(3, ge=0, le=30)
+
+
+class Quote(Request):
+    message_id: Id
+    quote: Text = Field(description="One unbroken run of the message's words, copied exactly.")
+
+
+class Statement(Request):
+    text: Text
+    citations: list[Quote] = Field(max_length=30)
+
+
+class Checking(Request):
+    claims: list[Statement] = Field(max_length=200)
+
+
+class Placing(Request):
+    conversation_id: Id | None = Field(None, description="For a conversation's own. Without it, the user's.")
+
+
+class Updating(Placing, Change):
+    content: GivenContent
+
+
+class Noting(Request):
+    content: QueryText
+    type: NoteType | None = None
+    tags: Tags = Field([])
+    confidence: Confidence = "medium"
+    source: Literal["user_explicit", "agent_inferred"] = "agent_inferred"
+    evidence: list[Quote] = Field([], max_length=50)
+
+
+class Finding(Request):
+    query: QueryText
+    limit: int = Field(10, ge=1, le=50)
+
+
+class Naming(Request):
+    note_id: Id
+
+
+class Rewording(Naming):
+    content: QueryText
+
+
+class Resolving(Naming):
+    keep: Literal["this", "other", "both"]
