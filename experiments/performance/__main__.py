@@ -36,9 +36,7 @@ async def _bench(core: Service, options: argparse.Namespace, run_worker: bool) -
     corpus = [message for history in histories for message in history.messages]
     questions = [each.question for history in histories for each in history.answerable]
     questions = random.Random(0).sample(questions, min(options.questions, len(questions)))
-    if not (built := core.settings.data_dir / f"built-{'-'.join(map(str, options.sizes))}").exists():
-        await Builder(core, corpus).build(options.sizes)
-        built.touch()
+    await Builder(core, corpus).build(options.sizes, options.others)
     with own_service({"QUOTH_DATA_DIR": str(core.settings.data_dir), "QUOTH_RUN_WORKER": str(run_worker)}) as (
         url,
         server,
@@ -47,7 +45,7 @@ async def _bench(core: Service, options: argparse.Namespace, run_worker: bool) -
             httpx.AsyncClient(base_url=url, headers=key_header(), timeout=600, trust_env=False) as http,
             core.db.connection() as connection,
         ):
-            yield Bench(http, server, core, Floors(core, connection), corpus, questions, options.sizes)
+            yield Bench(http, server, core, Floors(core, connection), corpus, questions, options.sizes, options.others)
 
 
 async def measure(options: argparse.Namespace) -> None:
@@ -62,7 +60,8 @@ async def measure(options: argparse.Namespace) -> None:
         "soak": partial(soak.measure_soak, seconds=options.seconds),
     }
     settings = load_settings()
-    folder = settings.cache_dir / f"performance-{hashlib.sha256(options.file.read_bytes()).hexdigest()[:8]}"
+    corpus_id = hashlib.sha256(options.file.read_bytes()).hexdigest()[:8]
+    folder = options.data_dir or settings.cache_dir / f"performance-{corpus_id}"
     if settings.database_url:
         raise SystemExit("This writes hundreds of thousands of messages, so it needs DATABASE_URL to be unset.")
     for name in (each for each in parts if each in options.only):
@@ -81,6 +80,8 @@ def main() -> None:
     parser.add_argument("file", type=Path)
     parser.add_argument("--only", nargs="+", choices=_PARTS, default=_PARTS)
     parser.add_argument("--sizes", nargs="+", type=int, default=list(SIZES))
+    parser.add_argument("--others", type=int, default=1000, help="how many small users there are beside them")
+    parser.add_argument("--data-dir", type=Path, help="where the users are kept")
     parser.add_argument("--questions", type=int, default=40)
     parser.add_argument("--notes", type=int, default=10_000)
     parser.add_argument("--seconds", type=float, default=300, help="how long the 64 clients go on")

@@ -24,6 +24,7 @@ class Bench:
     corpus: list[dict[str, Any]]
     questions: list[str]
     sizes: list[int]
+    others: int
 
     async def timed(self, method: str, path: str, user: str = "", **options: Any) -> float:
         """Milliseconds from sending until the whole body is here."""

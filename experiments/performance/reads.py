@@ -75,6 +75,27 @@ async def measure_reads(bench: Bench) -> None:
         searches = [await _searches(bench, sized_user(size), question) for question in bench.questions]
         for name in searches[0]:
             await _compare(bench, sized_user(size), name, [each[name] for each in searches])
+    await _beside_simpler_calls(bench, sized_user(bench.sizes[0]))
+    await _growth(bench)
+
+
+async def _beside_simpler_calls(bench: Bench, user: str) -> None:
+    turns = [
+        (
+            await bench.ranked(user, question),
+            await bench.timed("POST", "/v1/messages/semantic_search", json={"user_id": user, "query_text": question}),
+            await bench.timed("POST", "/v1/context", user, json={"conversation_id": "c1"}),
+            await bench.timed("GET", f"/v1/users/{user}/messages"),
+        )
+        for question in bench.questions
+    ]
+    ranked, semantic, context, listing = map(statistics.median, zip(*turns, strict=True))
+    print("The smallest user")
+    report("ranked search / semantic search by text", ranked, semantic)
+    report("context without a query / range of 50", context, listing)
+
+
+async def _growth(bench: Bench) -> None:
     print("Ranked search as a user grows")
     ranked = defaultdict(list)
     for question in bench.questions:

@@ -10,7 +10,7 @@ import httpx
 
 from app.settings import MIB
 from experiments.performance.bench import Bench, p95
-from experiments.performance.users import other_users, sized_user
+from experiments.performance.users import other_user, sized_user
 
 _CLIENTS = 64
 _SAMPLES = 10
@@ -18,7 +18,7 @@ _SAMPLES = 10
 
 def _next_call(bench: Bench, own: str, rng: random.Random) -> tuple[str, str, str, Any]:
     """A method, a path, a user and a body. Clients write under their own user, and read any."""
-    user = rng.choice([own, rng.choice(other_users()), *(sized_user(size) for size in bench.sizes[:2])])
+    user = rng.choice([own, other_user(rng.randrange(bench.others)), *(sized_user(size) for size in bench.sizes[:2])])
     question, said = rng.choice(bench.questions), rng.choice(bench.corpus)["content"]
     search, turn = {"user_id": user, "query_text": question}, {"role": "user", "content": said, "conversation_id": "c1"}
     return rng.choice(

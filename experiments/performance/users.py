@@ -15,7 +15,7 @@ from experiments.driver import progress
 BATCH = 500
 
 _CORPUS_USER = "corpus"
-_OTHER_USERS, _OTHER_SIZE = 1000, 50
+_OTHER_SIZE = 50
 _CONVERSATION_LENGTH = 20
 _BEGINNING = datetime(2022, 1, 1, tzinfo=UTC)
 _YEARS = timedelta(days=3 * 365)
@@ -29,8 +29,8 @@ def sized_user(size: int) -> str:
     return f"user-{size}"
 
 
-def other_users() -> list[str]:
-    return [f"other-{number}" for number in range(_OTHER_USERS)]
+def other_user(number: int) -> str:
+    return f"other-{number}"
 
 
 def history(corpus: Corpus, size: int, offset: int = 0) -> Iterator[dict[str, Any]]:
@@ -62,12 +62,12 @@ class Builder:
         self._random = np.random.default_rng(0)
         self._vectors: dict[int, list[tuple[int, int, Any]]] = {}
 
-    async def build(self, sizes: list[int]) -> None:
+    async def build(self, sizes: list[int], others: int) -> None:
         with progress() as bar:
             bar.add_task("Embedding the corpus", total=None)
             await self._write(_CORPUS_USER, len(self._corpus), 0)
             await self._core.embeddings.embed_for(_CORPUS_USER, seconds=24 * 3600)
-            wanted = [(user, _OTHER_SIZE, _OTHER_SIZE * at) for at, user in enumerate(other_users())]
+            wanted = [(other_user(at), _OTHER_SIZE, _OTHER_SIZE * at) for at in range(others)]
             wanted[len(wanted) // 2 : len(wanted) // 2] = [(sized_user(size), size, 0) for size in sizes]
             built = [await self.add(*each) for each in bar.track(wanted, description="Writing users")]
         if any(built):

@@ -12,6 +12,7 @@ from experiments.retrieval import fuse, recall_at
 from experiments.scoring import token_f1
 from experiments.training import Example, fit
 from tests.support.endpoints import ChatEndpoint, claim, completion, failure, submit
+from tests.support.processes import ROOT, run
 from tests.support.quoth import ids, ok, refused
 
 # Our own text, in LoCoMo's format and with the kinds of slip that its labels have.
@@ -139,3 +140,10 @@ async def test_the_benchmark_routes_exist_only_when_asked_for(start, chat, quoth
             assert ok(await bench.post("/v1/bench/locomo/judge", {**case, "pred_answer": given}))["label"] == label
         chat.play(completion(content="It is not CORRECT."))
         refused(await bench.post("/v1/bench/locomo/judge", case), 502)
+
+
+def test_the_performance_command_prints_each_call_beside_its_floor(open_folder):
+    command = "python -m experiments.performance experiments/sample.jsonl --only reads --sizes 40 80 --others 2"
+    result = run(*command.split(), "--questions", "2", "--data-dir", open_folder / "data", cwd=ROOT)
+    assert result.returncode == 0, result.stderr
+    assert result.stdout.count("/ floor") == 10 and "found 100.0% of the exact top ten" in result.stdout
