@@ -152,7 +152,7 @@ async def _backlog(core: Service) -> Check:
 
 
 async def _index(core: Service) -> Check:
-    if await core.db.fetchval("SELECT EXISTS (SELECT FROM quoth.terms WHERE analyser <> $1)", analysis.VERSION):
+    if await core.db.fetchval("SELECT true FROM quoth.terms WHERE analyser <> $1 LIMIT 1", analysis.VERSION):
         detail = "Some messages were indexed by another release"
         return Check(name="index", status="warning", detail=detail, remedy="Run `quoth reindex --only terms`.")
     return Check(name="index", status="ok", detail="Search terms are current")
