@@ -22,6 +22,7 @@ logger = logging.getLogger(__name__)
 
 _REQUEST_ID = re.compile(r"[!-~][ -~]{0,255}")
 _METHODS = frozenset(["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"])
+_OWN_ROUTES = frozenset(["/", "/mcp"])  # The framework does not name them.
 _POLLED = frozenset(["/healthz", "/readyz", "/metrics"])
 _CALLER_LEFT = 499
 
@@ -47,7 +48,8 @@ class _Exchange:
         """It names the route's pattern and not the path, which holds ids and has no bound on its values."""
         seconds, status = time.perf_counter() - self._began, self.status or _CALLER_LEFT
         method = self._scope["method"] if self._scope["method"] in _METHODS else "other"
-        route = getattr(self._scope.get("route"), "path", "other")
+        path = self._scope["path"]
+        route = path if path in _OWN_ROUTES else getattr(self._scope.get("route"), "path", "other")
         REQUEST_SECONDS.labels(method, route, status).observe(seconds)
         level = logging.DEBUG if route in _POLLED and status == 200 else logging.INFO
         if logs.requests.isEnabledFor(level):
