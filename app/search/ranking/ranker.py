@@ -13,7 +13,7 @@ from app.search.embeddings import Embeddings
 from app.search.passages import Clues
 from app.search.ranking.candidates import Candidates, Gatherer
 from app.search.ranking.pool import Floats
-from app.search.ranking.scorer import Scorers
+from app.search.ranking.scorer import Scorer, Scorers
 from app.search.ranking.signals import measure
 from app.search.schemas import Coverage, RankedHit, RankedRequest, RankedResult
 
@@ -22,7 +22,7 @@ from app.search.schemas import Coverage, RankedHit, RankedRequest, RankedResult
 class Hit:
     message: Message
     score: float  # The log of how much likelier it is to be evidence than the average candidate.
-    shares: dict[str, float]
+    shares: Floats  # Each signal's part of the score.
     clues: Clues
 
 
@@ -40,6 +40,7 @@ class Support:
 @dataclass(frozen=True)
 class Ranking:
     hits: list[Hit]
+    signals: list[str]  # The names of a hit's shares.
     considered: int
     now: datetime  # In the zone in which the question's dates were read.
     support: Support
@@ -56,44 +57,30 @@ class Ranker:
 
     async def search(self, visible: Visibility, request: RankedRequest) -> RankedResult:
         ranking = await self.rank(visible, request.query_text, request.top_k, request.present())
-        items = [
-            RankedHit(**vars(hit.message), score=hit.score, explain=hit.shares if request.explain else None)
-            for hit in ranking.hits
-        ]
+        items = [RankedHit(**vars(hit.message), score=hit.score, explain=None) for hit in ranking.hits]
+        for item, hit in zip(items, ranking.hits, strict=True) if request.explain else ():
+            item.explain = dict(zip(ranking.signals, hit.shares.tolist(), strict=True))
         return RankedResult(items=items, coverage=ranking.coverage, warnings=ranking.warnings)
 
     async def rank(self, visible: Visibility, question: str, limit: int, now: datetime) -> Ranking:
         found = await self.gatherer.gather(visible, question, now, limit)
         pool = found.pool
-        best = self._best(found, limit) if pool.seqs else {}
+        scorer = self._scorers.with_vectors if pool.meanings else self._scorers.keywords_only
+        best = _best(found, scorer, limit) if pool.seqs else {}
         messages = await by_seq(self._db, visible.user_id, list(best))
         by_meaning = pool.meanings.spans if pool.meanings else {}
         hits = [
             Hit(
                 messages[seq],
-                sum(shares.values()),
+                float(shares.sum()),
                 shares,
                 Clues(found.weights, pool.words.spans.get(seq), by_meaning.get(seq)),
             )
             for seq, shares in best.items()
             if seq in messages
         ]
-        return Ranking(hits, len(pool.seqs), found.question.now, self._support(found), found.coverage, found.warnings)
-
-    def _best(self, found: Candidates, limit: int) -> dict[int, dict[str, float]]:
-        """The best messages' seqs, in order, each with its signals' shares."""
-        pool = found.pool
-        scorer = self._scorers.with_vectors if pool.meanings else self._scorers.keywords_only
-        signals = measure(pool, found.question)
-        # Weights that were fitted for another release may name a signal that is gone.
-        x = np.column_stack([signals.get(name, np.zeros(len(pool.seqs))) for name in scorer.signals])
-        # Of equal scores the later wins, since it may be a correction.
-        order = np.lexsort((np.array(pool.seqs), pool.seconds, scorer.score(x).round(9)))[::-1]
-        order = order[_eligible(found, signals)[order] > 0][:limit]
-        shares = scorer.shares(x[order], x.mean(axis=0)).round(6).tolist()
-        return {
-            pool.seqs[at]: dict(zip(scorer.signals, row, strict=True)) for at, row in zip(order, shares, strict=True)
-        }
+        now, support = found.question.now, self._support(found)
+        return Ranking(hits, scorer.signals, len(pool.seqs), now, support, found.coverage, found.warnings)
 
     def _support(self, found: Candidates) -> Support:
         meanings, space = found.pool.meanings, self._model.space
@@ -104,6 +91,19 @@ class Ranker:
             chunks=found.chunks,
             is_open=found.question.is_open,
         )
+
+
+def _best(found: Candidates, scorer: Scorer, limit: int) -> dict[int, Floats]:
+    """The best messages' seqs, in order, each with its signals' shares."""
+    pool = found.pool
+    signals, nothing = measure(pool, found.question), np.zeros(len(pool.seqs))
+    # Weights that were fitted for another release may name a signal that is gone.
+    x = np.array([signals.get(name, nothing) for name in scorer.signals]).T
+    # Of equal scores the later wins, since it may be a correction.
+    order = np.lexsort((np.array(pool.seqs), pool.seconds, scorer.score(x).round(9)))[::-1]
+    order = order[_eligible(found, signals)[order] > 0][:limit]
+    shares = scorer.shares(x[order], x.mean(axis=0)).round(6)
+    return {pool.seqs[at]: row for at, row in zip(order, shares, strict=True)}
 
 
 def _eligible(found: Candidates, signals: dict[str, Floats]) -> Floats:
