@@ -1,5 +1,7 @@
 """Real PostgreSQL and the real local embedder. Only remote model endpoints are scripted."""
 
+import functools
+import gc
 import os
 import shutil
 import tempfile
@@ -12,6 +14,7 @@ import pytest
 
 from app.db.address import Address
 from app.db.locate import locate_database
+from app.models import local
 from app.settings import Settings
 from tests.support.databases import Databases, container_url, run_sql
 from tests.support.endpoints import EmbeddingsEndpoint
@@ -26,6 +29,13 @@ for name in list(os.environ):
         name.startswith("QUOTH_") and name != "QUOTH_CACHE_DIR"
     ):
         del os.environ[name]
+
+# The real model, but loaded once and not for each of the many services that the tests start.
+local._Model = functools.cache(local._Model)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Or every full collection would walk all that was imported.
 
 
 def pytest_addoption(parser):

@@ -11,6 +11,12 @@ def full(request):
 
 
 @pytest.fixture
+def pause(full):
+    """Between a writer's batches. In the short form they leave the processor to other tests."""
+    return 0 if full else 0.3
+
+
+@pytest.fixture
 def rng(request):
     return random.Random(request.config.getoption("--seed"))
 

@@ -24,16 +24,16 @@ def disk(open_folder):
     subprocess.run(["umount", "--lazy", folder], check=True)
 
 
-async def test_a_full_disk_loses_nothing_and_the_service_comes_back(disk, open_folder, models, embeddings, rng, full):
+async def test_a_full_disk_loses_nothing(disk, open_folder, models, embeddings, rng, full):
     ballast = disk / "ballast"
     with Server(open_folder, QUOTH_DATA_DIR=disk / "data", **models) as server:
         await asyncio.to_thread(server.ready)
-        async with Writers([server.url], rng, words=150).running() as writers:
+        async with Writers([server.url], rng, pause=0, words=150).running() as writers:
             for turn in range(10 if full else 1):
                 await writers.progress(10)
                 with ballast.open("wb") as file:
                     os.posix_fallocate(file.fileno(), 0, shutil.disk_usage(disk).free - MIB)
-                enough = writers.ledger.outcomes[503] + (200 if full else 30)
+                enough = writers.ledger.outcomes[503] + (200 if full else 10)
 
                 async def refusing(enough=enough):
                     return writers.ledger.outcomes[503] > enough

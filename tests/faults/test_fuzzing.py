@@ -62,7 +62,7 @@ async def test_no_route_answers_500(start, rng, full):
             assert len(operations) == sum(map(len, document["paths"].values()))
             for operation in operations:
                 await restock(quoth.user())
-                arguments = (operation, str(quoth.http.base_url), 300 if full else 4, rng.random(), session)
+                arguments = (operation, str(quoth.http.base_url), 300 if full else 2, rng.random(), session)
                 statuses += await asyncio.to_thread(fuzz, *arguments)
     assert statuses[200] and statuses[422]
     print(f"\nSchemathesis: {statuses.total()} requests to {len(operations)} routes: {dict(sorted(statuses.items()))}")

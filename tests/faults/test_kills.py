@@ -72,13 +72,13 @@ def _is_alive(process):
     return False
 
 
-async def test_nothing_acknowledged_is_lost_to_kills(open_folder, models, embeddings, rng, full):
+async def test_nothing_acknowledged_is_lost_to_kills(open_folder, models, embeddings, rng, full, pause):
     victims = (["server", "worker", "postgres"] * 17)[: 50 if full else 3]
     rng.shuffle(victims)
     async with locate_database(Settings(data_dir=open_folder / "data")) as address:
         with ExitStack() as stack:
             await (site := Site(stack, open_folder, address, models)).start()
-            async with Writers(site.urls, rng).running() as writers:
+            async with Writers(site.urls, rng, pause).running() as writers:
                 for victim in victims:
                     await asyncio.sleep(rng.uniform(0, 1))
                     await getattr(site, f"kill_{victim}")(rng)

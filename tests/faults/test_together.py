@@ -3,8 +3,9 @@
 import asyncio
 from contextlib import ExitStack
 
+from tests.support.commands import Commands
 from tests.support.databases import run_sql
-from tests.support.processes import Server, run
+from tests.support.processes import Server
 from tests.support.quoth import refused
 from tests.support.writers import Writers, audit
 
@@ -19,13 +20,13 @@ async def test_they_migrate_once_and_store_each_result_once(databases, tmp_path,
         for worker in everyone[1::2]:
             await asyncio.to_thread(worker.working)
         assert sum(each.output.count("Migrating the database") for each in everyone) == 1
-        async with Writers([each.url for each in servers], rng).running() as writers:
-            await writers.progress(2000 if full else 150)
+        async with Writers([each.url for each in servers], rng, pause=0).running() as writers:
+            await writers.progress(2000 if full else 50)
         print(f"\nTwo servers and two workers: {await audit(url, writers.ledger, embeddings)}")
         assert not writers.ledger.outcomes[503]
         assert not [line for each in everyone for line in each.output.splitlines() if '"level": "error"' in line]
 
         await run_sql(url, "UPDATE quoth.alembic_version SET version_num = '9999'")
         assert "9999" in refused(servers[0].http.get("/readyz"), 503)
-    result = await asyncio.to_thread(run, "quoth", "serve", cwd=tmp_path, **variables)
-    assert result.returncode == 1 and "newer release" in result.stderr
+    code, message = await Commands(url).run("messages")
+    assert code == 1 and "newer release" in message

@@ -29,7 +29,7 @@ CORPUS = [
 @pytest.fixture(scope="module")
 async def corpus(quoth):
     user = quoth.user("lexical-corpus")
-    await user.say(*CORPUS)
+    await user.say(*CORPUS, headers={"Idempotency-Key": "corpus"})  # A process may come back to this module.
     return user
 
 

@@ -29,9 +29,9 @@ class Ledger:
 class Writers:
     """Several share a user, and so its lock. `urls` is read anew for each request."""
 
-    def __init__(self, urls, rng, words=5):
+    def __init__(self, urls, rng, pause, words=5):
         self.urls, self.ledger = urls, Ledger()
-        self._rng, self._words = rng, words
+        self._rng, self._pause, self._words = rng, pause, words
         self._stopping = False
 
     @asynccontextmanager
@@ -61,6 +61,7 @@ class Writers:
             await self._batch(path, name, rng)
             if turn % 20 == 1 and await self._post(f"{path}/notes", {"note_id": name, "content": f"Note {name}"}):
                 self.ledger.notes.add(name)
+            await asyncio.sleep(self._pause)
 
     async def _batch(self, path, name, rng):
         """Half are made safe to retry by ids, and half by a key. Of those that fail, half are never sent again."""
