@@ -31,14 +31,16 @@ def aim_at_stored(case):
         case.body["user_id"] = "ada"
 
 
-def fuzz(operation, url, examples, seed, session):
+def fuzz(operation, url, full, seed, session):
+    """Making ready to send invalid requests is slow, so the short form leaves them out."""
+    modes, examples = (GenerationMode, 300) if full else ([GenerationMode.POSITIVE], 3)
     statuses = Counter()
 
     @hypothesis.seed(seed)
     @hypothesis.settings(
         max_examples=examples, phases=[hypothesis.Phase.generate], suppress_health_check=list(hypothesis.HealthCheck)
     )
-    @hypothesis.given(st.one_of(operation.as_strategy(mode) for mode in GenerationMode), st.integers(0, 3))
+    @hypothesis.given(st.one_of(operation.as_strategy(mode) for mode in modes), st.integers(0, 3))
     def send(case, dice):
         if dice < 3:
             aim_at_stored(case)
@@ -62,7 +64,7 @@ async def test_no_route_answers_500(start, rng, full):
             assert len(operations) == sum(map(len, document["paths"].values()))
             for operation in operations:
                 await restock(quoth.user())
-                arguments = (operation, str(quoth.http.base_url), 300 if full else 2, rng.random(), session)
+                arguments = (operation, str(quoth.http.base_url), full, rng.random(), session)
                 statuses += await asyncio.to_thread(fuzz, *arguments)
     assert statuses[200] and statuses[422]
     print(f"\nSchemathesis: {statuses.total()} requests to {len(operations)} routes: {dict(sorted(statuses.items()))}")
