@@ -202,7 +202,12 @@ async def open_service(settings: Settings, embedder: bool = True, background: bo
                     tasks = [asyncio.create_task(work) for work in (service.resume_jobs_when_able(), *workers)]
                 yield service
             finally:
-                for task in tasks:
-                    task.cancel()
-                await asyncio.gather(*tasks, return_exceptions=True)
+                await _stop(tasks)
                 await service.close()
+
+
+async def _stop(tasks: list[asyncio.Task[None]]) -> None:
+    """Again and again, because a database error during cleaning up can take a cancellation's place."""
+    while running := [task for task in tasks if task.cancel()]:
+        await asyncio.wait(running, timeout=5)
+    await asyncio.gather(*tasks, return_exceptions=True)
