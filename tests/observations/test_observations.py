@@ -252,7 +252,9 @@ async def test_all_that_was_written_with_an_erased_message_in_view_goes(start, c
 async def test_a_job_under_way_writes_nothing_back_even_if_the_ids_return(start, chat, what):
     async with start(**SMALL, **chat.settings) as quoth:
         user = quoth.user()
-        chat.play(submit(claim("About the secret", "c0", "Topic 0")), note_each)
+        # By request and not in turn: after the erasure, a second job may be answered first.
+        secret = submit(claim("About the secret", "c0", "Topic 0"))
+        chat.play(lambda body: secret if body is chat.requests[0] else note_each(body))
         chat.open.clear()
         await user.say(*talk(0, 5))
         await user.context(observations=True)

@@ -61,6 +61,7 @@ async def test_an_outage_leaves_a_gap_that_closes_by_itself(start, embeddings, s
 
 async def test_a_rate_limited_job_stays_pending_and_waits_as_told(start, embeddings):
     async with start(**embeddings.settings) as quoth:
+        await quoth.service.resume_jobs()  # The start's own, which would end a backoff, is then over too.
         times = []
         embeddings.fault = lambda *_: (
             times.append(time.monotonic()) or (len(times) == 1 and failure(429, Retry_After=2))
@@ -69,7 +70,12 @@ async def test_a_rate_limited_job_stays_pending_and_waits_as_told(start, embeddi
         await user.say(*TEXTS)
         status = await held_up(user)
         assert (status["pending"], status["failed"]) == (5, 0) and "429" in status["error"]
-        assert (await user.embedded())["error"] is None
+        await user.embedded()
+
+        async def error_is_gone():  # With the job's row, a moment after its last vector is stored.
+            return (await user.status())["error"] is None
+
+        await eventually(error_is_gone)
         assert times[1] - times[0] >= 2
 
 
