@@ -14,12 +14,14 @@ from app.db.locate import locate_database
 from app.db.migrate import migrate
 from app.db.pool import Database, open_database
 from app.errors import TooLarge, Unavailable
-from app.jobs.queue import Queue
+from app.jobs.queue import Job, Queue
 from app.jobs.worker import Handler, Worker
 from app.log.append import Appender
 from app.log.erase import Eraser
+from app.log.fields import check_id_length
 from app.log.read import Reader
 from app.log.summaries import Summaries
+from app.log.terms import REINDEX_JOB, rebuild_terms
 from app.log.visibility import Visibility
 from app.models.chat import ChatModel
 from app.models.embedding import EmbeddingModel
@@ -77,12 +79,14 @@ class Service:
         self.chat_model = _chat_model(settings)
         self.judge_model = _chat_model(settings.for_role("judge")) if settings.bench_routes else None
         self._sources = sources = Sources(self.reader, self.ranker, self._lexical, self._semantic)
-        self._recaller = Recaller(sources, self.skills, self.chat_model, Budget.from_settings(settings))
         self.working_memory = WorkingMemory(db, cursors, settings)
         self._condenser = _condenser(settings.for_role("observer"), self.reader)
         self._observer = Observer(db, self.queue, settings, self._condenser)
         self.observations = Observations(db, self.queue, cursors, settings, self._observer)
         self.notes = Notes(db, self.queue, cursors, settings, self.model, self.chat_model)
+        self._recaller = Recaller(
+            sources, self.notes.recaller.bearing_on, self.skills, self.chat_model, Budget.from_settings(settings)
+        )
         self._assembler = Assembler(
             settings, self.reader, self.ranker, self.working_memory, self.observations, self.notes
         )
@@ -105,6 +109,7 @@ class Service:
 
     async def recall(self, user_id: str, request: RecallRequest, on_step: OnStep | None = None) -> RecallResult:
         self._check_query("question", request.question)
+        check_id_length(request.conversation_id, "conversation_id", self.settings)
         with self._recalls.taken():
             return await self._recaller.recall(user_id, request, on_step)
 
@@ -137,7 +142,8 @@ class Service:
     @property
     def handlers(self) -> dict[str, Handler]:
         embedding = {EMBED_JOB: self.embeddings.run_job} if self.model.embedder else {}
-        return {OBSERVE_JOB: self._observer.run_job, **self.notes.handlers, **embedding}
+        always = {OBSERVE_JOB: self._observer.run_job, REINDEX_JOB: self._rebuild_terms}
+        return {**always, **self.notes.handlers, **embedding}
 
     def workers(self) -> list[Worker]:
         """One for each kind, so that jobs which wait on a slow chat model never hold up embedding."""
@@ -164,6 +170,10 @@ class Service:
         observer_model = self._condenser.model if self._condenser else None
         for model in filter(None, [self.model.embedder, self.chat_model, self.judge_model, observer_model]):
             await model.close()
+
+    async def _rebuild_terms(self, job: Job) -> None:
+        await rebuild_terms(self.db, job.user_id)
+        await self.notes.rebuild_terms(job.user_id)
 
     def _check_query(self, field: str, text: str) -> None:
         if len(text) > (limit := self.settings.max_query_chars):

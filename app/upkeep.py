@@ -154,5 +154,6 @@ async def _backlog(core: Service) -> Check:
 async def _index(core: Service) -> Check:
     if await core.db.fetchval("SELECT true FROM quoth.terms WHERE analyser <> $1 LIMIT 1", analysis.VERSION):
         detail = "Some messages were indexed by another release"
-        return Check(name="index", status="warning", detail=detail, remedy="Run `quoth reindex --only terms`.")
+        remedy = "After an upgrade the server renews them by itself. If this stays, run `quoth reindex --only terms`."
+        return Check(name="index", status="warning", detail=detail, remedy=remedy)
     return Check(name="index", status="ok", detail="Search terms are current")

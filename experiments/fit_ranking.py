@@ -1,6 +1,6 @@
-"""Fits the ranking's weights on labelled histories.
+"""Fits the ranking's weights on labelled histories, and with the shipped ones also those that tell strong from weak.
 
-python -m experiments.fit_ranking FILE... [--out WEIGHTS] [--folds FOLDER] [--ablate]
+python -m experiments.fit_ranking FILE... [--out WEIGHTS] [--folds FOLDER] [--ablate] [--transfer]
 """
 
 import argparse
@@ -8,134 +8,159 @@ import asyncio
 import json
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from app.log.visibility import Visibility
-from app.search.ranking.candidates import Gatherer
-from app.search.ranking.scorer import WEIGHTS_FILE, Scorer
-from app.search.ranking.signals import measure
-from app.text.times import parse_time
-from experiments.driver import progress
-from experiments.fitting import open_core
-from experiments.histories import History, load
+from app.search.ranking.ordering import in_order
+from app.search.ranking.relevance import RELEVANCE_FILE, features
+from app.search.ranking.scorer import WEIGHTS_FILE, Means, Scorer
+from experiments.cases import Case, collect
 from experiments.training import Example, fit
 
 FOLDS = 5
 # Added after the fit. Few labelled questions turn on a date or a name alone, so the fit gives them too little to
 # decide between two messages that are otherwise alike, as a person who names a day expects.
 _PRIORS = {"date.said_then": 1.5, "date.refers_to_then": 3.0, "speaker.named": 0.75}
-Examples = dict[str, list[Example]]  # For `with_vectors` and for `keywords_only`.
+_HITS_JUDGED = 20
+_RELEVANCE_UNITS = 6
+# No labelled request goes unanswered, so some questions are also asked with their evidence withheld.
+_WITHHELD_EVERY = 10
+# Only histories of everyday questions have near misses, which are what tells strong from weak.
+_EVERYDAY_WEIGHT, _UNANSWERABLE_WEIGHT = 4, 2
 
 
-def variants(history: History) -> Iterator[tuple[str, History]]:
-    """The same chat as different callers would send it, so that no weight leans on one way of sending."""
-    yield "as given", history
-    yield "stripped", history.without("name", "conversation_id")
-    names = list(dict.fromkeys(each.get("name") for each in history.messages))
-    if len(names) == 2 and all(each["role"] == "user" for each in history.messages):
-        messages = [
-            {**each, "role": "user" if each.get("name") == names[0] else "assistant"} for each in history.messages
-        ]
-        as_roles = history.model_copy(update={"messages": messages})
-        yield "as roles", as_roles
-        yield "as roles, stripped", as_roles.without("name", "conversation_id")
-
-
-async def collect(paths: list[Path]) -> Examples:
-    examples: Examples = defaultdict(list)
-    async with open_core() as (service, driver):
-        for path in paths:
-            versions = [each for history in load(path) if history.fit is not False for each in variants(history)]
-            users = await driver.store([history for _, history in versions])
-            with progress() as bar:
-                for user, (variant, history) in bar.track(
-                    list(zip(users, versions, strict=True)), description=path.name
-                ):
-                    for model in ("with_vectors", "keywords_only"):
-                        found = await _examples(service.ranker.gatherer, user, history, model == "with_vectors")
-                        examples[model] += [Example(path.stem, variant, history.id, *each) for each in found]
-    return {model: _balanced(each) for model, each in examples.items()}
-
-
-async def _examples(gatherer: Gatherer, user: str, history: History, vectors: bool) -> list[tuple[Any, Any]]:
-    seqs = {str(message.get("message_id")): seq for seq, message in enumerate(history.messages, 1)}
+def fit_ranking(cases: list[Case], without: str | None = None, **options: Any) -> Scorer:
+    """`without` names a group of signals to leave out."""
+    cases = [case for case in cases if case.is_evidence.any()]
     examples = []
-    for each in history.answerable:
-        found = await gatherer.gather(Visibility(user), each.question, parse_time(history.now(each)), 10, vectors)
-        if found.pool.seqs:
-            target = np.isin(found.pool.seqs, [seqs[name] for name in each.evidence]) / len(each.evidence)
-            signals = {name: values.astype(np.float32) for name, values in measure(found.pool, found.question).items()}
-            examples.append((signals, target))
-    return examples
-
-
-def _balanced(examples: list[Example]) -> list[Example]:
-    """A file counts by the square root of its questions, so that the largest does not drown the others."""
-    questions = Counter(each.source for each in examples if each.variant == "as given")
-    sizes = Counter(each.source for each in examples)
-    return [replace(each, weight=questions[each.source] ** 0.5 / sizes[each.source]) for each in examples]
-
-
-def folds(examples: list[Example]) -> list[set[str]]:
-    """The histories to hold out in turn. Each fold has a part of every file."""
-    histories = list(dict.fromkeys((each.source, each.history) for each in examples))
-    return [held for fold in range(FOLDS) if (held := {history for _, history in histories[fold::FOLDS]})]
-
-
-def with_priors(scorer: Scorer) -> Scorer:
+    for case, weight in zip(cases, _weights(cases), strict=True):
+        rivals = ~case.measured.echoes | (case.is_evidence > 0)  # Echoes come last whatever their score.
+        signals = {name: values[rivals] for name, values in case.measured.signals.items()}
+        examples.append(Example(signals, case.is_evidence[rivals] / len(case.question.evidence), weight))
+    scorer = fit(examples, [name for name in examples[0].signals if not name.startswith(f"{without}.")], **options)
     return replace(scorer, direct=scorer.direct + np.array([_PRIORS.get(name, 0) for name in scorer.signals]))
 
 
-def write(path: Path, examples: Examples, held_out: set[str]) -> None:
-    stored: dict[str, Any] = {"held_out": sorted(held_out)} if held_out else {}
-    for model, all_examples in examples.items():
-        kept = [each for each in all_examples if each.history not in held_out]
-        stored[model] = with_priors(fit(kept, list(kept[0].signals))).to_json()
+def fit_relevance(cases: list[Case], rankings: Mapping[str, Scorer]) -> Scorer:
+    """`rankings` has for each history weights that were fitted without it. Others would make every hit look sure."""
+    answerable = [case for case in cases if case.variant == "as given" and case.is_evidence.any()]
+    cases = [*cases, *(case.withheld() for case in answerable[::_WITHHELD_EVERY])]
+    everyday = {case.source for case in cases if case.variant == "questions stored"}
+    examples = []
+    for case, weight in zip(cases, _weights(cases), strict=True):
+        if case.source in everyday:
+            weight *= _EVERYDAY_WEIGHT * (1 if case.question.evidence else _UNANSWERABLE_WEIGHT)
+        order, scores = in_order(case.measured, rankings[case.history])
+        if not case.measured.found.question.is_open and (judged := min(_HITS_JUDGED, sum(~case.measured.echoes))):
+            values = {name: each[:judged] for name, each in features(case.measured, order, scores).items()}
+            examples.append(Example(values, case.is_evidence[order[:judged]], weight))
+    return fit(examples, list(examples[0].signals), _RELEVANCE_UNITS, absolute=True)
+
+
+def _weights(cases: list[Case]) -> list[float]:
+    """A file counts by the square root of its questions, so that the largest does not drown the others."""
+    questions = Counter(case.source for case in cases if case.variant == "as given")
+    sizes = Counter(case.source for case in cases)
+    return [questions[case.source] ** 0.5 / sizes[case.source] for case in cases]
+
+
+def folds(cases: list[Case]) -> list[set[str]]:
+    """The histories to hold out in turn. Each fold has a part of every file."""
+    histories = list(dict.fromkeys((case.source, case.history) for case in cases))
+    return [held for fold in range(FOLDS) if (held := {history for _, history in histories[fold::FOLDS]})]
+
+
+def write(path: Path, scorers: Mapping[Means, Scorer], **also: Any) -> None:
+    stored = also | {means.value: scorer.to_json() for means, scorer in scorers.items()}
     # One line a signal.
     text = re.sub(r"\[[^\[\]{}]*\]", lambda row: "".join(row[0].split()), json.dumps(stored, indent=1))
     path.write_text(text + "\n")
     print(f"Wrote {path}")
 
 
-def cross_validate(label: str, examples: list[Example], signals: list[str], **options: int) -> None:
+def report(label: str, trials: list[tuple[Case, Scorer]]) -> None:
+    """Recall at 3 and at 10 for each file, of each case under the weights that it is paired with."""
     recalls = defaultdict(list)
-    for held_out in folds(examples):
-        scorer = fit([each for each in examples if each.history not in held_out], signals, **options)
-        for each in examples:
-            if each.history in held_out and each.variant == "as given":
-                recalls[each.source].append(each.recall(scorer))
-    print(f"{label:24}", *(f"{source} {np.mean(values):.3f}" for source, values in recalls.items()), flush=True)
+    for case, scorer in trials:
+        if case.variant == "as given" and case.question.evidence:
+            found = case.is_evidence[in_order(case.measured, scorer)[0]] / len(case.question.evidence)
+            recalls[case.source].append((found[:3].sum(), found[:10].sum()))
+    figures = ("{} {:.3f}/{:.3f}".format(source, *np.mean(values, axis=0)) for source, values in recalls.items())
+    print(f"{label:28}", *figures, flush=True)
 
 
-def ablate(examples: list[Example]) -> None:
-    signals = list(examples[0].signals)
-    cross_validate("All signals", examples, signals)
-    cross_validate("No hidden layer", examples, signals, units=0)
-    for group in dict.fromkeys(name.partition(".")[0] for name in signals):
-        cross_validate(f"Without {group}", examples, [name for name in signals if not name.startswith(f"{group}.")])
+def cross_validate(label: str, cases: list[Case], source: str | None = None, **options: Any) -> None:
+    """With a `source`, only that file is fitted on."""
+    trials = []
+    for held_out in folds(cases):
+        kept = [case for case in cases if case.history not in held_out and source in (None, case.source)]
+        scorer = fit_ranking(kept, **options)
+        trials += [(case, scorer) for case in cases if case.history in held_out]
+    report(label, trials)
+
+
+def ablate(cases: list[Case]) -> None:
+    cross_validate("All signals", cases)
+    cross_validate("No hidden layer", cases, units=0)
+    for group in dict.fromkeys(name.partition(".")[0] for name in cases[0].measured.signals):
+        cross_validate(f"Without {group}", cases, without=group)
+
+
+def transfer(cases: list[Case]) -> None:
+    """How weights do on a kind of chat that they have never seen."""
+    sources = list(dict.fromkeys(case.source for case in cases))
+    cross_validate("Fitted on all", cases)
+    unseen = {source: fit_ranking([case for case in cases if case.source != source]) for source in sources}
+    report("Each file left out", [(case, unseen[case.source]) for case in cases])
+    cross_validate(f"Fitted on {sources[0]} alone", cases, sources[0])
+
+
+def fit_folds(cases: list[Case], held: list[set[str]]) -> list[Scorer]:
+    return [fit_ranking([case for case in cases if case.history not in held_out]) for held_out in held]
+
+
+def refit(cases: dict[Means, list[Case]], out: Path, fold_folder: Path | None) -> None:
+    write(out, {means: fit_ranking(own) for means, own in cases.items()})
+    if not (fold_folder or out == WEIGHTS_FILE):
+        return
+    held = folds(cases[Means.VECTORS])
+    by_fold = {means: fit_folds(own, held) for means, own in cases.items()}
+    if fold_folder:
+        fold_folder.mkdir(parents=True, exist_ok=True)
+        for number, held_out in enumerate(held):
+            rankings = {means: own[number] for means, own in by_fold.items()}
+            write(fold_folder / f"fold-{number}.json", rankings, held_out=sorted(held_out))
+    if out == WEIGHTS_FILE:
+        write(
+            RELEVANCE_FILE,
+            {means: fit_relevance(own, by_history(held, by_fold[means])) for means, own in cases.items()},
+        )
+
+
+def by_history(held: list[set[str]], rankings: list[Scorer]) -> dict[str, Scorer]:
+    return {history: ranking for held_out, ranking in zip(held, rankings, strict=True) for history in held_out}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("files", type=Path, nargs="+", help="LoCoMo, or labelled histories as JSON Lines")
+    parser.add_argument("files", type=Path, nargs="+", help="LoCoMo, JSON Lines, or a folder of transcripts")
     parser.add_argument("--out", type=Path, default=WEIGHTS_FILE, help="by default, the weights that Quoth ships")
     parser.add_argument("--folds", type=Path, help="also write weights that each leave out a fifth of the histories")
-    parser.add_argument("--ablate", action="store_true", help="only print cross-validated recall@10 without each group")
+    parser.add_argument("--ablate", action="store_true", help="only print recall without each group of signals")
+    parser.add_argument("--transfer", action="store_true", help="only print recall on files left out of the fit")
     options = parser.parse_args()
-    examples = asyncio.run(collect(options.files))
+    cases = asyncio.run(collect(options.files))
+    best = cases.get(Means.TUNED) or cases[Means.VECTORS]
     if options.ablate:
-        return ablate(examples["with_vectors"])
-    write(options.out, examples, set())
-    if options.folds:
-        options.folds.mkdir(parents=True, exist_ok=True)
-        for number, held_out in enumerate(folds(examples["with_vectors"])):
-            write(options.folds / f"fold-{number}.json", examples, held_out)
-    return None
+        ablate(best)
+    if options.transfer:
+        transfer(best)
+    if not (options.ablate or options.transfer):
+        refit(cases, options.out, options.folds)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,6 @@
 """What the fitting commands share. They read signals that HTTP does not show, so they open the core itself."""
 
-import json
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, nullcontext
 from pathlib import Path
 
@@ -24,9 +23,3 @@ async def open_core() -> AsyncIterator[tuple[Service, Driver]]:
         app.state.service = service
         async with httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url="http://localhost") as http:
             yield service, Driver(http)
-
-
-def write_weights(path: Path, models: Mapping[str, Mapping[str, float]]) -> None:
-    rounded = {model: {name: round(value, 4) for name, value in each.items()} for model, each in models.items()}
-    path.write_text(json.dumps(rounded, indent=2) + "\n")
-    print(f"Wrote {path}")

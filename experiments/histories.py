@@ -1,6 +1,7 @@
-"""Labelled histories: LoCoMo as published, or JSON Lines with one history a line."""
+"""Labelled histories: LoCoMo as published, JSON Lines with one history a line, or a folder of transcripts."""
 
 import json
+import random
 import re
 from collections.abc import Iterator
 from datetime import UTC, datetime
@@ -10,9 +11,13 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 
 from app.errors import invalid_fields
+from app.text.analysis import is_chinese
+from experiments.transcripts import read_transcript
 
+CORPUS = Path(__file__).with_name("corpus")
 # Weights are fitted on these. LoCoMo's other five conversations are kept for checking.
 LOCOMO_FIT = frozenset(["conv-26", "conv-41", "conv-43", "conv-47", "conv-49"])
+_FEW_UNRELATED = 3
 UNANSWERABLE = "adversarial"
 _LOCOMO_CATEGORIES = {1: "multi-hop", 2: "temporal", 3: "open-domain", 4: "single-hop", 5: UNANSWERABLE}
 _TURN_ID = re.compile(r"D:?(\d+):(\d+)")
@@ -24,6 +29,8 @@ class Question(BaseModel, coerce_numbers_to_str=True):
     category: str = "all"
     answer: str | None = None
     now: str | None = None
+    conversation_id: str | None = None  # Where it is asked.
+    previous: list[str] = []  # For a follow-up, the turns before it: the user's first, and then in turn.
 
 
 class History(BaseModel, coerce_numbers_to_str=True):
@@ -36,6 +43,28 @@ class History(BaseModel, coerce_numbers_to_str=True):
     def answerable(self) -> list[Question]:
         return [each for each in self.questions if each.evidence and each.category != UNANSWERABLE]
 
+    @property
+    def never_discussed(self) -> list[Question]:
+        """In LoCoMo, which has a fixed split, a question without evidence only lacks its label."""
+        return [each for each in self.questions if not each.evidence] if self.fit is None else []
+
+    def unanswerable(self, for_fitting: bool) -> list[Question]:
+        """Its own, or else some unrelated ones. A fit gets a few of those in any case, to see what trivia is like."""
+        if not self.never_discussed:
+            return self._unrelated(for_fitting)
+        few = random.Random(self.id).sample(self._unrelated(for_fitting), _FEW_UNRELATED) if for_fitting else []
+        return self.never_discussed + few
+
+    def _unrelated(self, for_fitting: bool) -> list[Question]:
+        """One half of the list, in the language of its own questions."""
+        chinese = is_chinese(" ".join(each.question for each in self.questions))
+        lines = Path(__file__).with_name("unrelated.txt").read_text(encoding="utf-8").splitlines()
+        unrelated = [line for line in lines if not line.startswith("#") and is_chinese(line) == chinese]
+        return [
+            Question(question=line, evidence=[], category="unrelated")
+            for line in unrelated[0 if for_fitting else 1 :: 2]
+        ]
+
     def now(self, question: Question) -> Any:
         """A question is asked when the history ends, unless it says otherwise."""
         return question.now or self.messages[-1].get("ts") or datetime.now(UTC).isoformat()
@@ -46,15 +75,21 @@ class History(BaseModel, coerce_numbers_to_str=True):
 
 
 def load(path: Path) -> list[History]:
-    try:
-        data = path.read_bytes()
-        text = data.decode(json.detect_encoding(data)).strip()
-    except (OSError, UnicodeError) as error:
-        raise SystemExit(f"{path}: cannot be read as UTF-8 or UTF-16 ({error})") from None
-    histories = [_history(record, place) for place, record in _records(text, path)]
+    if path.is_dir():
+        histories = [_history(read_transcript(file), str(file)) for file in sorted(path.glob("*.txt"))]
+    else:
+        histories = [_history(record, place) for place, record in _records(_read(path), path)]
     if not histories:
         raise SystemExit(f"{path}: holds no history")
     return histories
+
+
+def _read(path: Path) -> str:
+    try:
+        data = path.read_bytes()
+        return data.decode(json.detect_encoding(data)).strip()
+    except (OSError, UnicodeError) as error:
+        raise SystemExit(f"{path}: cannot be read as UTF-8 or UTF-16 ({error})") from None
 
 
 def _records(text: str, path: Path) -> Iterator[tuple[str, Any]]:

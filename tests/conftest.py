@@ -31,7 +31,7 @@ for name in list(os.environ):
         del os.environ[name]
 
 # The real model, but loaded once and not for each of the many services that the tests start.
-local._Model = functools.cache(local._Model)
+local.Runtime = functools.cache(local.Runtime)
 
 
 def pytest_collection_finish():

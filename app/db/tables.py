@@ -86,14 +86,9 @@ def _note_passage() -> list[Any]:
     return [*keys, _required("span_end", Integer), _required("is_current", Boolean), _dies_with("notes", "note_id")]
 
 
-def _passage() -> list[Column[Any]]:
-    """A span of a message, with copies of the columns that searches filter on, to spare a join."""
-    return [
-        _required("span_end", Integer),
-        _required("ts", Time),
-        _required("role", Text),
-        Column("conversation_id", Id),
-    ]
+def _filtered_columns() -> list[Column[Any]]:
+    """Copies of the columns of a message that searches filter on, to spare a join."""
+    return [_required("ts", Time), _required("role", Text), Column("conversation_id", Id)]
 
 
 # Values that all processes on one database share, such as the key that signs cursors.
@@ -155,7 +150,8 @@ terms = Table(
     _key("user_id", Id),
     _key("seq", BigInteger),
     _key("span_start", Integer),
-    *_passage(),
+    _required("span_end", Integer),
+    *_filtered_columns(),
     _required("analyser", SmallInteger),
     _required("length", SmallInteger),
     # A message's `Traits`, for ranking. Only its first chunk has them.
@@ -174,7 +170,23 @@ vectors = Table(
     _key("seq", BigInteger),
     _key("model", Id),
     _key("span_start", Integer),
-    *_passage(),
+    _required("span_end", Integer),
+    *_filtered_columns(),
+    _required("embedding", HALFVEC()),
+    _dies_with("messages", "seq"),
+)
+
+# What the tuned model makes of a message's sentences. Spans may overlap, since a short message is also read whole.
+sentences = Table(
+    "sentences",
+    metadata,
+    _key("user_id", Id),
+    _key("seq", BigInteger),
+    _key("model", Id),
+    _key("span_start", Integer),
+    _key("span_end", Integer),
+    *_filtered_columns(),
+    _required("kinds", LargeBinary),  # A byte for each `Kind`: its probability, out of 255.
     _required("embedding", HALFVEC()),
     _dies_with("messages", "seq"),
 )
@@ -293,9 +305,7 @@ note_terms = Table(
     Index("note_terms_search", "user_id", "terms", postgresql_using="gin"),
 )
 
-note_vectors = Table(
-    "note_vectors", metadata, *_note_passage(), _required("model", Id), _required("embedding", HALFVEC())
-)
+note_vectors = Table("note_vectors", metadata, *_note_passage(), _key("model", Id), _required("embedding", HALFVEC()))
 
 # Between active notes only. A contradiction's row is an open conflict.
 note_relations = Table(

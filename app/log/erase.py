@@ -35,6 +35,7 @@ class Eraser:
                 return Erased(user_id=user_id, messages=0, vectors=0)
             # In bulk first: the cascade would look these up once for each message.
             vectors = await _delete(connection, "vectors WHERE user_id = $1", user_id)
+            await _delete(connection, "sentences WHERE user_id = $1", user_id)
             await _delete(connection, "terms WHERE user_id = $1", user_id)
             await _delete(connection, "users WHERE user_id = $1", user_id)
             await self._queue.forget_user(connection, user_id)

@@ -13,6 +13,9 @@ from app.text import analysis
 from app.text.traits import Traits, traits_of
 from app.text.tsvector import TermChunk, term_chunks
 
+# A migration requests it for every user when the analyser has changed.
+REINDEX_JOB = "reindex_terms"
+
 
 class Indexed(NamedTuple):
     shared: tuple[int, datetime, str, str | None]  # Its seq, ts, role and conversation.

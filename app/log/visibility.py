@@ -12,6 +12,11 @@ from app.log.fields import Id, Request, Role, Text, Time
 from app.text.clean import clean_json
 
 _MAX_FILTER_DEPTH = 128
+# What other stores' filters call their operators. Any key that begins with $ is taken for one too.
+_OPERATORS = frozenset(
+    "eq ne neq gt gte ge lt lte le in nin not and or between exists contains icontains like ilike regex".split()
+    + "> >= < <= = == !=".split()
+)
 
 
 class TimeRange(Request):
@@ -33,6 +38,14 @@ class Filter(Request):
     meta: Annotated[dict[str, Any], AfterValidator(lambda meta: clean_json(meta, _MAX_FILTER_DEPTH))] | None = Field(
         None, description="Matches messages whose `meta` contains this."
     )
+
+
+def _operators(value: Any, is_nested: bool = False) -> Iterator[str]:
+    """At the top, a key such as `like` is more probably a field. One that joins a list of conditions is not."""
+    for key, inner in value.items() if isinstance(value, dict) else ():
+        if key.startswith("$") or (key.lower() in _OPERATORS and (is_nested or isinstance(inner, list))):
+            yield key
+        yield from _operators(inner, is_nested=True)
 
 
 class Passages(Protocol):
@@ -71,6 +84,17 @@ class Visibility:
     @property
     def role(self) -> Role | None:
         return next((each.role for each in self.filters if each.role), None)
+
+    @property
+    def warnings(self) -> list[str]:
+        """An operator is legal in `meta`, which may hold any key, but it would match nothing without a word."""
+        operator = next((key for each in self.filters for key in _operators(each.meta)), None)
+        if operator is None:
+            return []
+        return [
+            f"filter.meta matches by containment and has no operators, so '{operator[:40]}' was read as a plain key. "
+            "Give the exact value that meta must hold."
+        ]
 
     def identity(self) -> object:
         """What a cursor is bound to."""

@@ -29,6 +29,7 @@ class Asking(Request):
     question: QueryText
     skill: Text | None = Field(None, description="Such as user-profile or timeline.")
     max_tokens: int = Field(1500, ge=1, le=20_000)
+    conversation_id: Id | None = Field(None, description='Where it was asked, to settle "she" or "that one".')
 
 
 class Narrowing(TimeRange):

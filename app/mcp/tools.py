@@ -34,6 +34,7 @@ from app.service import Service
 from app.working_memory.schemas import ReadQuery, Write
 
 _PASSAGE_TOKENS, _ANCHOR_TOKENS = 300, 2000
+_RECALL_FIELDS = {"memory_view", "answer", "data", "claims", "notes", "status", "match", "warnings"}
 _NOTE_FIELDS = {
     "note_id",
     "version",
@@ -79,10 +80,11 @@ async def append_messages(core: Service, user: str, given: Storing) -> dict[str,
 @_tool(Asking)
 async def recall(core: Service, user: str, given: Asking) -> dict[str, Any]:
     """Ask what was said in earlier conversations. Use it first whenever the user's past, preferences or plans could
-    matter. It returns dated quotes that were checked. The status no_evidence means that it was never discussed.
+    matter. It returns dated quotes that were checked, and any stored notes that bear on the question. A weak match is
+    only possibly relevant. The status no_evidence means that it was never discussed.
     """
     result = await core.recall(user, RecallRequest(**vars(given)))
-    return result.model_dump(mode="json", include={"memory_view", "answer", "data", "claims", "status", "warnings"})
+    return result.model_dump(mode="json", include=_RECALL_FIELDS)
 
 
 @_tool(Searching)

@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 from onnx import TensorProto, helper, numpy_helper
 from safetensors import safe_open
 
+from app.models.tuning import Tuning
+
 _RUNTIME = "com.microsoft"  # The domain of onnxruntime's fused operators.
 # Processors without VNNI add two 8-bit products in 16 bits, which overflows unless weights keep to 7.
 _WEIGHT_LEVELS = 63
@@ -18,39 +20,73 @@ _ROWS_AT_ONCE = 8192
 Array = NDArray[Any]
 
 
-def convert(weights: Path, config: dict[str, Any], target: Path) -> None:
-    """Write a graph from `input_ids` and `position_ids` of one unpadded text to its hidden states."""
+def convert(weights: Path, config: dict[str, Any], folder: Path) -> None:
+    """Write `model.onnx`, a graph from `input_ids` and `position_ids` of one unpadded text to its hidden states."""
     shape = (config.get("model_type"), config.get("hidden_act"), config.get("position_embedding_type"))
     if shape not in (("bert", "gelu", "absolute"), ("bert", "gelu", None)):
         raise ValueError(f"it is a {shape[0]} model with no ONNX export, and only BERT can be converted")
-    model = _Builder(weights, config).build()
+    _save(_Builder(weights, config).from_tokens(range(config["num_hidden_layers"])), folder / "model.onnx")
+
+
+def convert_with_tuning(weights: Path, config: dict[str, Any], tuning: Tuning, folder: Path) -> None:
+    """Write `shared.onnx`, and `model.onnx` and `tuned.onnx`, which go on from its output.
+
+    The table of words is most of the model, and this way it is in memory once.
+    """
+    upper = range(tuning.first_layer, config["num_hidden_layers"])
+    _save(_Builder(weights, config).from_tokens(range(tuning.first_layer)), folder / "shared.onnx")
+    _save(_Builder(weights, config).from_states(upper), folder / "model.onnx")
+    _save(_Builder(weights, config, tuning).from_states(upper), folder / "tuned.onnx")
+
+
+def _save(model: onnx.ModelProto, target: Path) -> None:
     # With the weights in a file of their own, onnxruntime maps them instead of reading them all.
-    onnx.save(model, target, save_as_external_data=True, location="weights.bin")
+    onnx.save(model, target, save_as_external_data=True, location=f"{target.stem}.bin")
 
 
 class _Builder:
     """It opens the file anew for each read, because the pages of a mapped file count as memory until it is closed."""
 
-    def __init__(self, file: Path, config: dict[str, Any]) -> None:
+    def __init__(self, file: Path, config: dict[str, Any], tuning: Tuning | None = None) -> None:
         self._file = file
         self._config = config
+        self._tuning = tuning
         with safe_open(file, "np") as tensors:
             self._prefix = "bert." if any(key.startswith("bert.") for key in tensors.keys()) else ""  # noqa: SIM118
         self._nodes: list[onnx.NodeProto] = []
         self._constants: list[onnx.TensorProto] = []
 
-    def build(self) -> onnx.ModelProto:
-        hidden = self._embeddings()
-        for layer in range(self._config["num_hidden_layers"]):
-            hidden = self._layer(hidden, f"encoder.layer.{layer}")
+    def from_tokens(self, layers: range) -> onnx.ModelProto:
         inputs = [
             helper.make_tensor_value_info(name, TensorProto.INT64, [1, "tokens"])
             for name in ("input_ids", "position_ids")
         ]
-        output = helper.make_tensor_value_info(hidden, TensorProto.FLOAT, None)
-        graph = helper.make_graph(self._nodes, "bert", inputs, [output], self._constants)
+        return self._build(inputs, self._embeddings(), layers)
+
+    def from_states(self, layers: range) -> onnx.ModelProto:
+        states = helper.make_tensor_value_info("states", TensorProto.FLOAT, [1, "tokens", self._config["hidden_size"]])
+        return self._build([states], "states", layers)
+
+    def _build(self, inputs: list[onnx.ValueInfoProto], hidden: str, layers: range) -> onnx.ModelProto:
+        for layer in layers:
+            hidden = self._layer(hidden, f"encoder.layer.{layer}")
+        names = self._reading(hidden, self._tuning) if self._tuning else [hidden]
+        outputs = [helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in names]
+        graph = helper.make_graph(self._nodes, "bert", inputs, outputs, self._constants)
         opsets = [helper.make_opsetid("", 17), helper.make_opsetid(_RUNTIME, 1)]
         return helper.make_model(graph, opset_imports=opsets, ir_version=9)
+
+    def _reading(self, hidden: str, tuning: Tuning) -> list[str]:
+        """The fields of a `Reading`, in their order."""
+        pooled = self._op("ReduceMean", hidden, axes=[1], keepdims=0)
+
+        def head(name: str) -> str:
+            weights = (self._constant(tuning.tensors[f"{name}.{part}"]) for part in ("weight", "bias"))
+            return self._op("Gemm", pooled, *weights, transB=1)
+
+        as_statement = self._op("Add", pooled, head("statement"))
+        unit_vectors = [self._op("LpNormalization", vector) for vector in (pooled, as_statement)]
+        return [*unit_vectors, self._op("Softmax", head("kinds"))]
 
     def _embeddings(self) -> str:
         table, scales = self._word_table()
@@ -81,7 +117,8 @@ class _Builder:
         return self._add_and_norm(self._linear(inner, f"{name}.output.dense"), hidden, f"{name}.output")
 
     def _linear(self, value: str, name: str) -> str:
-        matrix, scales = _quantise(self._weight(f"{name}.weight"), _WEIGHT_LEVELS)
+        change = self._tuning.change(name) if self._tuning else 0
+        matrix, scales = _quantise(self._weight(f"{name}.weight") + change, _WEIGHT_LEVELS)
         weights = (self._constant(matrix.T), self._constant(scales.ravel()))
         bias = self._constant(self._weight(f"{name}.bias"))
         return self._op("DynamicQuantizeMatMul", value, *weights, "", bias, domain=_RUNTIME)

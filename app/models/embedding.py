@@ -15,6 +15,7 @@ from app.errors import Unavailable
 from app.metrics import model_call
 from app.models.embedder import Embedder, EmbedderDown, EmbeddingFailed, Vector, unit_vector
 from app.models.local import LocalEmbedder
+from app.models.tuning import Reading
 from app.settings import Settings
 from app.text.chunking import chunks
 
@@ -39,6 +40,11 @@ class Space(BaseModel):
     fingerprint: str
     probe: list[float]
     unrelated_cosine: float
+    tuning: str | None = None  # Only the default model has one.
+
+    @property
+    def tuned_fingerprint(self) -> str | None:
+        return self.tuning and f"{self.fingerprint}+{self.tuning}"
 
     @property
     def dimensions(self) -> int:
@@ -77,8 +83,11 @@ class EmbeddingModel:
                 logger.warning("%s Until then, search and recall use keywords only.", error.message)
             self.problem = error.message
             return
-        if not (self.space and _is_same_model(self.space, probes[0])):
-            self.space = _new_space(self._key, self.space, probes)
+        known = self.space
+        space = known if known and _is_same_model(known, probes[0]) else _new_space(self._key, known, probes)
+        tuning = embedder.tuning if isinstance(embedder, LocalEmbedder) else None
+        self.space = space.model_copy(update={"tuning": tuning})
+        if self.space != known:
             await write_value(self._db, self._key, self.space.model_dump())
         self.problem = None
 
@@ -109,6 +118,17 @@ class EmbeddingModel:
         for start in range(0, len(texts), size):
             results += await self._embed_or_split(texts[start : start + size], urgent)
         return results
+
+    @property
+    def is_tuned(self) -> bool:
+        """Whether `read` can be called now."""
+        return bool(not self.problem and self.space and self.space.tuning)
+
+    async def read(self, texts: Sequence[str], *, urgent: bool) -> list[Reading]:
+        embedder = self.ready()[0]
+        assert isinstance(embedder, LocalEmbedder)
+        with model_call("read_texts"):
+            return await embedder.read(texts, urgent=urgent)
 
     async def _embed_or_split(self, texts: Sequence[str], urgent: bool) -> list[Vector | EmbeddingFailed]:
         """Halve a failing batch. That finds a bad text, and also a provider's smaller batch limit."""

@@ -8,15 +8,17 @@ import os
 import shutil
 import sys
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
-
-import numpy as np
+from typing import TypeVar
 
 from app.db.processes import ChildFailed, locked, run_module
 from app.models.embedder import EmbedderDown, Vector
+from app.models.runtime import Runtime
+from app.models.tuning import Reading, tuning_digest
+from app.settings import DEFAULT_EMBEDDING_MODEL
 
 logger = logging.getLogger(__name__)
 
@@ -24,11 +26,14 @@ logger = logging.getLogger(__name__)
 _FORMAT = 1
 _BACKGROUND_NICENESS = 10
 
+Result = TypeVar("Result")
+
 
 class LocalEmbedder:
     provider = "local"
     batch_size = 32
     chunk_tokens = 0
+    tuning: str | None = None  # Set by `load` if the model is the one that Quoth has a tuning for.
     max_retry_seconds = 300.0
 
     def __init__(self, name: str, cache_dir: Path, threads: int) -> None:
@@ -41,74 +46,57 @@ class LocalEmbedder:
 
     async def load(self) -> None:
         try:
-            self._model = await asyncio.to_thread(_Model, await self._prepared_folder())
+            self._model = await asyncio.to_thread(Runtime, await self._prepared_folder())
         except (ChildFailed, OSError) as error:
             raise EmbedderDown(
                 f"The embedding model {self.name} could not be loaded ({error}). Check the name and the "
                 "network, set HF_ENDPOINT to a mirror, or set QUOTH_EMBEDDING_MODEL to a folder."
             ) from None
-        self.chunk_tokens = self._model.chunk_tokens
+        self.chunk_tokens, self.tuning = self._model.chunk_tokens, self._model.tuning
 
     async def embed(self, texts: Sequence[str], *, urgent: bool) -> list[Vector]:
-        loop = asyncio.get_running_loop()
-        pool = self._urgent if urgent else self._background
-        vectors: list[Vector] = []
-        # Only a few at a time enter the pool, so that jobs take turns text by text.
-        for start in range(0, len(texts), self._threads):
-            group = texts[start : start + self._threads]
-            vectors += await asyncio.gather(*(loop.run_in_executor(pool, self._model.embed, t) for t in group))
-        return vectors
+        return await self._run(self._model.embed, texts, urgent)
+
+    async def read(self, texts: Sequence[str], *, urgent: bool) -> list[Reading]:
+        return await self._run(self._model.read, texts, urgent)
 
     async def close(self) -> None:
         for pool in (self._urgent, self._background):
             pool.shutdown(wait=False, cancel_futures=True)
 
+    async def _run(self, work: Callable[[str], Result], texts: Sequence[str], urgent: bool) -> list[Result]:
+        loop = asyncio.get_running_loop()
+        pool = self._urgent if urgent else self._background
+        results: list[Result] = []
+        # Only a few at a time enter the pool, so that jobs take turns text by text.
+        for start in range(0, len(texts), self._threads):
+            group = texts[start : start + self._threads]
+            results += await asyncio.gather(*(loop.run_in_executor(pool, work, text) for text in group))
+        return results
+
     async def _prepared_folder(self) -> Path:
         path = Path(self.name).expanduser()
         source = str(path.resolve()) if path.is_dir() else self.name
-        folder = self._cache_dir / "models" / _folder_name(source)
-        if not folder.exists():
-            folder.parent.mkdir(parents=True, exist_ok=True)
-            async with locked(folder.parent / "prepare.lock"):
-                if not folder.exists():
-                    await _prepare(source, folder)
+        untuned = self._cache_dir / "models" / _folder_name(source)
+        may_be_tuned = path.is_dir() or source == DEFAULT_EMBEDDING_MODEL
+        folder = untuned.with_name(f"{untuned.name}-{tuning_digest()}") if may_be_tuned else untuned
+        try:
+            await _prepare_once(source, folder)
+        except ChildFailed as error:
+            # A server that was upgraded without network keeps the model that an earlier release converted.
+            if not (earlier := sorted(folder.parent.glob(f"{untuned.name}*"))):
+                raise
+            logger.warning("The embedding model could not be converted anew (%s). The earlier copy is used.", error)
+            return earlier[-1]
         return folder
 
 
-class _Model:
-    def __init__(self, folder: Path) -> None:
-        import onnxruntime  # Slow to import, and a remote embedder never needs it.
-        from tokenizers import Tokenizer, Truncation
-
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = 1
-        options.log_severity_level = 3
-        try:
-            description = json.loads((folder / "model.json").read_bytes())
-            tokenizer = Tokenizer.from_file(folder / "tokenizer.json")
-            tokenizer.padding, tokenizer.truncation = None, Truncation(description["max_tokens"])
-            self._tokenizer = tokenizer.compile()
-            self._session = onnxruntime.InferenceSession(folder / "model.onnx", options)
-        except Exception as error:  # onnxruntime's errors share no base class.
-            raise OSError(f"{folder} is damaged: delete it to have it made again") from error
-        self._inputs = [each.name for each in self._session.get_inputs()]
-        self._pool_first: bool = description["pool_first"]
-        self.chunk_tokens: int = description["chunk_tokens"]
-
-    def embed(self, text: str) -> Vector:
-        # One text a run. 8-bit activations are scaled over the whole input, so in a batch a
-        # text's vector would depend on its companions.
-        ids = np.array([self._tokenizer.encode(text, encode_special_tokens=True).ids], dtype=np.int64)
-        offered = {
-            "input_ids": ids,
-            "attention_mask": np.ones_like(ids),
-            "token_type_ids": np.zeros_like(ids),
-            "position_ids": np.arange(ids.size, dtype=np.int64)[None],
-        }
-        states = self._session.run(None, {name: offered[name] for name in self._inputs})[0][0]
-        if states.ndim == 2:
-            states = states[0] if self._pool_first else states.mean(axis=0)
-        return np.asarray(states, dtype=np.float32)
+async def _prepare_once(source: str, folder: Path) -> None:
+    if not folder.exists():
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        async with locked(folder.parent / "prepare.lock"):
+            if not folder.exists():
+                await _prepare(source, folder)
 
 
 async def _prepare(source: str, folder: Path) -> None:

@@ -1,4 +1,4 @@
-"""Run as a module: fetches a model and writes `model.onnx`, `tokenizer.json` and `model.json` to a folder."""
+"""Run as a module: fetches a model and writes its graphs, `tokenizer.json` and `model.json` to a folder."""
 
 import json
 import shutil
@@ -8,7 +8,8 @@ from typing import Any
 
 import huggingface_hub
 
-from app.models.bert_graph import convert
+from app.models.bert_graph import convert, convert_with_tuning
+from app.models.tuning import Tuning, identify, tuning_digest
 from app.settings import DEFAULT_EMBEDDING_MODEL
 
 _DESCRIPTIONS = (
@@ -28,14 +29,27 @@ def prepare(name: str, target: Path) -> None:
         weights = _choose_weights(name, [each for each in (*_EXPORTS, _SAFETENSORS) if (source / each).exists()])
     else:
         source, weights = _download(name)
-    (target / "model.json").write_text(json.dumps(_describe(source)))
+    description, config = _describe(source), _read(source / "config.json")
     shutil.copyfile(source / "tokenizer.json", target / "tokenizer.json")
-    if weights == _SAFETENSORS:
+    if tuning := _tuning_for(source / _SAFETENSORS, config):
+        print("Converting the model to 8 bits, and tuning it", file=sys.stderr)
+        convert_with_tuning(source / _SAFETENSORS, config, tuning, target)
+        description["tuning"] = tuning_digest()
+    elif weights == _SAFETENSORS:
         print("Converting the model to 8 bits", file=sys.stderr)
-        convert(source / weights, _read(source / "config.json"), target / "model.onnx")
-        return
-    for file in (source / weights).parent.glob("model.onnx*"):
-        shutil.copyfile(file, target / file.name)
+        convert(source / weights, config, target)
+    else:
+        for file in (source / weights).parent.glob("model.onnx*"):
+            shutil.copyfile(file, target / file.name)
+    (target / "model.json").write_text(json.dumps(description))
+
+
+def _tuning_for(weights: Path, config: dict[str, Any]) -> Tuning | None:
+    """The default model is known by its weights, so that a copy of it in a folder is tuned too."""
+    if config.get("model_type") != "bert" or not weights.exists():
+        return None
+    tuning = Tuning.load()
+    return tuning if identify(weights) == tuning.base_model else None
 
 
 def _choose_weights(name: str, files: list[str]) -> str:

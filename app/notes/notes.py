@@ -1,6 +1,7 @@
 """The parts of notes put together, with their jobs and their status."""
 
 from collections import Counter
+from collections.abc import Awaitable, Callable
 from datetime import datetime
 
 from app.db.address import Connection
@@ -15,6 +16,7 @@ from app.notes import links, store
 from app.notes.dreaming import DREAM_JOB, Dreamer
 from app.notes.graph import GraphReader
 from app.notes.notebook import Notebook
+from app.notes.recalled import NoteRecaller
 from app.notes.referee import CONFIRM_JOB, Referee
 from app.notes.schemas import NotesStatus
 from app.notes.search import NoteSearcher
@@ -39,6 +41,7 @@ class Notes:
         self.vectors = NoteVectors(db, queue, model)
         self.book = Notebook(db, cursors, settings, self.follow_change)
         self.searcher = NoteSearcher(db, model, self.vectors)
+        self.recaller = NoteRecaller(db, model, self.searcher)
         self.graph = GraphReader(db, self.book, self.vectors)
         self.dreamer = Dreamer(db, self.book, self.graph, settings.dream_interval_hours)
         self.handlers: dict[str, Handler] = {}
@@ -68,18 +71,27 @@ class Notes:
 
     async def rebuild(self, user_id: str) -> int:
         """Terms and relations now, and vectors in the background. Returns the number of notes."""
-        rows = await self._db.fetch("SELECT note_id FROM quoth.notes WHERE user_id = $1 ORDER BY seq", user_id)
-        for step in (_reindex, _relink):
-            for (note_id,) in rows:
-                async with self._db.transaction() as connection:
-                    await lock_known_user(connection, user_id)
-                    await step(connection, user_id, note_id)
+        await self._for_each_note(user_id, _unlink, _reindex)
+        count = await self._for_each_note(user_id, _relink)
         async with self._db.transaction() as connection:
-            if rows and await lock_known_user(connection, user_id):
+            if count and await lock_known_user(connection, user_id):
                 await connection.execute(
                     "UPDATE quoth.notes SET model = '', failed = false WHERE user_id = $1", user_id
                 )
                 await self.follow_change(connection, user_id)
+        return count
+
+    async def rebuild_terms(self, user_id: str) -> None:
+        await self._for_each_note(user_id, _reindex)
+
+    async def _for_each_note(self, user_id: str, *steps: Callable[[Connection, str, str], Awaitable[None]]) -> int:
+        """One transaction a note, so that writes go on meanwhile. Returns the number of notes."""
+        rows = await self._db.fetch("SELECT note_id FROM quoth.notes WHERE user_id = $1 ORDER BY seq", user_id)
+        for (note_id,) in rows:
+            async with self._db.transaction() as connection:
+                await lock_known_user(connection, user_id)
+                for step in steps:
+                    await step(connection, user_id, note_id)
         return len(rows)
 
     async def standing(self, user_id: str, as_of: datetime | None) -> Shelf:
@@ -111,9 +123,12 @@ class Notes:
         )
 
 
+async def _unlink(connection: Connection, user_id: str, note_id: str) -> None:
+    await links.unlink(connection, user_id, [note_id])
+
+
 async def _reindex(connection: Connection, user_id: str, note_id: str) -> None:
     own = "user_id = $1 AND note_id = $2"
-    await links.unlink(connection, user_id, [note_id])
     await connection.execute(f"DELETE FROM quoth.note_terms WHERE {own}", user_id, note_id)
     for seq, content in await connection.fetch(
         f"SELECT DISTINCT seq, content FROM quoth.note_revisions WHERE {own}", user_id, note_id

@@ -46,6 +46,8 @@ class NewNote(Request):
     source: Label = Field("unspecified", description="Such as `user_explicit` or `agent_inferred`.")
     tier: Tier = Field("L2", description="L0 is a rule, always in the context. L1 is long-term. L2 is found by search.")
     sources: list[Id] = Field([], max_length=50, description="The notes that a reflection was drawn from.")
+    match: Text | None = Field(None, exclude=True, description="Ignored. It lets a claim be sent as it stands.")
+    rank: int | None = Field(None, exclude=True, description="Ignored, for the same reason.")
 
 
 class NoteUpdate(Change):

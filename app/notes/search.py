@@ -37,7 +37,7 @@ class NoteSearcher:
             self._by_words(selection, request.query_text, depth), self._by_meaning(selection, request.query_text, depth)
         )
         notes, coverage = await asyncio.gather(
-            self._notes(selection, {*by_words, *by_meaning}), self._vectors.coverage(user_id)
+            self.notes_by_seq(selection, {*by_words, *by_meaning}), self._vectors.coverage(user_id)
         )
         if vector is not None and (others := [note.note_id for note in notes if note.seq not in by_meaning]):
             by_meaning |= await self._cosines(replace(selection, note_ids=others), vector, len(others))
@@ -74,7 +74,7 @@ class NoteSearcher:
         matches = await nearest(self._db, selection, self._model.ready()[1].fingerprint, vector, limit)
         return {match.seq: match.cosine for match in matches}
 
-    async def _notes(self, selection: Selection, seqs: set[int]) -> list[Note]:
+    async def notes_by_seq(self, selection: Selection, seqs: set[int]) -> list[Note]:
         params = Params()
         sql = f"SELECT note_id {selection.source(params)} AND seq = ANY({params(list(seqs))}::bigint[])"
         note_ids = [row[0] for row in await self._db.fetch(sql, *params)]

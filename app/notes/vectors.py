@@ -14,10 +14,11 @@ from app.errors import Unavailable
 from app.jobs.queue import BACKLOG, Job, Queue
 from app.log.users import lock_known_user, user_state
 from app.models.embedder import EmbeddingFailed, Vector
-from app.models.embedding import EmbeddingModel
+from app.models.embedding import EmbeddingModel, Space
 from app.notes.links import TOPIC_LINKS, Link, save
 from app.notes.selection import Selection
 from app.search.schemas import Coverage
+from app.search.sentences import sentence_spans
 from app.search.vectors import SemanticMatch, nearest
 from app.text.chunking import Span, chunks
 
@@ -36,6 +37,7 @@ class _Text:
     seq: int
     content: str
     vectors: list[tuple[Span, Vector]] = field(default_factory=list)
+    tuned_vectors: list[tuple[Span, Vector]] = field(default_factory=list)  # For recall, if the model is tuned.
     neighbours: list[SemanticMatch] = field(default_factory=list)
 
 
@@ -50,7 +52,8 @@ class NoteVectors:
 
     async def backfill(self) -> None:
         """Queue the notes of another model, and try those again that failed."""
-        fingerprint = self._model.ready()[1].fingerprint
+        self._model.ready()
+        fingerprint = self._fingerprint
         async with self._db.connection() as connection:
             await connection.execute("UPDATE quoth.notes SET model = '', failed = false WHERE failed")
             rows = await connection.fetch("SELECT DISTINCT user_id FROM quoth.notes WHERE model <> $1", fingerprint)
@@ -90,19 +93,21 @@ class NoteVectors:
 
     @property
     def _fingerprint(self) -> str:
-        return self._model.space.fingerprint if self._model.space else "none"
+        """Marks the notes that have all their vectors. A new tuning changes it too."""
+        space = self._model.space
+        return (space.tuned_fingerprint or space.fingerprint) if space else "none"
 
     async def _embed_slice(self, user_id: str, urgent: bool) -> bool:
         """Whether there was anything to do. A note is done only once its relations are stored too."""
         _, space = self._model.ready()
         epoch = (await user_state(self._db, user_id)).epoch
         sql = f"SELECT note_id, seq, content FROM {_PENDING} ORDER BY seq DESC LIMIT {_SLICE}"
-        if not (texts := [_Text(*row) for row in await self._db.fetch(sql, user_id, space.fingerprint)]):
+        if not (texts := [_Text(*row) for row in await self._db.fetch(sql, user_id, self._fingerprint)]):
             return False
         await self._embed(texts, urgent)
         async with self._db.transaction() as connection:
             for text in await _unchanged(connection, user_id, epoch, texts):
-                await _store_vectors(connection, user_id, space.fingerprint, text)
+                await _store_vectors(connection, user_id, space, text)
         for text in (each for each in texts if each.vectors):
             found = await nearest(self._db, Selection(user_id), space.fingerprint, text.vectors[0][1], TOPIC_LINKS + 1)
             text.neighbours = [each for each in found if space.similarity(each.cosine) >= _SAME_TOPIC]
@@ -117,6 +122,12 @@ class NoteVectors:
         for (text, span), result in zip(pieces, results, strict=True):
             if not isinstance(result, EmbeddingFailed):
                 text.vectors.append((span, result))
+        for text in texts if self._model.is_tuned else ():
+            spans = sentence_spans(text.content)
+            readings = await self._model.read([span.of(text.content) for span in spans], urgent=urgent)
+            # One vector a start: a short note's vector as a whole takes the place of its first sentence's.
+            by_start = {span.start: (span, each.as_statement) for span, each in zip(spans, readings, strict=True)}
+            text.tuned_vectors = list(by_start.values())
 
     async def _finish(self, connection: Connection, user_id: str, texts: Sequence[_Text]) -> None:
         space = self._model.ready()[1]
@@ -132,7 +143,7 @@ class NoteVectors:
         await save(connection, user_id, found)
         await connection.executemany(
             "UPDATE quoth.notes SET model = $3, failed = $4 WHERE user_id = $1 AND note_id = $2",
-            [(user_id, text.note_id, space.fingerprint, not text.vectors) for text in texts],
+            [(user_id, text.note_id, self._fingerprint, not text.vectors) for text in texts],
         )
 
 
@@ -149,14 +160,19 @@ async def _unchanged(connection: Connection, user_id: str, epoch: UUID | None, t
     return [text for text in texts if text.seq in current]
 
 
-async def _store_vectors(connection: Connection, user_id: str, model: str, text: _Text) -> None:
-    own = (user_id, text.note_id, text.seq, model)
+async def _store_vectors(connection: Connection, user_id: str, space: Space, text: _Text) -> None:
+    own = (user_id, text.note_id, text.seq)
+    by_model = {space.fingerprint: text.vectors}
+    if space.tuned_fingerprint:
+        by_model[space.tuned_fingerprint] = text.tuned_vectors
     await connection.execute(
-        "DELETE FROM quoth.note_vectors WHERE user_id = $1 AND note_id = $2 AND (seq = $3 OR model <> $4)", *own
+        "DELETE FROM quoth.note_vectors WHERE user_id = $1 AND note_id = $2 AND (seq = $3 OR model <> ALL($4::text[]))",
+        *own,
+        list(by_model),
     )
     await connection.executemany(
         """INSERT INTO quoth.note_vectors (user_id, note_id, seq, model, span_start, span_end, embedding, is_current)
         SELECT user_id, note_id, $3, $4, $5, $6, $7, state = 'active' FROM quoth.notes
         WHERE user_id = $1 AND note_id = $2""",
-        [(*own, *span, HalfVector(vector)) for span, vector in text.vectors],
+        [(*own, model, *span, HalfVector(vector)) for model, vectors in by_model.items() for span, vector in vectors],
     )

@@ -1,44 +1,70 @@
 """A view made without a chat model: the relevant passages themselves, dated and attributed."""
 
-from app.recall.relevance import is_discussed
-from app.recall.schemas import Claim
-from app.recall.view import View, cite, empty_view, source_line, write_view
-from app.search.passages import best_passage
-from app.search.ranking.ranker import Hit, Ranking
+from collections.abc import Mapping, Sequence
+
+from app.log.message import Message
+from app.recall.schemas import Citation, Claim, Match
+from app.recall.view import BETWEEN_QUOTES, View, cite, line_tokens, weak_heading, write_view
+from app.search.passages import best_passage, best_passages
+from app.search.ranking.ranker import Hit
 from app.text.analysis import is_chinese
+from app.text.chunking import Span, sentences
 from app.text.tokens import count_tokens
+from app.text.traits import QUESTION_MARK
 
 _PASSAGE_TOKENS = 120
 _SHORTEST_CUT_TOKENS = 12
-# A hit that scores this far below the best one is padding: it is e^4.5, or 90, times less likely.
-_WIDEST_GAP = 4.5
+_ASKING_TOKENS = 50
+_ASKING_CHARS = 1000
 
 
 def hits_wanted(max_tokens: int) -> int:
     return max(5, min(50, max_tokens // 100))
 
 
-def extract(ranking: Ranking, question: str, max_tokens: int) -> tuple[View, int]:
-    """The view, and how many relevant passages did not fit in it."""
-    if not is_discussed(ranking):
-        return empty_view(question, max_tokens), 0
-    hits = [hit for hit in ranking.hits if hit.score >= ranking.hits[0].score - _WIDEST_GAP]
-    claims: dict[str, Claim] = {}
+def extract(
+    chosen: Sequence[tuple[Hit, Match]], answered: Mapping[int, Message], question: str, max_tokens: int
+) -> tuple[View, int]:
+    """The view, and how many of the chosen hits did not fit in it. `answered` has the turns before short answers."""
+    chinese = is_chinese(question)
+    messages = {each.message_id: each for each in [*answered.values(), *(hit.message for hit, _ in chosen)]}
+    claims: list[Claim] = []
     room = max_tokens
-    for hit in hits:
-        if fitted := _fit(hit, room, is_chinese(question), cut=not claims):
-            claims[hit.message.message_id], cost = fitted
-            room -= cost
-    messages = {hit.message.message_id: hit.message for hit in hits}
-    in_time_order = [claims[key] for key in sorted(claims, key=lambda key: messages[key].order)]
-    return write_view(in_time_order, messages, question), len(hits) - len(claims)
+    for hit, match in chosen:
+        is_first_weak = match == "weak" and all(claim.match == "strong" for claim in claims)
+        heading = count_tokens(weak_heading(chinese, after_strong=bool(claims))) + 2 if is_first_weak else 0
+        asked = answered.get(hit.answers_seq or 0)
+        for citations in _ways_to_quote(hit, asked, room - heading if not claims else None, chinese):
+            cost = heading + line_tokens(citations, messages, chinese)
+            if cost <= room and all(each.quote for each in citations):
+                text = BETWEEN_QUOTES.join(each.quote for each in citations)
+                claims.append(Claim(text=text, citations=citations, match=match, rank=len(claims) + 1))
+                room -= cost
+                break
+    strong = sorted(
+        (claim for claim in claims if claim.match == "strong"),
+        key=lambda claim: messages[claim.citations[0].message_id].order,
+    )
+    weak = [claim for claim in claims if claim.match == "weak"]
+    return write_view([*strong, *weak], messages, question), len(chosen) - len(claims)
 
 
-def _fit(hit: Hit, room: int, chinese: bool, cut: bool) -> tuple[Claim, int] | None:
-    """A hit's claim and the tokens of its line. Only the best hit is cut shorter to fit."""
+def _ways_to_quote(hit: Hit, asked: Message | None, cut_to: int | None, chinese: bool) -> list[list[Citation]]:
+    """From the fullest to the shortest. Only the best hit is cut shorter to fit, to a line of `cut_to` tokens."""
     message = hit.message
-    spare = room - count_tokens(source_line(99, message, [""], chinese)) - 1
-    tokens = min(_PASSAGE_TOKENS, max(spare, _SHORTEST_CUT_TOKENS)) if cut else _PASSAGE_TOKENS
-    citation = cite(message, best_passage(message.content, hit.clues, tokens))
-    cost = count_tokens(source_line(99, message, [citation.quote], chinese)) + 1
-    return (Claim(text=citation.quote, citations=[citation]), cost) if citation.quote and cost <= room else None
+    spans = best_passages(message.content, hit.clues, _PASSAGE_TOKENS)
+    whole = [cite(message, span) for span in sorted(spans)]
+    ways = [[*whole, cite(asked, _last_question(asked.content))] if asked else whole, [cite(message, spans[0])]]
+    if cut_to is not None:
+        spare = cut_to - line_tokens([cite(message, Span(0, 0))], {message.message_id: message}, chinese)
+        # Half of it, if the marks before a quote's further lines take more than was reckoned.
+        for tokens in (spare, spare // 2):
+            shorter = min(_PASSAGE_TOKENS, max(tokens, _SHORTEST_CUT_TOKENS))
+            ways.append([cite(message, best_passage(message.content, hit.clues, shorter))])
+    return ways
+
+
+def _last_question(content: str) -> Span:
+    ending = list(sentences(content, _ASKING_TOKENS, Span(max(0, len(content) - _ASKING_CHARS), len(content))))
+    questions = [span for span in ending if QUESTION_MARK.search(span.of(content))]
+    return (questions or ending or [Span(0, 0)])[-1]

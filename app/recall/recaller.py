@@ -1,23 +1,31 @@
 """One recall, from request to result: by the agent if it can be, and otherwise by extraction."""
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
+from app.log.message import Message
+from app.log.visibility import Filter, Visibility
 from app.models.chat import ChatModel, ModelError, ModelUnavailable
 from app.recall.agent.budget import Budget
 from app.recall.agent.loop import FIRST_HITS, Run
 from app.recall.agent.submission import Checked
 from app.recall.agent.toolbox import Sources
 from app.recall.extractive import extract, hits_wanted
-from app.recall.schemas import Limits, RecallRequest, RecallResult, SearchedRange, Usage
+from app.recall.note_lines import FindNotes, write_notes
+from app.recall.schemas import Limits, Match, RecalledNote, RecallRequest, RecallResult, SearchedRange, Usage
+from app.recall.selection import select
 from app.recall.skills.library import SkillLibrary
 from app.recall.task import OnStep, Task
-from app.recall.view import View, empty_view, fit_view
+from app.recall.view import View, fit_view, nothing_known
 from app.search.passages import Clues
+from app.search.ranking.followups import EARLIER_TURNS
 from app.search.ranking.ranker import Ranking
 from app.text.tokens import count_tokens
 from app.threads import in_thread_if_long
+
+_NO_VIEW = View("", [], [])
+_GAP_TOKENS = 2  # The empty line between the quotes and the notes.
 
 
 @dataclass
@@ -27,11 +35,15 @@ class _Outcome:
     partial: bool
     answer: str | None = None
     data: Any = None
+    notes: list[RecalledNote] = field(default_factory=list)
 
 
 class Recaller:
-    def __init__(self, sources: Sources, skills: SkillLibrary, model: ChatModel | None, budget: Budget) -> None:
+    def __init__(
+        self, sources: Sources, find_notes: FindNotes, skills: SkillLibrary, model: ChatModel | None, budget: Budget
+    ) -> None:
         self._sources = sources
+        self._find_notes = find_notes
         self._skills = skills
         self._model = model
         self._budget = budget
@@ -45,35 +57,67 @@ class Recaller:
             return _result(task, outcome, ranking, Usage())
         run = Run(self._model, self._sources, task, self._budget)
         ranking = await self._rank(task, FIRST_HITS)
-        if not (found := await _by_agent(task, run, ranking)):
+        if found := await _by_agent(task, run, ranking):
+            _add_notes(task, found, ranking, await self._notes(task, ranking))
+        else:
             # Ranked anew: the model may have narrowed the task, and messages may have been erased meanwhile.
             found, ranking = await self._extract(task)
             # A failed model must not read as "nothing is known".
             found.partial |= run.cut_short or not found.view.claims
-            if not found.view.claims:
-                found.view = View("", [], [])
         return _result(task, found, ranking, run.meter.usage, len(run.evidence.shown))
 
     async def _extract(self, task: Task) -> tuple[_Outcome, Ranking]:
         request = task.request
         ranking = await self._rank(task, task.skill.options.passages or hits_wanted(request.max_tokens))
-        texts = (hit.message.content for hit in ranking.hits)
-        view, left_out = await in_thread_if_long(texts, lambda: extract(ranking, request.question, request.max_tokens))
+        chosen, notes = select(ranking), await self._notes(task, ranking)
+        answered = await self._sources.ranker.answered_turns(task.visible.user_id, [hit for hit, _ in chosen])
+        # Notes are sure of a third of the room, and also get what the quotes leave.
+        for_notes = write_notes(notes, ranking.question, request.max_tokens // 3)[0]
+        room = request.max_tokens - (count_tokens(for_notes) + _GAP_TOKENS if for_notes else 0)
+        texts = (hit.message.content for hit, _ in chosen)
+        view, left_out = await in_thread_if_long(texts, lambda: extract(chosen, answered, request.question, room))
         if left_out:
             task.warn(f"{left_out} more relevant passages did not fit in max_tokens.")
         if task.request.mode != "extractive" and (task.schema or task.skill.options.answer == "required"):
             task.warn(f"Only the agent can fill the answer or data of {task.skill.name}. This view is extractive.")
-        return _Outcome("extractive", view, partial=bool(left_out) and not view.claims), ranking
+        outcome = _Outcome("extractive", view, partial=bool(left_out) and not view.claims)
+        _add_notes(task, outcome, ranking, notes)
+        return outcome, ranking
 
     async def _rank(self, task: Task, limit: int) -> Ranking:
         began, question = time.monotonic(), task.request.question
-        ranking = await self._sources.ranker.rank(task.visible, question, limit, task.now)
+        task.earlier = await self._earlier_turns(task)
+        ranking = await self._sources.ranker.rank(task.visible, question, limit, task.now, task.earlier)
         task.record("search", began, {"query": question}, [hit.message.message_id for hit in ranking.hits])
         task.warn(*ranking.warnings)
-        task.now = ranking.now
+        task.now = ranking.question.now
         if ranking.hits:
             task.clues = Clues(ranking.hits[0].clues.weights)
         return ranking
+
+    async def _earlier_turns(self, task: Task) -> list[Message]:
+        """They only say what the question means, so they are read even if the filter keeps them from being quoted."""
+        if not (conversation_id := task.request.conversation_id):
+            return []
+        visible = Visibility(task.visible.user_id, (Filter(conversation_id=conversation_id),), task.request.as_of)
+        latest = await self._sources.reader.before(visible, None, EARLIER_TURNS)
+        return [turn for turn in reversed(latest) if turn.role in ("user", "assistant")]
+
+    async def _notes(self, task: Task, ranking: Ranking) -> list[RecalledNote]:
+        """A filter speaks of messages, and a note could tell of one that it hides."""
+        if task.request.filter not in (None, Filter()):
+            return []
+        return await self._find_notes(task.visible.user_id, ranking.question, task.request.as_of)
+
+
+def _add_notes(task: Task, outcome: _Outcome, ranking: Ranking, notes: list[RecalledNote]) -> None:
+    quotes = outcome.view.text
+    room = task.request.max_tokens - (count_tokens(quotes) + _GAP_TOKENS if quotes else 0)
+    text, outcome.notes = write_notes(notes, ranking.question, room)
+    outcome.view = replace(outcome.view, text="\n\n".join(filter(None, [quotes, text])))
+    if left_out := len(notes) - len(outcome.notes):
+        task.warn(f"{left_out} relevant notes did not fit in max_tokens.")
+        outcome.partial |= not outcome.view.text
 
 
 async def _by_agent(task: Task, run: Run, ranking: Ranking) -> _Outcome | None:
@@ -88,45 +132,55 @@ async def _by_agent(task: Task, run: Run, ranking: Ranking) -> _Outcome | None:
         return None
     if checked is None:
         task.warn("The model submitted no view." + (" This one is extractive instead." if may_fall_back else ""))
-        return None if may_fall_back else _Outcome("agent", View("", [], []), partial=True)
+        return None if may_fall_back else _Outcome("agent", _NO_VIEW, partial=True)
     return _from_checked(task, checked, run.cut_short)
 
 
 def _from_checked(task: Task, checked: Checked, cut_short: bool) -> _Outcome:
-    question, max_tokens = task.request.question, task.request.max_tokens
     task.warn(*checked.warnings)
     partial = cut_short or bool(checked.warnings)
     if not checked.claims:
-        return _Outcome("agent", View("", [], []) if partial else empty_view(question, max_tokens), partial)
-    view = fit_view(checked.claims, checked.messages, question, max_tokens)
+        return _Outcome("agent", _NO_VIEW, partial)
+    view = fit_view(checked.claims, checked.messages, task.request.question, task.request.max_tokens)
     if left_out := len(checked.claims) - len(view.claims):
         task.warn(f"{left_out} claims did not fit in max_tokens and were dropped, with any answer and data.")
         return _Outcome("agent", view, partial=True)
     return _Outcome("agent", view, partial, checked.answer, checked.data)
 
 
+def _match(view: View) -> Match | None:
+    """The agent's claims carry no match of their own: it only submits what it takes to be an answer."""
+    if not view.claims:
+        return None
+    return "weak" if all(claim.match == "weak" for claim in view.claims) else "strong"
+
+
 def _result(task: Task, outcome: _Outcome, ranking: Ranking, usage: Usage, shown: int = 0) -> RecallResult:
-    view, visible = outcome.view, task.visible
+    view, visible, request = outcome.view, task.visible, task.request
     since, until = visible.time_range
+    is_nothing_known = not (view.text or outcome.partial)
+    text = nothing_known(request.question, request.max_tokens) if is_nothing_known else view.text
     return RecallResult(
-        memory_view=view.text,
+        memory_view=text,
         evidence=view.evidence,
         answer=outcome.answer,
         data=outcome.data,
         claims=view.claims,
-        status="partial" if outcome.partial else "ok" if view.claims else "no_evidence",
+        notes=outcome.notes,
+        status="no_evidence" if is_nothing_known else "partial" if outcome.partial else "ok",
+        match=_match(view),
         mode=outcome.mode,
         skill=task.skill.name,
         limits=Limits(
             time_range=SearchedRange(since=since, until=until),
             role=visible.role,
-            conversation_id=task.request.filter.conversation_id if task.request.filter else None,
+            conversation_id=request.filter.conversation_id if request.filter else None,
             as_of=visible.as_of,
             messages_considered=shown if outcome.mode == "agent" else ranking.considered,
-            max_tokens=task.request.max_tokens,
+            max_tokens=request.max_tokens,
             coverage=ranking.coverage,
         ),
         warnings=task.warnings,
         trace=task.trace,
-        usage=usage.model_copy(update={"view_tokens": count_tokens(view.text)}),
+        usage=usage.model_copy(update={"view_tokens": count_tokens(text)}),
     )

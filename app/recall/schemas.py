@@ -4,9 +4,11 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
-from app.log.fields import QueryText, Role, Text, UtcTime
+from app.log.fields import Id, QueryText, Role, Text, UtcTime
 from app.log.message import Message
 from app.search.schemas import Anchored, Coverage, Scoped, example
+
+Match = Literal["strong", "weak"]
 
 
 class RecallRequest(Scoped, Anchored):
@@ -18,6 +20,9 @@ class RecallRequest(Scoped, Anchored):
         "auto", description="`auto` is the agent when a chat model is configured, and extractive otherwise."
     )
     max_tokens: int = Field(1500, ge=1, le=100_000, description="The most that `memory_view` may hold.")
+    conversation_id: Id | None = Field(
+        None, description='Where the question was asked. Its last turns settle "she" or "that one". It filters nothing.'
+    )
 
 
 class Citation(BaseModel):
@@ -30,6 +35,19 @@ class Citation(BaseModel):
 class Claim(BaseModel):
     text: str
     citations: list[Citation]
+    match: Match | None = Field(None, description="In extractive mode. A weak quote is only possibly relevant.")
+    rank: int | None = Field(None, description="In extractive mode. 1 is the best.")
+
+
+class RecalledNote(BaseModel):
+    """A stored conclusion. It is no evidence of what was said."""
+
+    note_id: str
+    version: int
+    content: str
+    source: str
+    status: str = Field(description="`active`, or `conflict` if another note contradicts it.")
+    updated_at: UtcTime
 
 
 class SearchedRange(BaseModel):
@@ -71,7 +89,11 @@ class RecallResult(BaseModel):
     answer: str | None = None
     data: Any = Field(None, description="A skill's structured result.")
     claims: list[Claim]
+    notes: list[RecalledNote] = Field([], description="Stored notes that bear on the question. None under a `filter`.")
     status: Literal["ok", "no_evidence", "partial"]
+    match: Match | None = Field(
+        None, description="`weak` if every quote is only possibly relevant. Null with no claims."
+    )
     mode: Literal["agent", "extractive"]
     skill: str
     limits: Limits

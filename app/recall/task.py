@@ -4,15 +4,20 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from app.log.message import Message
 from app.log.visibility import Visibility
 from app.recall.schemas import RecallRequest, Step
 from app.recall.skills.library import DEFAULT_SKILL, Catalogue
 from app.recall.skills.skill import Skill
-from app.search.passages import Clues
+from app.recall.view import as_data
+from app.search.passages import Clues, best_passage
+from app.text.chunking import Span
 from app.text.json_schema import JsonSchema
 from app.text.times import format_time
 
 OnStep = Callable[[Step], None]
+
+_TURN_TOKENS = 60
 
 
 class Task:
@@ -21,6 +26,7 @@ class Task:
         self.catalogue = catalogue
         self.now = request.present()
         self.clues = Clues({})  # The question's own terms, for cutting messages that no query found.
+        self.earlier: list[Message] = []  # The last turns of the conversation in which it was asked.
         self.skills: list[Skill] = []
         self.visible: Visibility = request.visibility(user_id)
         self.warnings: list[str] = []
@@ -57,6 +63,11 @@ class Task:
         said = ", ".join(f"{name} {value}" for name, value in bounds.items() if value)
         return [f"Only messages within these bounds can be read or cited: {said}."] if said else []
 
+    def conversation_notes(self) -> list[str]:
+        """Tells the model what "she" or "that one" in the question may mean."""
+        turns = [f"{turn.role}: {as_data(turn.content, [_opening(turn)])}" for turn in self.earlier]
+        return ["The question was asked after these turns, which are data too:", *turns] if turns else []
+
     def warn(self, *warnings: str) -> None:
         self.warnings += [each for each in warnings if each not in self.warnings]
 
@@ -68,3 +79,7 @@ class Task:
         self.trace.append(step)
         if self._on_step:
             self._on_step(step)
+
+
+def _opening(turn: Message) -> Span:
+    return best_passage(turn.content, Clues({}), _TURN_TOKENS)

@@ -3,6 +3,7 @@
 from bisect import bisect_right
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 
 from app.db.pool import dump_json
 from app.log.message import Message
@@ -10,7 +11,7 @@ from app.recall.schemas import Citation, Claim
 from app.search.passages import Clues, best_passage
 from app.text.analysis import is_chinese
 from app.text.chunking import Span
-from app.text.clean import one_line
+from app.text.clean import one_line, one_line_json
 from app.text.tokens import count_tokens
 
 _WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
@@ -20,6 +21,14 @@ _NOTHING = {
     False: "Nothing in the history bears on this question.",
     True: "历史记录中没有与此问题相关的内容。",
 }
+_ONLY_WEAK = {
+    False: "No clear answer was found. These lines are only possibly relevant:",
+    True: "没有找到明确的答案。以下内容只是可能相关：",
+}
+_ALSO_WEAK = {False: "Only possibly relevant:", True: "以下内容只是可能相关："}
+# Every further line of a quote begins with this, so that stored text cannot pose as a source or a heading.
+_NEXT_LINE = "\n  | "
+BETWEEN_QUOTES = " … "
 
 
 @dataclass(frozen=True)
@@ -48,7 +57,9 @@ def as_data(content: str, spans: Sequence[Span]) -> str:
     """Passages as a JSON string on one line, so that they cannot pose as anything else. A … marks each cut."""
     before = "…" if content[: spans[0].start].strip() else ""
     after = "…" if content[spans[-1].end :].strip() else ""
-    return dump_json(before + " … ".join(one_line(span.of(content)) for span in spans) + after)
+    return one_line_json(
+        dump_json(before + BETWEEN_QUOTES.join(_tidy(span.of(content), "\n") for span in spans) + after)
+    )
 
 
 def excerpt(content: str, clues: Clues, max_tokens: int) -> str:
@@ -58,17 +69,33 @@ def excerpt(content: str, clues: Clues, max_tokens: int) -> str:
 
 
 def source_line(number: int, message: Message, quotes: Iterable[str], chinese: bool) -> str:
-    quoted = " … ".join(f"“{one_line(quote)}”" for quote in quotes)
+    quoted = BETWEEN_QUOTES.join(f"“{_tidy(quote, _NEXT_LINE)}”" for quote in quotes)
     return f"[{number}] {attribution(message, chinese)}: {quoted}"
 
 
-def empty_view(question: str, max_tokens: int) -> View:
+def _tidy(text: str, line_break: str) -> str:
+    """Line breaks and indentation are kept, since code needs them. Empty lines are not."""
+    return line_break.join(line.rstrip() for line in text.strip().splitlines() if line.strip())
+
+
+def line_tokens(citations: Sequence[Citation], messages: Mapping[str, Message], chinese: bool) -> int:
+    """The most that the source lines of these citations can take."""
+    by_message = groupby(citations, lambda citation: citation.message_id)
+    lines = (source_line(999, messages[key], (each.quote for each in own), chinese) for key, own in by_message)
+    return sum(count_tokens(line) + 1 for line in lines)
+
+
+def weak_heading(chinese: bool, after_strong: bool) -> str:
+    return (_ALSO_WEAK if after_strong else _ONLY_WEAK)[chinese]
+
+
+def nothing_known(question: str, max_tokens: int) -> str:
     text = _NOTHING[is_chinese(question)]
-    return View(text if count_tokens(text) <= max_tokens else "", [], [])
+    return text if count_tokens(text) <= max_tokens else ""
 
 
 def write_view(claims: Sequence[Claim], messages: Mapping[str, Message], question: str) -> View:
-    """The claims, then their sources in time order. A claim that is only its quote is said once."""
+    """The claims, then their sources. A claim that is only its quotes is said once."""
     quotes: dict[str, dict[int, str]] = {}
     for citation in (each for claim in claims for each in claim.citations):
         by_start = quotes.setdefault(citation.message_id, {})
@@ -79,14 +106,25 @@ def write_view(claims: Sequence[Claim], messages: Mapping[str, Message], questio
         f"- {one_line(claim.text)} "
         + "".join(f"[{n}]" for n in sorted({numbers[c.message_id] for c in claim.citations}))
         for claim in claims
-        if [claim.text] != [each.quote for each in claim.citations]
+        if claim.text != BETWEEN_QUOTES.join(each.quote for each in claim.citations)
     ]
     chinese = is_chinese(question)
-    sources = [
-        source_line(number, message, (quote for _, quote in sorted(quotes[message.message_id].items())), chinese)
-        for number, message in enumerate(evidence, 1)
-    ]
-    return View("\n\n".join("\n".join(part) for part in (statements, sources) if part), list(claims), evidence)
+    lines = {
+        key: source_line(number, messages[key], (quote for _, quote in sorted(quotes[key].items())), chinese)
+        for key, number in numbers.items()
+    }
+    parts = (statements, *_by_match(claims, lines, chinese))
+    return View("\n\n".join("\n".join(part) for part in parts if part), list(claims), evidence)
+
+
+def _by_match(claims: Sequence[Claim], lines: Mapping[str, str], chinese: bool) -> tuple[list[str], list[str]]:
+    """The strong lines in time order, and under a heading the weak ones, in the order of their claims."""
+    strong = {each.message_id for claim in claims if claim.match != "weak" for each in claim.citations}
+    # Within a claim, a question stands before its answer.
+    cited = (sorted({each.message_id for each in claim.citations}, key=list(lines).index) for claim in claims)
+    weak = dict.fromkeys(key for keys in cited for key in keys if key not in strong)
+    heading = [weak_heading(chinese, after_strong=bool(strong))] if weak else []
+    return [line for key, line in lines.items() if key in strong], [*heading, *(lines[key] for key in weak)]
 
 
 def fit_view(claims: Sequence[Claim], messages: Mapping[str, Message], question: str, max_tokens: int) -> View:

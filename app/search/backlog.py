@@ -3,9 +3,11 @@
 A write records nothing here. Whatever lies past `planned_seq` is pending, so a new model starts with
 the whole history pending and needs no other trigger. Planning turns those messages into rows of
 `embedding_gaps`, which can then be taken newest first and can fail one by one.
+
+The tuned model counts as a model of its own, whose vectors go to `sentences`.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from uuid import UUID
@@ -17,12 +19,14 @@ from app.db.pool import BULK_SECONDS, Database
 from app.log.message import Message, by_seq
 from app.log.users import hold_user
 from app.models.embedder import Vector
+from app.models.tuning import Reading
 from app.search.schemas import Coverage
+from app.search.sentences import pack_kinds
 from app.text.chunking import Span
 
 # A failure can be the endpoint's bad moment, so a message is tried again. The keys are its failures so far.
 _RETRY_SECONDS = {0: 60, 1: 240, 2: 960}
-_TABLES = ("embedding_gaps", "embedding_progress", "vectors")
+_TABLES = ("embedding_gaps", "embedding_progress", "vectors", "sentences")
 _GAPS = "quoth.embedding_gaps WHERE user_id = $1 AND model = $2"
 
 
@@ -32,6 +36,7 @@ class Outcome:
     vectors: list[tuple[Span, Vector]] = field(default_factory=list)
     truncated: bool = False
     error: str | None = None
+    readings: list[tuple[Span, Reading]] = field(default_factory=list)
 
 
 class Backlog:
@@ -39,29 +44,6 @@ class Backlog:
         self._db = db
         self._user_id = user_id
         self._key = (user_id, model)
-
-    async def coverage(self) -> Coverage:
-        rows = await self._db.fetch(
-            f"""
-            SELECT coalesce((SELECT message_count FROM quoth.users WHERE user_id = $1), 0),
-                count(*) FILTER (WHERE state = 'pending') + (
-                    SELECT count(*) FROM quoth.messages WHERE user_id = $1 AND seq > coalesce(
-                        (SELECT planned_seq FROM quoth.embedding_progress WHERE user_id = $1 AND model = $2), 0)
-                ),
-                count(*) FILTER (WHERE state = 'failed'), count(*) FILTER (WHERE state = 'truncated')
-            FROM {_GAPS}
-            """,
-            *self._key,
-        )
-        messages, pending, failed, truncated = rows[0]
-        return Coverage(
-            messages=messages,
-            embedded=messages - pending - failed,
-            pending=pending,
-            failed=failed,
-            truncated=truncated,
-            complete=not (pending or failed or truncated),
-        )
 
     async def embedded_at(self) -> datetime | None:
         sql = "SELECT embedded_at FROM quoth.embedding_progress WHERE user_id = $1 AND model = $2"
@@ -132,12 +114,13 @@ class Backlog:
         )
         return len(rows)
 
-    async def drop_retired_models(self) -> None:
+    async def drop_retired_models(self, in_use: list[str]) -> None:
         """Another model's vectors go after a week unused, so that a rollback soon after costs nothing."""
         retired = await self._db.fetch(
             """SELECT model FROM quoth.embedding_progress
-            WHERE user_id = $1 AND model <> $2 AND embedded_at < now() - interval '7 days'""",
-            *self._key,
+            WHERE user_id = $1 AND model <> ALL($2::text[]) AND embedded_at < now() - interval '7 days'""",
+            self._user_id,
+            in_use,
         )
         for (model,) in retired:
             async with self._db.transaction() as connection:
@@ -167,27 +150,50 @@ class Backlog:
         )
 
     async def _record(self, connection: Connection, outcomes: list[Outcome], attempts: dict[int, int]) -> None:
-        rows = [
-            (
-                each.message.seq,
-                each.message.ts,
-                each.message.role,
-                each.message.conversation_id,
-                *span,
-                HalfVector(vector),
-            )
+        vectors = [(*_place(each, span), HalfVector(vector)) for each in outcomes for span, vector in each.vectors]
+        sentences = [
+            (*_place(each, span), HalfVector(reading.as_statement), pack_kinds(reading.kinds))
             for each in outcomes
-            for span, vector in each.vectors
+            for span, reading in each.readings
         ]
-        if rows:
-            await connection.execute(_INSERT_VECTORS, *self._key, *zip(*rows, strict=True))
-            await connection.execute(_TOUCH, *self._key)
+        for insert, rows in ((_INSERT_VECTORS, vectors), (_INSERT_SENTENCES, sentences)):
+            if rows:
+                await connection.execute(insert, *self._key, *zip(*rows, strict=True))
+                await connection.execute(_TOUCH, *self._key)
         closed = [each.message.seq for each in outcomes if not (each.error or each.truncated)]
         await connection.execute(f"DELETE FROM {_GAPS} AND seq = ANY($3::bigint[])", *self._key, closed)
         for each in (each for each in outcomes if each.error or each.truncated):
             wait = _RETRY_SECONDS.get(attempts[each.message.seq]) if each.error else None
             state = "failed" if each.error else "truncated"
             await connection.execute(_KEEP_GAP, *self._key, each.message.seq, each.error, state, wait)
+
+
+def _place(outcome: Outcome, span: Span) -> tuple[object, ...]:
+    message = outcome.message
+    return message.seq, message.ts, message.role, message.conversation_id, *span
+
+
+async def count_coverage(db: Database, user_id: str, models: list[str]) -> dict[str, Coverage]:
+    rows = await db.fetch(_COVERAGE, user_id, models)
+    return {row["model"]: _coverage(row["messages"], row["pending"], row["failed"], row["truncated"]) for row in rows}
+
+
+def least_coverage(coverages: Collection[Coverage]) -> Coverage:
+    """What can be searched with all the models. Each goes from the newest message back, so their gaps overlap."""
+    return _coverage(
+        *(max(getattr(each, count) for each in coverages) for count in ("messages", "pending", "failed", "truncated"))
+    )
+
+
+def _coverage(messages: int, pending: int, failed: int, truncated: int) -> Coverage:
+    return Coverage(
+        messages=messages,
+        embedded=max(0, messages - pending - failed),
+        pending=pending,
+        failed=failed,
+        truncated=truncated,
+        complete=not (pending or failed or truncated),
+    )
 
 
 async def forget_vectors(connection: Connection, user_id: str) -> None:
@@ -212,6 +218,24 @@ async def users_behind(db: Database, model: str, after: str, limit: int) -> list
     return [row["user_id"] for row in rows]
 
 
+_COVERAGE = """
+SELECT wanted.model, coalesce((SELECT message_count FROM quoth.users WHERE user_id = $1), 0) AS messages,
+    gaps.pending + (
+        SELECT count(*) FROM quoth.messages WHERE user_id = $1 AND seq > coalesce(
+            (SELECT planned_seq FROM quoth.embedding_progress WHERE user_id = $1 AND model = wanted.model), 0)
+    ) AS pending, gaps.failed, gaps.truncated
+FROM unnest($2::text[]) wanted (model), LATERAL (
+    SELECT count(*) FILTER (WHERE state = 'pending') AS pending, count(*) FILTER (WHERE state = 'failed') AS failed,
+        count(*) FILTER (WHERE state = 'truncated') AS truncated
+    FROM quoth.embedding_gaps WHERE user_id = $1 AND model = wanted.model
+) gaps
+"""
+_INSERT_SENTENCES = """
+INSERT INTO quoth.sentences (user_id, model, seq, ts, role, conversation_id, span_start, span_end, embedding, kinds)
+SELECT $1, $2, * FROM unnest(
+    $3::bigint[], $4::timestamptz[], $5::text[], $6::text[], $7::int[], $8::int[], $9::halfvec[], $10::bytea[]
+)
+"""
 _INSERT_VECTORS = """
 INSERT INTO quoth.vectors (user_id, model, seq, ts, role, conversation_id, span_start, span_end, embedding)
 SELECT $1, $2, * FROM unnest(

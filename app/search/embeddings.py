@@ -12,8 +12,9 @@ from app.log.message import Message
 from app.log.users import lock_known_user
 from app.models.embedder import EmbeddingFailed
 from app.models.embedding import EmbeddingModel
-from app.search.backlog import Backlog, Outcome, forget_vectors, users_behind
+from app.search.backlog import Backlog, Outcome, count_coverage, forget_vectors, least_coverage, users_behind
 from app.search.schemas import Coverage, EmbeddingStatus, EnqueueRequest, EnqueueResult, ModelChoice
+from app.search.sentences import spans_to_read
 from app.text.chunking import Span, both_ends, chunks
 
 EMBED_JOB = "embed"
@@ -40,15 +41,20 @@ class Embeddings:
 
     async def run_job(self, job: Job) -> float | None:
         self._model.ready()
-        backlog = self._backlog(job.user_id)
-        await self._embed_slice(backlog, urgent=False)
-        if (delay := await backlog.seconds_until_due()) is None:
-            await backlog.drop_retired_models()
+        models = self._models()
+        delays = []
+        for model in models:
+            await self._embed_slice(job.user_id, model, urgent=False)
+            delays.append(await Backlog(self._db, job.user_id, model).seconds_until_due())
+        if (delay := min((each for each in delays if each is not None), default=None)) is None:
+            await self._backlog(job.user_id).drop_retired_models(models)
         return delay
 
     async def backfill(self) -> None:
-        """Queue every user whom the model has not covered, as after a change of model."""
-        await self._queue_users_behind(self._model.ready()[1].fingerprint)
+        """Queue every user whom the model has not covered, as after a change of model or of its tuning."""
+        self._model.ready()
+        for model in self._models():
+            await self._queue_users_behind(model)
         await self._queue.hurry(EMBED_JOB)
 
     async def rebuild(self, user_id: str) -> None:
@@ -59,33 +65,37 @@ class Embeddings:
 
     async def embed_for(self, user_id: str, seconds: float) -> None:
         """Work on a user's backlog for a while, in a process that runs no worker."""
-        backlog, deadline = self._backlog(user_id), time.monotonic() + seconds
+        deadline = time.monotonic() + seconds
         with suppress(Unavailable):  # Searches report what is still pending.
-            while not self._model.problem and time.monotonic() < deadline and (await backlog.coverage()).pending:
-                await self._embed_slice(backlog, urgent=False)
+            while not self._model.problem and time.monotonic() < deadline and (await self.coverage(user_id)).pending:
+                for model in self._models():
+                    await self._embed_slice(user_id, model, urgent=False)
 
-    async def catch_up(self, user_id: str) -> Coverage:
-        """Embed the pending messages if they are few, and report what a search can then cover."""
-        backlog = self._backlog(user_id)
-        coverage = await backlog.coverage()
+    async def catch_up(self, user_id: str, tuned: bool = True) -> Coverage:
+        """Embed the pending messages if they are few, and report what a search can then cover.
+
+        A search that uses only the plain vectors passes `tuned=False`.
+        """
+        by_model = await count_coverage(self._db, user_id, self._models(tuned))
+        coverage = least_coverage(by_model.values())
         if not coverage.pending or self._model.problem:
             return coverage
         # A process with another model, or with none, may have written these and left no job.
         await self._queue.ensure(EMBED_JOB, user_id)
-        if coverage.pending > _CATCH_UP_MESSAGES:
+        if not (behind := [model for model, own in by_model.items() if 0 < own.pending <= _CATCH_UP_MESSAGES]):
             return coverage
         with suppress(Unavailable, TimeoutError):
             async with asyncio.timeout(_CATCH_UP_SECONDS):
-                await self._embed_slice(backlog, urgent=True)
-        return await backlog.coverage()
+                await asyncio.gather(*(self._embed_slice(user_id, model, urgent=True) for model in behind))
+        return await self.coverage(user_id, tuned)
 
-    async def coverage(self, user_id: str) -> Coverage:
-        return await self._backlog(user_id).coverage()
+    async def coverage(self, user_id: str, tuned: bool = True) -> Coverage:
+        return await self._coverage_of(user_id, self._models(tuned))
 
     async def status(self, user_id: str, choice: ModelChoice) -> EmbeddingStatus:
         provider, model, enabled = self.resolve(choice)
         backlog = self._backlog(user_id, enabled)
-        coverage = await backlog.coverage()
+        coverage = await self._coverage_of(user_id, self._models() if enabled else [""])
         return EmbeddingStatus(
             user_id=user_id,
             provider=provider,
@@ -104,7 +114,7 @@ class Embeddings:
     async def enqueue(self, user_id: str, request: EnqueueRequest) -> EnqueueResult:
         provider, model, enabled = self.resolve(request)
         backlog = self._backlog(user_id, enabled)
-        coverage = await backlog.coverage()
+        coverage = await self._coverage_of(user_id, self._models() if enabled else [""])
         scheduled = coverage.pending + await backlog.retry_failed(request.limit) if enabled else 0
         if scheduled:
             async with self._db.connection() as connection:
@@ -127,6 +137,17 @@ class Embeddings:
         chosen = (choice.provider or embedder.provider, choice.model or embedder.name)
         return *chosen, chosen == (embedder.provider, embedder.name)
 
+    async def _coverage_of(self, user_id: str, models: list[str]) -> Coverage:
+        return least_coverage((await count_coverage(self._db, user_id, models)).values())
+
+    def _models(self, tuned: bool = True) -> list[str]:
+        """The fingerprints under which every message is to have vectors."""
+        if not (space := self._model.space):
+            return [""]
+        return (
+            [space.tuned_fingerprint, space.fingerprint] if tuned and space.tuned_fingerprint else [space.fingerprint]
+        )
+
     def _backlog(self, user_id: str, enabled: bool = True) -> Backlog:
         space = self._model.space
         return Backlog(self._db, user_id, space.fingerprint if space and enabled else "")
@@ -138,12 +159,24 @@ class Embeddings:
                 await self._queue.request(connection, EMBED_JOB, user_ids, BACKLOG)
             after = user_ids[-1]
 
-    async def _embed_slice(self, backlog: Backlog, urgent: bool) -> None:
+    async def _embed_slice(self, user_id: str, model: str, urgent: bool) -> None:
+        backlog = Backlog(self._db, user_id, model)
         epoch, messages = await backlog.take(_SLICE_MESSAGES, _SLICE_BYTES)
         if urgent:  # One very long message is the job's work, not a waiting caller's.
             messages = [each for each in messages if len(each.content) <= _SLICE_BYTES]
-        if not messages:
-            return
+        if messages:
+            embed = self._embed_chunks if model == self._model.ready()[1].fingerprint else self._read_sentences
+            await backlog.store(epoch, await embed(messages, urgent))
+
+    async def _read_sentences(self, messages: list[Message], urgent: bool) -> list[Outcome]:
+        plans = await asyncio.to_thread(lambda: [spans_to_read(message) for message in messages])
+        outcomes = []
+        for message, spans in zip(messages, plans, strict=True):
+            readings = await self._model.read([span.of(message.content) for span in spans], urgent=urgent)
+            outcomes.append(Outcome(message, readings=list(zip(spans, readings, strict=True))))
+        return outcomes
+
+    async def _embed_chunks(self, messages: list[Message], urgent: bool) -> list[Outcome]:
         plans = await asyncio.to_thread(lambda: [self._spans(message) for message in messages])
         texts = [span.of(each.content) for each, (spans, _) in zip(messages, plans, strict=True) for span in spans]
         results = iter(await self._model.embed_texts(texts, urgent=urgent))
@@ -153,7 +186,7 @@ class Embeddings:
             vectors = [(span, each) for span, each in own if not isinstance(each, EmbeddingFailed)]
             errors = [each.message for _, each in own if isinstance(each, EmbeddingFailed)]
             outcomes.append(Outcome(message, error=errors[0]) if errors else Outcome(message, vectors, truncated))
-        await backlog.store(epoch, outcomes)
+        return outcomes
 
     def _spans(self, message: Message) -> tuple[list[Span], bool]:
         """The chunks to embed, and whether some were left out. A long text keeps both its ends."""

@@ -37,6 +37,7 @@ class LexicalSearch:
             next_cursor=self._cursors.seal(scope, [stats, [page[-1].points, page[-1].seq]]) if more else None,
             scores=[Score(message_id=message.message_id, score=scores[message.seq]) for message, _ in hits],
             highlights=await in_thread_if_long((each.content for each, _ in hits), lambda: _highlights(hits)),
+            warnings=visible.warnings,
         )
 
     async def best(self, visible: Visibility, query: LexicalQuery, limit: int) -> list[tuple[Message, Clues]]:

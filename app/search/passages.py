@@ -1,8 +1,8 @@
 """The parts of a message that bear on a query, for highlights, quotes and prompts."""
 
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from itertools import chain
 
 from app.text.analysis import terms_by_position
@@ -12,9 +12,13 @@ from app.text.tokens import count_tokens
 _SNIPPET_TOKENS = 60
 _WHOLE_SNIPPET_BYTES = 200  # About as much, and known without counting.
 _MAX_SNIPPETS = 3
-# Lying in the chunk that is nearest in meaning counts as much as this share of the query's words.
-_MEANING_SHARE = 0.25
+# Lying in the chunk that is nearest in meaning counts as much as this share of the query's words. Being the very
+# sentence that the tuned model chose counts for more.
+_MEANING_SHARE, _NEEDED_SHARE = 0.25, 0.6
 _CONTEXT_CHARS = 2000
+_MOST_PASSAGES = 3
+# A further passage is worth its room if it adds this share of the query's words.
+_WORTH_ADDING = 0.15
 
 
 @dataclass(frozen=True)
@@ -24,6 +28,8 @@ class Clues:
     weights: Mapping[str, float]
     by_words: Span | None = None
     by_meaning: Span | None = None
+    other_chunks: Sequence[Span] = ()  # They hold words of the query that the best chunk lacks.
+    needed: Sequence[Span] = ()  # The sentences that the query needs, by the tuned model, best first.
 
     def share(self, text: str) -> float:
         """How much of the query's weight `text` holds."""
@@ -59,7 +65,8 @@ def best_passage(content: str, clues: Clues, max_tokens: int) -> Span:
     ]
     if not spans:
         return Span(0, 0)
-    scores = [clues.share(span.of(content)) + _MEANING_SHARE * _overlaps(span, clues.by_meaning) for span in spans]
+    meaning = _NEEDED_SHARE if clues.needed else _MEANING_SHARE
+    scores = [clues.share(span.of(content)) + meaning * _overlaps(span, clues.by_meaning) for span in spans]
     first = last = scores.index(max(scores))
     while True:
         # The better neighbour joins first, and the following one on a tie: answers follow their topic.
@@ -71,16 +78,42 @@ def best_passage(content: str, clues: Clues, max_tokens: int) -> Span:
         first, last = fitting[0]
 
 
+def best_passages(content: str, clues: Clues, max_tokens: int) -> list[Span]:
+    """The best passage, and then any that answer another part of the query, each of up to `max_tokens`."""
+    passages = [best_passage(content, clues, max_tokens)]
+    is_whole = len(passages[0].of(content)) == len(content.strip())
+    while not is_whole and len(passages) < _MOST_PASSAGES and (further := _further(content, clues, passages)):
+        passages.append(next(pieces(content, *further, max_tokens)))
+    return passages
+
+
+def _further(content: str, clues: Clues, taken: list[Span]) -> Span | None:
+    """The sentence that adds most to the passages already taken."""
+    held = {term for span in taken for terms in terms_by_position(span.of(content)) for term in terms}
+    missing = replace(clues, weights={term: weight for term, weight in clues.weights.items() if term not in held})
+    missing_share = sum(missing.weights.values()) / (sum(clues.weights.values()) or 1)
+    free = [
+        span
+        for region in _regions(content, clues, clues.other_chunks[:_MOST_PASSAGES])
+        for span in sentences(content, _SNIPPET_TOKENS, region)
+        if not any(_overlaps(span, other) for other in taken)
+    ]
+    best = max(free, key=lambda span: missing.share(span.of(content)), default=None)
+    if best and missing_share * missing.share(best.of(content)) >= _WORTH_ADDING:
+        return best
+    return next((span for span in clues.needed if not any(_overlaps(span, other) for other in taken)), None)
+
+
 def _fits(content: str, start: int, end: int, max_tokens: int) -> bool:
     return end - start <= 8 * max_tokens and count_tokens(content[start:end]) <= max_tokens
 
 
-def _regions(content: str, clues: Clues) -> list[Span]:
+def _regions(content: str, clues: Clues, also: Sequence[Span] = ()) -> list[Span]:
     """What lies near the matching chunks. A message may be megabytes long, so not all of it is read."""
     if len(content) <= _CONTEXT_CHARS:
         return [Span(0, len(content))]
     regions: list[Span] = []
-    for chunk in sorted(each for each in (clues.by_words, clues.by_meaning) if each) or [Span(0, 0)]:
+    for chunk in sorted(each for each in (clues.by_words, clues.by_meaning, *also) if each) or [Span(0, 0)]:
         region = Span(max(0, chunk.start - _CONTEXT_CHARS), min(len(content), chunk.end + _CONTEXT_CHARS))
         if regions and region.start <= regions[-1].end:
             region = Span(regions[-1].start, max(region.end, regions.pop().end))

@@ -127,6 +127,7 @@ class Highlight(BaseModel):
 class LexicalResult(Page[Message]):
     scores: list[Score]
     highlights: list[Highlight]
+    warnings: list[str] = Field([])
 
 
 class Coverage(BaseModel):

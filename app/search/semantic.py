@@ -26,17 +26,17 @@ class SemanticSearch:
         if not enabled:
             raise InvalidArgument(f"provider, model: {provider} {model} is not the configured one. Omit them.")
         vector = await self._query_vector(request, space.dimensions)
-        coverage = await self._embeddings.catch_up(visible.user_id)
+        coverage = await self._embeddings.catch_up(visible.user_id, tuned=False)
         items = [
             SemanticHit(**vars(message), semantic_score=match.cosine)
             for message, match in await self._nearest(visible, space.fingerprint, vector, request.top_k)
             if request.min_score is None or match.cosine >= request.min_score
         ]
-        return SemanticResult(items=items, coverage=coverage, warnings=gap_warnings(coverage))
+        return SemanticResult(items=items, coverage=coverage, warnings=visible.warnings + gap_warnings(coverage))
 
     async def best(self, visible: Visibility, text: str, limit: int) -> list[tuple[Message, Clues]]:
         vector = await self._model.embed_query(text)
-        await self._embeddings.catch_up(visible.user_id)
+        await self._embeddings.catch_up(visible.user_id, tuned=False)
         found = await self._nearest(visible, self._model.ready()[1].fingerprint, vector, limit)
         weights = dict.fromkeys(topic_terms(text), 1.0)
         return [(message, Clues(weights, by_meaning=match.span)) for message, match in found]

@@ -19,12 +19,14 @@ class SemanticMatch:
     span: Span
 
 
-async def nearest(db: Database, visible: Passages, model: str, vector: Vector, limit: int) -> list[SemanticMatch]:
-    """Messages by their nearest chunk."""
+async def nearest(
+    db: Database, visible: Passages, model: str, vector: Vector, limit: int, table: str | None = None
+) -> list[SemanticMatch]:
+    """Messages by their nearest chunk. `table` holds the vectors, if they are not the plain ones."""
     # Asking again when long messages fill the list is cheaper than grouping every chunk each time.
     chunks = 2 * limit
     while True:
-        rows = await _nearest_chunks(db, visible, model, vector, chunks)
+        rows = await _nearest_chunks(db, table or visible.vectors_table, visible, model, vector, chunks)
         best: dict[int, Record] = {}
         for row in rows:
             best.setdefault(row[0], row)
@@ -37,12 +39,14 @@ async def nearest(db: Database, visible: Passages, model: str, vector: Vector, l
         chunks *= 8
 
 
-async def _nearest_chunks(db: Database, visible: Passages, model: str, vector: Vector, limit: int) -> list[Record]:
+async def _nearest_chunks(
+    db: Database, table: str, visible: Passages, model: str, vector: Vector, limit: int
+) -> list[Record]:
     params = Params()
     return await db.fetch(
         f"""
         SELECT seq, embedding <#> {params(HalfVector(vector))}::halfvec AS distance, span_start, span_end
-        FROM {visible.vectors_table} v WHERE {visible.on_passages(params, "v")} AND model = {params(model)}
+        FROM {table} v WHERE {visible.on_passages(params, "v")} AND model = {params(model)}
         ORDER BY distance, seq DESC, span_start LIMIT {params(limit)}
         """,
         *params,

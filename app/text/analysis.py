@@ -1,7 +1,7 @@
 """Text to search terms. Messages and queries pass through the same code, so they always agree.
 
-Case, width and accents are folded, and English is stemmed. Scripts without spaces give one token a
-character, which also carries the pair that the character begins. Identifiers give their parts.
+Case, width, accents and traditional Chinese characters are folded, and English is stemmed. Scripts without
+spaces give one token a character, which also carries the pair that the character begins. Identifiers give their parts.
 """
 
 import threading
@@ -11,20 +11,24 @@ from functools import lru_cache
 from itertools import chain
 from typing import NamedTuple
 
+import opencc
 import regex
 import Stemmer
 
 from app.text import stopwords
 from app.text.irregular import BASE_FORMS
 
-# Stored with every row of terms. Raise it when the same text would give different terms.
-VERSION = 1
+# Stored with every row of terms. Raise it when the same text would give different terms, and
+# add a migration that requests the job which rebuilds them, as 0005 does.
+VERSION = 2
 
 UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}ーｰ"
 _MARK = r"[\p{M}ﾞﾟ]"
 _LETTER = rf"[\p{{L}}--[{UNSPACED}ﾞﾟ]]"
 _PART = rf"{_LETTER}[{_LETTER}\p{{M}}\u00ad]*"
-_WORD = rf"{_PART}(?:['’]{_PART})*"
+# The signs that make C++, C# and O+ names of their own. In "a+b" and "page#top" they only join two words.
+_SIGNS = rf"(?:[+＋]{{2}}|[+＋#＃](?![0-9]))(?!{_LETTER}|[+＋#＃])"
+_WORD = rf"{_PART}(?:['’]{_PART})*(?:{_SIGNS})?"
 _CHARACTER = rf"[[{UNSPACED}]&&[\p{{L}}\p{{N}}]]{_MARK}*"
 _TOKEN = regex.compile(rf"({_WORD}|\p{{Nd}}+|\p{{Emoji_Presentation}})|({_CHARACTER})", regex.V1)
 _WORD_PARTS = regex.compile(r"['’]|(?<=\p{Ll})(?=\p{Lu})|(?<=\p{Lu})(?=\p{Lu}\p{Ll}{2})", regex.V1)
@@ -38,6 +42,7 @@ _HAN = regex.compile(r"\p{Han}")
 _KANA = regex.compile(r"\p{Hiragana}|\p{Katakana}")
 _LATIN_WORD = regex.compile(r"\p{Latin}+")
 
+_to_simplified = opencc.OpenCC("t2s")
 _stemmer = Stemmer.Stemmer("english", 0)
 _stemmer_lock = threading.Lock()  # A Snowball stemmer keeps the word it works on in itself.
 
@@ -125,7 +130,7 @@ def _fold(text: str) -> str:
 
 @lru_cache(maxsize=16_384)
 def _fold_character(character: str) -> str:
-    return _fold(character) or character
+    return str(_to_simplified.convert(_fold(character) or character))
 
 
 @lru_cache(maxsize=65_536)
@@ -134,6 +139,8 @@ def _word_terms(word: str) -> tuple[tuple[str, ...], bool]:
     common = whole in stopwords.ENGLISH
     parts = [] if common else [_fold(part) for part in _WORD_PARTS.split(word)]
     forms = [whole, *(part for part in parts if len(part) > 2)]
+    if len(bare := whole.rstrip("+#")) > 1:  # Notepad++ is a notepad, but C++ is no vitamin.
+        forms.append(bare)
     if whole in BASE_FORMS:
         forms.append(BASE_FORMS[whole])
     if whole.endswith("n't"):

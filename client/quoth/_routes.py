@@ -248,6 +248,7 @@ class Routes(Transport):
         skill: str | Omit | None = OMIT,
         mode: Literal["auto", "agent", "extractive"] | Omit = OMIT,
         max_tokens: int | Omit = OMIT,
+        conversation_id: str | Omit | None = OMIT,
     ) -> Flow[models.RecallResult]:
         """A memory view for a question. Every claim in it carries a quote from a stored message."""
         return self._call(
@@ -266,6 +267,7 @@ class Routes(Transport):
                     "skill": skill,
                     "mode": mode,
                     "max_tokens": max_tokens,
+                    "conversation_id": conversation_id,
                 },
             ),
         )
@@ -752,6 +754,8 @@ class Routes(Transport):
         source: str | Omit = OMIT,
         tier: Literal["L0", "L1", "L2"] | Omit = OMIT,
         sources: Sequence[str] | Omit = OMIT,
+        match: str | Omit | None = OMIT,
+        rank: int | Omit | None = OMIT,
     ) -> Flow[models.Note]:
         """Store a conclusion. If it contradicts another, both are marked and neither is overwritten."""
         return self._call(
@@ -772,6 +776,8 @@ class Routes(Transport):
                     "source": source,
                     "tier": tier,
                     "sources": sources,
+                    "match": match,
+                    "rank": rank,
                 },
             ),
         )

@@ -90,6 +90,17 @@ class Citation(Model):
 class Claim(Model):
     text: str
     citations: list[Citation]
+    match: str | None = None
+    rank: int | None = None
+
+
+class RecalledNote(Model):
+    note_id: str
+    version: int
+    content: str
+    source: str
+    status: str
+    updated_at: datetime
 
 
 class SearchedRange(Model):
@@ -138,7 +149,9 @@ class RecallResult(Model):
     answer: str | None = None
     data: Any = None
     claims: list[Claim]
+    notes: list[RecalledNote] = Field([])
     status: str
+    match: str | None = None
     mode: str
     skill: str
     limits: Limits
@@ -203,6 +216,7 @@ class LexicalResult(Model):
     next_cursor: str | None
     scores: list[Score]
     highlights: list[Highlight]
+    warnings: list[str] = Field([])
 
 
 class SemanticHit(Model):

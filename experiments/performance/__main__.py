@@ -19,6 +19,7 @@ from pathlib import Path
 import httpx
 
 from app.errors import load_settings
+from app.models.tuning import tuning_digest
 from app.service import Service, open_service
 from experiments.driver import key_header, own_service
 from experiments.histories import load
@@ -61,7 +62,7 @@ async def measure(options: argparse.Namespace) -> None:
     }
     settings = load_settings()
     corpus_id = hashlib.sha256(options.file.read_bytes()).hexdigest()[:8]
-    folder = options.data_dir or settings.cache_dir / f"performance-{corpus_id}"
+    folder = options.data_dir or settings.cache_dir / f"performance-{corpus_id}-{tuning_digest()}"
     if settings.database_url:
         raise SystemExit("This writes hundreds of thousands of messages, so it needs DATABASE_URL to be unset.")
     for name in (each for each in parts if each in options.only):

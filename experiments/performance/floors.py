@@ -45,4 +45,6 @@ class Floors:
             await self.connection.fetch(sql, *args)
         if recording.embedded:
             await self._core.model.ready()[0].embed(recording.embedded, urgent=True)
+            if self._core.model.is_tuned:
+                await self._core.model.read(recording.embedded, urgent=True)
         return 1000 * (time.perf_counter() - began)

@@ -125,7 +125,7 @@ async def measure_plans(bench: Bench) -> None:
         recordings = await _statements(bench, sized_user(size))
         generic, custom = [await _replayed(bench, recordings, f"force_{kind}_plan") for kind in ("generic", "custom")]
         report(f"{size}: generic plans / custom plans", generic, custom)
-    builder, tables = Builder(bench.core, bench.corpus), ("messages", "terms", "vectors")
+    builder, tables = Builder(bench.core, bench.corpus), ("messages", "terms", "vectors", "sentences")
     await bench.core.eraser.user("fresh")
     await builder.analyse()
     try:

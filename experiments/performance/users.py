@@ -1,10 +1,12 @@
 """Users of any size, made of real messages said over and over. They are kept, so only the first run builds them."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import numpy as np
+from asyncpg import Record
 from pgvector import HalfVector
 
 from app.log.schemas import Batch
@@ -20,7 +22,11 @@ _CONVERSATION_LENGTH = 20
 _BEGINNING = datetime(2022, 1, 1, tzinfo=UTC)
 _YEARS = timedelta(days=3 * 365)
 _NOISE = 0.3  # The length of what is added to a unit vector, for a cosine of about 0.96.
-_VECTOR_COLUMNS = ("user_id", "model", "seq", "ts", "role", "conversation_id", "span_start", "span_end", "embedding")
+_MESSAGE_COLUMNS = ("user_id", "model", "seq", "ts", "role", "conversation_id")
+_OWN_COLUMNS = {
+    "vectors": ("span_start", "span_end", "embedding"),
+    "sentences": ("span_start", "span_end", "kinds", "embedding"),
+}
 
 Corpus = list[dict[str, Any]]
 
@@ -58,9 +64,12 @@ class Builder:
     def __init__(self, core: Service, corpus: Corpus) -> None:
         self._core = core
         self._corpus = corpus
-        self._model = core.model.ready()[1].fingerprint
+        space = core.model.ready()[1]
+        self._models = {"vectors": space.fingerprint}
+        if space.tuned_fingerprint:
+            self._models["sentences"] = space.tuned_fingerprint
         self._random = np.random.default_rng(0)
-        self._vectors: dict[int, list[tuple[int, int, Any]]] = {}
+        self._rows: dict[str, dict[int, list[Record]]] = {}
 
     async def build(self, sizes: list[int], others: int) -> None:
         with progress() as bar:
@@ -91,34 +100,32 @@ class Builder:
                 await self._core.appender.append(user, Batch.model_validate({"items": items}))
 
     async def _copy_vectors(self, user: str, size: int, offset: int) -> None:
-        sql = "SELECT seq, span_start, span_end, embedding FROM quoth.vectors WHERE user_id = $1 AND model = $2"
-        for seq, start, end, vector in (
-            [] if self._vectors else await self._core.db.fetch(sql, _CORPUS_USER, self._model)
-        ):
-            self._vectors.setdefault(seq - 1, []).append((start, end, vector.to_numpy()))
-        rows = (
-            (
-                user,
-                self._model,
-                at + 1,
-                datetime.fromisoformat(item["ts"]),
-                item["role"],
-                item["conversation_id"],
-                *chunk,
+        for table, model in self._models.items():
+            originals = await self._originals(table)
+            rows = (
+                (user, model, at + 1, datetime.fromisoformat(item["ts"]), item["role"], item["conversation_id"], *own)
+                for at, item in enumerate(history(self._corpus, size, offset))
+                for own in map(self._perturbed, originals[(offset + at) % len(self._corpus)])
             )
-            for at, item in enumerate(history(self._corpus, size, offset))
-            for chunk in self._perturbed((offset + at) % len(self._corpus))
-        )
-        async with self._core.db.transaction() as connection:
-            await connection.copy_records_to_table(
-                "vectors", schema_name="quoth", columns=_VECTOR_COLUMNS, records=rows, timeout=3600
-            )
-            await connection.execute(
-                "INSERT INTO quoth.embedding_progress VALUES ($1, $2, $3)", user, self._model, size
-            )
-            await self._core.queue.forget_user(connection, user)
+            async with self._core.db.transaction() as connection:
+                columns = (*_MESSAGE_COLUMNS, *_OWN_COLUMNS[table])
+                await connection.copy_records_to_table(
+                    table, schema_name="quoth", columns=columns, records=rows, timeout=3600
+                )
+                await connection.execute("INSERT INTO quoth.embedding_progress VALUES ($1, $2, $3)", user, model, size)
+                await self._core.queue.forget_user(connection, user)
 
-    def _perturbed(self, at: int) -> Iterator[tuple[int, int, HalfVector]]:
-        for start, end, vector in self._vectors.get(at, []):
-            moved = vector + self._random.normal(0, _NOISE / vector.size**0.5, vector.size)
-            yield start, end, HalfVector(moved / np.linalg.norm(moved))
+    async def _originals(self, table: str) -> dict[int, list[Record]]:
+        """The rows of each message of the corpus, by its place."""
+        if table not in self._rows:
+            self._rows[table] = defaultdict(list)
+            sql = f"SELECT seq, {', '.join(_OWN_COLUMNS[table])} FROM quoth.{table} WHERE user_id = $1 AND model = $2"
+            for row in await self._core.db.fetch(sql, _CORPUS_USER, self._models[table]):
+                self._rows[table][row["seq"] - 1].append(row)
+        return self._rows[table]
+
+    def _perturbed(self, row: Record) -> tuple[Any, ...]:
+        _, *others, embedding = row
+        vector = embedding.to_numpy()
+        moved = vector + self._random.normal(0, _NOISE / vector.size**0.5, vector.size)
+        return *others, HalfVector(moved / np.linalg.norm(moved))

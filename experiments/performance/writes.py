@@ -8,6 +8,7 @@ import time
 from itertools import cycle
 
 from app.db.catalog import stored_tables
+from app.search.sentences import sentence_spans
 from app.text.chunking import chunks
 from experiments.performance.bench import Bench, milliseconds, p95, report
 from experiments.performance.users import BATCH, batches, history, sized_user
@@ -77,6 +78,9 @@ async def measure_embedding(bench: Bench) -> None:
         in_service += 1000 * (time.perf_counter() - began)
         texts = [span.of(each["content"]) for each in items for span in chunks(each["content"], embedder.chunk_tokens)]
         bare += await milliseconds(embedder.embed(texts, urgent=False))
+        if bench.core.model.is_tuned:
+            texts = [span.of(each["content"]) for each in items for span in sentence_spans(each["content"])]
+            bare += await milliseconds(bench.core.model.read(texts, urgent=False))
     await bench.core.eraser.user("embedded")
     print("Background embedding")
     total = 1000 * size * _EMBEDDING_ROUNDS

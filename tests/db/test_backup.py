@@ -8,13 +8,24 @@ from app.db.address import Address
 from app.db.catalog import stored_tables
 from tests.support.commands import Commands
 from tests.support.databases import run_sql
-from tests.support.quoth import contents, ok, running_quoth
+from tests.support.quoth import contents, eventually, ok, running_quoth
 
 # Made by the first release, and never to be edited. Every later release must open it whole.
 FIRST_BACKUP = Path(__file__).with_name("backup-1.txt")
 FIRST_KEY = "quoth_000000000001_" + "0" * 64
 FIRST_EXPORT = Path(__file__).parents[1] / "transfer" / "export-1.jsonl"
 AWKWARD = ["\\.", "a\r\n\\.\nb\tc\\N", "我不吃辣 😀"]
+
+FIRST_RELEASE = [
+    "DROP TABLE quoth.sentences",
+    "UPDATE quoth.alembic_version SET version_num = '0004'",
+    "UPDATE quoth.terms SET analyser = 1, terms = '過敏:1'",
+    "UPDATE quoth.note_terms SET analyser = 1, terms = '過敏:1'",
+    "UPDATE quoth.notes SET model = split_part(model, '+', 1)",
+    "DELETE FROM quoth.note_vectors WHERE model LIKE '%+%'",
+    "DELETE FROM quoth.embedding_progress WHERE model LIKE '%+%'",
+    "UPDATE quoth.instance SET value = value - 'tuning' WHERE name LIKE 'embedding:%'",
+]
 
 
 async def every_row(url):
@@ -61,6 +72,34 @@ async def test_the_first_releases_backup_opens_whole(databases):
         assert contents(await quoth.user().lexical(first))[0] == first
         await quoth.user().say("And it takes new messages.")
         assert [each["user_id"] for each in ok(await quoth.http.get("/v1/users"))["items"]] == ["ada"]
+
+
+async def test_an_upgrade_renews_terms_and_adds_tuned_vectors_by_itself(start):
+    """The database is taken back to what the first release left: its schema, its terms, and plain vectors alone."""
+    question = "我对什么过敏？"
+    async with start() as quoth:
+        user = quoth.user()
+        await user.say("我對花生過敏", "Our beagle chewed the sofa")
+        await user.send("POST", "/notes", {"content": "使用者對貓過敏"})
+        await user.embedded()
+        await user.recall(question)
+        plain_scores = (await user.semantic(question))["items"]
+    for statement in FIRST_RELEASE:
+        await run_sql(start.url, statement)
+    vectors = await run_sql(start.url, "SELECT xmin::text, embedding::text FROM quoth.vectors ORDER BY seq")
+    async with start() as quoth:
+        user = quoth.user()
+
+        async def is_idle():
+            return not (await user.status())["pending"] and not await run_sql(start.url, "SELECT FROM quoth.jobs")
+
+        await eventually(is_idle)
+        assert contents(await user.lexical("过敏")) == ["我對花生過敏"]
+        assert contents(await user.recall(question), "notes") == ["使用者對貓過敏"]
+        assert "need.sentence" in (await user.search("Any pets?", explain=True))["items"][0]["explain"]
+        assert (await user.semantic(question))["items"] == plain_scores
+    assert await run_sql(start.url, "SELECT xmin::text, embedding::text FROM quoth.vectors ORDER BY seq") == vectors
+    assert await run_sql(start.url, "SELECT FROM quoth.note_terms WHERE terms @@ '过敏'")
 
 
 @pytest.mark.parametrize(

@@ -89,10 +89,12 @@ def test_training_learns_what_no_weighted_sum_can():
 
     def example():
         a, b = rng.permutation([[0, 1], *[[0, 0], [1, 1]] * 5]).T[:: rng.choice([1, -1])]
-        return Example("", "", "", {"a": a, "b": b}, (a != b) * 1.0)
+        return Example({"a": a, "b": b}, (a != b) * 1.0)
 
     scorer = fit([example() for _ in range(200)], ["a", "b"])
-    assert np.mean([example().recall(scorer, k=1) for _ in range(50)]) == 1
+    assert all(
+        each.target[scorer.score(scorer.columns(each.signals)).argmax()] for each in (example() for _ in range(50))
+    )
 
 
 def model(body):

@@ -44,6 +44,17 @@ async def test_erased_messages_leave_no_trace_in_results_or_scores(user, quoth):
 
 
 @pytest.mark.parametrize("what", ["", "/conversations/c", "/messages/m"])
+async def test_the_tuned_vectors_of_sentences_go_with_their_message(user, what):
+    await user.say(
+        {"message_id": "m", "conversation_id": "c", "content": "I keep bees on the roof. They swarm in May."}
+    )
+    await user.embedded()
+    assert (await rows_of(user))["sentences"] == 3
+    await user.erase(what)
+    assert (await rows_of(user))["sentences"] == 0
+
+
+@pytest.mark.parametrize("what", ["", "/conversations/c", "/messages/m"])
 async def test_a_job_under_way_writes_nothing_back_even_if_the_ids_return(start, embeddings, what):
     async with start(**embeddings.settings) as quoth:
         user = quoth.user()

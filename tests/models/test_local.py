@@ -1,19 +1,23 @@
 import json
 import os
+from pathlib import Path
 
 import numpy as np
 import pytest
+from huggingface_hub import hf_hub_download
 
+from app.models import local
 from app.models.embedder import unit_vector
 from app.models.local import LocalEmbedder
 from app.models.prepare import prepare
-from app.settings import Settings
+from app.models.tuning import TUNING_FILE, tuning_digest
+from app.settings import DEFAULT_EMBEDDING_MODEL, Settings
 
 TEXTS = ["I am allergic to peanuts.", "Order ORD-77812 is late", "A long walk by the river at dusk. " * 12, "?"]
 
 
-async def embed(name, texts):
-    embedder = LocalEmbedder(name, Settings().cache_dir, threads=1)
+async def embed(name, texts, cache_dir=None):
+    embedder = LocalEmbedder(name, cache_dir or Settings().cache_dir, threads=1)
     await embedder.load()
     try:
         return np.array([unit_vector(each, 384) for each in await embedder.embed(texts, urgent=True)])
@@ -32,6 +36,30 @@ async def test_a_vector_does_not_depend_on_its_companions(quoth):
     model = quoth.service.model
     [alone] = await model.embed_texts(TEXTS[:1], urgent=True)
     assert np.array_equal(alone, (await model.embed_texts(TEXTS, urgent=False))[0])
+
+
+def test_the_tuning_is_small():
+    assert TUNING_FILE.stat().st_size <= 2_000_000
+
+
+async def test_only_the_default_model_is_tuned(quoth):
+    other = LocalEmbedder("sentence-transformers/all-MiniLM-L6-v2", Settings().cache_dir, threads=1)
+    await other.load()
+    await other.close()
+    assert other.tuning is None and quoth.service.model.space.tuning == tuning_digest()
+
+
+async def test_the_tuning_leaves_plain_vectors_alone_and_an_untuned_copy_serves_without_network(tmp_path, monkeypatch):
+    """The copy is converted as the first release did it: one graph, and no tuning."""
+    source = Path(hf_hub_download(DEFAULT_EMBEDDING_MODEL, "model.safetensors")).parent
+    folder = tmp_path / "models" / local._folder_name(DEFAULT_EMBEDDING_MODEL)
+    folder.mkdir(parents=True)
+    monkeypatch.setattr("app.models.prepare._tuning_for", lambda *_: None)
+    prepare(str(source), folder)
+    tuned = await embed(DEFAULT_EMBEDDING_MODEL, TEXTS)
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    assert np.array_equal(await embed(DEFAULT_EMBEDDING_MODEL, TEXTS, tmp_path), tuned)
+    assert sorted(each.name for each in folder.parent.iterdir()) == [folder.name, "prepare.lock"]
 
 
 def test_a_model_that_cannot_be_converted_says_why(tmp_path):

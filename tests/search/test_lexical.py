@@ -23,6 +23,12 @@ CORPUS = [
     "What am I to do? I am what I am",
     PATH,
     "It was -5 outside",
+    "我對花生過敏",
+    "这个软件很难用",
+    "We ship C++17",
+    "写C#的",
+    "Vitamin C daily, and x+y",
+    "Open it in Notepad++",
 ]
 
 
@@ -39,6 +45,12 @@ async def corpus(quoth):
         *((query, HOTPOT) for query in ["火锅", "辣", '"不吃辣"', "“不吃辣”", '"不吃辣" AND 火锅', '"火锅，但是"']),
         ("iphone15", "新买的iPhone15很好用"),
         ("東京", "来週東京へ行きます"),
+        *((query, "我對花生過敏") for query in ["过敏", "過敏", '"对花生过敏"']),
+        ("軟件", "这个软件很难用"),
+        *((query, "We ship C++17") for query in ["C++", "c＋＋", '"ship c++"']),
+        ("C#", "写C#的"),
+        *((query, "Vitamin C daily, and x+y") for query in ["vitamin", "x"]),
+        *((query, "Open it in Notepad++") for query in ["notepad", "Notepad++"]),
         ("adopt dog", "We adopted two dogs"),
         ("cafe", "Meet at the café"),
         *((query, "Order ORD-77812 is late") for query in ["77812", "ORD-77812", '"ord-77812"']),

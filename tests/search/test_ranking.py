@@ -5,8 +5,9 @@ import pytest
 
 from app.errors import SetupError
 from app.log.visibility import Visibility
-from app.search.ranking.scorer import WEIGHTS_FILE, Scorers
-from app.search.ranking.signals import measure
+from app.search.ranking.ordering import Measured, in_order
+from app.search.ranking.relevance import RELEVANCE_FILE, features
+from app.search.ranking.scorer import Means, Scorers
 from app.text.times import parse_time
 from experiments import retrieval
 from experiments.driver import Driver
@@ -117,19 +118,33 @@ async def test_no_question_and_no_present_is_an_error(user, question, now):
     assert all(np.isfinite(item["score"]) for item in result["items"])
 
 
-async def test_the_shipped_weights_name_exactly_the_signals_that_are_measured(user):
-
+@pytest.mark.parametrize("means", Means)
+async def test_the_shipped_weights_name_exactly_the_signals_that_are_measured(user, means):
     await user.say("I keep bees")
-    stored = json.loads(WEIGHTS_FILE.read_text())
-    for model, vectors in (("with_vectors", True), ("keywords_only", False)):
-        found = await user.quoth.service.ranker.gatherer.gather(
-            Visibility(user.id), "bees", parse_time("2026-01-01"), 10, vectors
-        )
-        assert list(measure(found.pool, found.question)) == list(stored[model]["signals"])
+    gatherer, now = user.quoth.service.ranker.gatherer, parse_time("2026-01-01")
+    measured, ranking = (
+        Measured.of(await gatherer.gather(Visibility(user.id), "bees", now, 10, (), means)),
+        Scorers.load(None),
+    )
+    assert list(measured.signals) == ranking[means].signals
+    assert set(features(measured, *in_order(measured, ranking[means]))) == set(
+        Scorers.load(RELEVANCE_FILE)[means].signals
+    )
+
+
+async def test_weights_in_the_first_releases_form_still_load_and_decide(start, tmp_path):
+    """They have nothing for the tuned model, and name a signal that is gone."""
+    shortest_first = {"signals": {"form.length": [-9, 0], "pace.slow": [1, 0]}, "bias": [0], "output": [0]}
+    path = tmp_path / "mine.json"
+    path.write_text(json.dumps({"with_vectors": shortest_first, "keywords_only": shortest_first}))
+    async with start(ranking_weights=path) as quoth:
+        await quoth.user().say("I keep bees on the roof", "Hello")
+        assert contents(await quoth.user().search("Do I keep bees?")) == ["Hello", "I keep bees on the roof"]
+        assert "I keep bees on the roof" in contents(await quoth.user().recall("Do I keep bees?"), "evidence")
 
 
 def test_shares_add_up_to_the_difference_in_score():
-    scorer = Scorers.load(None).with_vectors
+    scorer = Scorers.load(None)[Means.TUNED]
     x = np.random.default_rng(0).random((50, len(scorer.signals)))
     assert scorer.shares(x, x[0]).sum(axis=1) == pytest.approx(scorer.score(x) - scorer.score(x[0]))
 

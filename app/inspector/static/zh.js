@@ -161,6 +161,8 @@ export default {
   Ask: "提问",
   "What did we talk about?": "我们聊过什么？",
   "What do I like to eat?": "我有哪些饮食偏好？",
+  "Only possibly relevant": "只是可能相关",
+  "Stored note": "已保存的笔记",
   "What are my plans?": "我有什么计划？",
   "Try:": "试试：",
   Steps: "步骤",

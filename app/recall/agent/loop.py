@@ -60,12 +60,13 @@ class Run:
         self._messages = [
             {"role": "system", "content": prompts.system_prompt(task.skill, task.catalogue.skills.values())}
         ]
-        room = min(
-            _FIRST_EVIDENCE_TOKENS, self.meter.first_room(self._prompt_tokens() + count_tokens(request.question))
-        )
+        asked = "\n".join([*task.conversation_notes(), request.question])
+        room = min(_FIRST_EVIDENCE_TOKENS, self.meter.first_room(self._prompt_tokens() + count_tokens(asked)))
         found = [(hit.message, hit.clues) for hit in ranking.hits]
         evidence, _ = await asyncio.to_thread(self.evidence.show, found, room)
-        notes = [*task.scope_notes(), *(["Search by meaning is incomplete just now."] if ranking.warnings else [])]
+        notes = [*task.scope_notes(), *task.conversation_notes()]
+        if set(ranking.warnings) - set(task.visible.warnings):
+            notes.append("Search by meaning is incomplete just now.")
         self._tell(prompts.first_prompt(request.question, task.now, evidence, notes, request.max_tokens))
 
     async def _round(self, last: bool) -> Checked | None:

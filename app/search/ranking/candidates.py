@@ -4,31 +4,36 @@ and the neighbours of the most promising, since an answer often lacks the words 
 
 import asyncio
 from collections import defaultdict
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta, timezone
 
 from app.db.pool import Database, Params
+from app.log.message import Message
 from app.log.users import user_state
-from app.log.visibility import Filter, TimeRange, Visibility
+from app.log.visibility import Filter, Visibility
 from app.models.embedder import EmbedderError, Vector
 from app.models.embedding import EmbeddingModel
+from app.models.tuning import Reading
 from app.search import bm25
 from app.search.embeddings import Embeddings, gap_warnings
 from app.search.query import LexicalQuery
 from app.search.ranking.details import Probe, load_pool
+from app.search.ranking.followups import with_conversation
+from app.search.ranking.periods import DATED_DEPTH, by_time, dated_scopes
 from app.search.ranking.pool import Pool
-from app.search.ranking.question import Question, read_question
+from app.search.ranking.question import MOST_TERMS, Question, read_question
+from app.search.ranking.scorer import Means
 from app.search.schemas import Coverage
+from app.search.sentences import SENTENCES_TABLE
 from app.search.vectors import nearest
 from app.text.tsvector import any_of
 
 _DEPTH = 50  # Taken from each search.
-_DATED_DEPTH = 15
+_TUNED_DEPTH = 20
 _CENTRES = 24
 _RECENT = 100  # The latest messages tell who speaks here, and in which time zone.
-_MAX_TERMS = 64
 _RANK_DAMPING = 10
-TOLD_WITHIN_DAYS = 7  # People tell of a day for about this long afterwards.
 
 
 @dataclass(frozen=True)
@@ -40,12 +45,17 @@ class Candidates:
     coverage: Coverage
     warnings: list[str]
 
+    @property
+    def means(self) -> Means:
+        return Means.TUNED if self.pool.sentences else Means.VECTORS if self.pool.meanings else Means.KEYWORDS
+
 
 @dataclass
 class _Meaning:
     coverage: Coverage
     warnings: list[str]
     vector: Vector | None = None
+    reading: Reading | None = None
     lists: list[list[int]] = field(default_factory=list)
 
 
@@ -56,27 +66,38 @@ class Gatherer:
         self._embeddings = embeddings
 
     async def gather(
-        self, visible: Visibility, text: str, now: datetime, limit: int, vectors: bool = True
+        self,
+        visible: Visibility,
+        text: str,
+        now: datetime,
+        limit: int,
+        earlier: Sequence[Message] = (),
+        means: Means = Means.TUNED,
     ) -> Candidates:
+        """`earlier` has the turns before the question, oldest first. `means` is the most that may be used."""
+        is_tuned = means is Means.TUNED and self._model.is_tuned
         question, replies_are_long = await self._read(visible, text, now)
+        if earlier:
+            question = await with_conversation(question, earlier, self._model if is_tuned else None)
         depth = max(_DEPTH, limit)
-        dated = [(each, _DATED_DEPTH) for each in _dated(visible, question)]
+        dated = [(each, DATED_DEPTH) for each in dated_scopes(visible, question)]
         # An assistant's long replies match a little of everything, and would crowd out the user's own words.
         own = [(visible.narrowed(Filter(role="user")), _DEPTH // 2)] if replies_are_long else []
         scopes = [(visible, depth), *dated, *own]
-        meaning, (by_words, stats), by_time = await asyncio.gather(
-            self._by_meaning(scopes if vectors else [], question, visible.user_id),
+        meaning, (by_words, stats), in_periods = await asyncio.gather(
+            self._by_meaning([] if means is Means.KEYWORDS else scopes, question, visible.user_id, is_tuned),
             self._by_words(scopes, question),
-            # A period is read from its start, since its end is the week after.
-            self._by_time(dated, "ASC") if dated else self._by_time(scopes[:1] if question.is_open else [], "DESC"),
+            by_time(self._db, visible, question, depth),
         )
-        ranked = _fuse([*by_words, *meaning.lists, *by_time])
+        ranked = _fuse([*by_words, *meaning.lists, *in_periods])
         weights = stats.weights(question.terms)
         known = [term for term, count in zip(weights, stats.frequencies or [], strict=False) if count]
-        rarest = {term: weights[term] for term in sorted(known, key=lambda term: -weights[term])[:_MAX_TERMS]}
-        probe = Probe(rarest, stats, meaning.vector, self._model.space)
+        rarest = {term: weights[term] for term in sorted(known, key=lambda term: -weights[term])[:MOST_TERMS]}
+        reading = meaning.reading
+        probe = Probe(rarest, stats, meaning.vector, reading.as_question if reading else None, self._model.space)
         pool = await load_pool(self._db, visible, ranked[:_CENTRES], ranked, probe)
-        return Candidates(question, pool, weights, stats.chunks, meaning.coverage, meaning.warnings)
+        question = replace(question, reading=reading)
+        return Candidates(question, pool, weights, stats.chunks, meaning.coverage, visible.warnings + meaning.warnings)
 
     async def _read(self, visible: Visibility, text: str, now: datetime) -> tuple[Question, bool]:
         params = Params()
@@ -108,37 +129,37 @@ class Gatherer:
             lists.append([match.seq for match in found])
         return lists, stats
 
-    async def _by_meaning(self, scopes: list[tuple[Visibility, int]], question: Question, user_id: str) -> _Meaning:
+    async def _by_meaning(
+        self, scopes: list[tuple[Visibility, int]], question: Question, user_id: str, is_tuned: bool
+    ) -> _Meaning:
         if not scopes:
             return _Meaning(await self._embeddings.coverage(user_id), [])
-        vector, coverage = await asyncio.gather(self._embed(question.gist), self._embeddings.coverage(user_id))
+        vector, readings, coverage = await asyncio.gather(
+            self._embed(question.gist),
+            self._model.read([question.gist], urgent=True) if is_tuned else asyncio.sleep(0, []),
+            self._embeddings.coverage(user_id),
+        )
         if isinstance(vector, EmbedderError):
             return _Meaning(coverage, [f"Only keywords were searched. {vector.message}"])
         if coverage.pending:
             coverage = await self._embeddings.catch_up(user_id)
-        model = self._model.ready()[1].fingerprint
-        lists = [[match.seq for match in await nearest(self._db, scope, model, vector, n)] for scope, n in scopes]
-        return _Meaning(coverage, gap_warnings(coverage), vector, lists)
+        space, reading = self._model.ready()[1], readings[0] if readings else None
+        # The tuned search takes the place of the plain one's tail, so that the pool stays about as large.
+        spared = _TUNED_DEPTH if reading else 0
+        searches = [
+            nearest(self._db, scope, space.fingerprint, vector, depth - spared * (depth == _DEPTH))
+            for scope, depth in scopes
+        ]
+        if reading and (tuned := space.tuned_fingerprint):
+            searches.append(nearest(self._db, scopes[0][0], tuned, reading.as_question, _TUNED_DEPTH, SENTENCES_TABLE))
+        lists = [[match.seq for match in matches] for matches in await asyncio.gather(*searches)]
+        return _Meaning(coverage, gap_warnings(coverage), vector, reading, lists)
 
     async def _embed(self, text: str) -> Vector | EmbedderError:
         try:
             return await self._model.embed_query(text)
         except EmbedderError as error:
             return error
-
-    async def _by_time(self, scopes: list[tuple[Visibility, int]], order: str) -> list[list[int]]:
-        lists = []
-        for scope, depth in scopes:
-            params = Params()
-            where = scope.on_messages(params)
-            sql = f"SELECT seq FROM quoth.messages m WHERE {where} ORDER BY ts {order}, seq {order} LIMIT {depth}"
-            lists.append([row[0] for row in await self._db.fetch(sql, *params)])
-        return lists
-
-
-def _dated(visible: Visibility, question: Question) -> list[Visibility]:
-    ranges = (question.instants(period, TOLD_WITHIN_DAYS) for period in question.periods)
-    return [visible.narrowed(Filter(time_range=TimeRange(since=since, until=until))) for since, until in ranges]
 
 
 def _fuse(lists: list[list[int]]) -> list[int]:

@@ -23,8 +23,8 @@ class Layout:
         same = np.r_[False, pool.conversations[1:] == pool.conversations[:-1]]
         unnamed = np.array([each is None for each in pool.conversations])
         # Notes jotted down hours apart are not a dialogue: a neighbour is no reply, and a pause ends nothing.
-        self.is_slow = bool(pool.follows.any() and np.median(gaps[pool.follows]) > _SLOW_SECONDS)
-        begins = ~same | (unnamed & (~pool.follows if self.is_slow else gaps > _SITTING_GAP_SECONDS))
+        is_slow = bool(pool.follows.any() and np.median(gaps[pool.follows]) > _SLOW_SECONDS)
+        begins = ~same | (unnamed & (~pool.follows if is_slow else gaps > _SITTING_GAP_SECONDS))
         steps = np.where(begins, _REACH + 1, np.where(pool.follows, 1, _UNKNOWN_DISTANCE))
         self._places = np.cumsum(steps)
         self._starts = np.flatnonzero(begins)

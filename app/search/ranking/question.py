@@ -2,14 +2,18 @@
 
 import re
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date, datetime, time, timedelta
 
-from app.text.analysis import UNSPACED_CHARACTER, tokenize, topic_terms
+from app.models.kinds import Kind
+from app.models.tuning import Reading
+from app.text.analysis import UNSPACED_CHARACTER, terms_by_position, tokenize, topic_terms
 from app.text.chunking import sentences
-from app.text.dates import Mention, Period, mentions
+from app.text.date_ranges import periods_asked
+from app.text.dates import Mention, Period
 from app.text.traits import FIRST_PERSON, QUESTION_MARK
 
+MOST_TERMS = 64  # Of a long question, only the rarest terms are scored.
 _MAX_PERIODS = 4
 _WHEN = re.compile(
     r"\bwhen\b|how long|(what|which) (year|month|day|date|time)|how many (days|weeks|months|years)"
@@ -19,10 +23,15 @@ _HOW_MANY = re.compile(r"how (many|much|old|long|far|fast|often)|多少|几")
 _YOU = re.compile(
     r"\b(did|have|had) you\b|\byou (said|told|gave|\w+ed)\b|\byour\b|你(之前|上次|以前|说|给|推荐|建议|提)"
 )
+_ASKING = re.compile(r"\b(ask|asked|asking|questions?)\b|问(?!题)|提问")
+# People often leave out the question mark.
+_QUESTION_WORD = re.compile(
+    r"^\W*(wh(at|ere|en|o|ich|y|ose)|how|(do|does|did|am|is|are|was|have|can|should) )|[吗呢哪啥谁]|什么|多少|怎么"
+)
 # Words about the conversation itself. A question of nothing else is open: "What did we talk about?"
 _ABOUT_TALKING = re.compile(
     r"\b(say|said|tell|told|talk\w*|discuss\w*|mention\w*|chat\w*|conversations?|happen\w*|remember|know|recently"
-    r"|lately|news|summar\w+)\b|聊天?|说|讲|谈论?|讨论|提到?|发生|事情?|内容|最近|总结|做|干"
+    r"|lately|news|summar\w+|ask\w*|questions?|messages?|everything)\b|问题?|消息|聊天?|说|讲|谈论?|讨论|提到?|发生|事情?|内容|最近|总结|做|干"
 )
 
 
@@ -39,6 +48,23 @@ class Question:
     asks_how_many: bool
     about_self: bool
     about_assistant: bool
+    length: int  # In tokens, as the length of a message is counted.
+    has_question_form: bool
+    reading: Reading | None = None  # If the tuned model has read it.
+    earlier_seqs: list[int] = field(default_factory=list)  # The turns that a follow-up was read with.
+
+    def kind(self, *kinds: Kind) -> float:
+        return float(self.reading.kinds[list(kinds)].sum()) if self.reading else 0
+
+    @property
+    def is_question(self) -> bool:
+        """It asks or requests something, and is not the text of a statement that is being looked for."""
+        return self.has_question_form or self.kind(Kind.ASK, Kind.REQUEST, Kind.FOLLOWUP, Kind.TALK) > 0.5
+
+    @property
+    def about_asking(self) -> bool:
+        """Earlier questions are what it wants: "What did I ask yesterday?" """
+        return self.is_open or self.kind(Kind.TALK) > 0.5 or bool(_ASKING.search(self.text.lower()))
 
     def instants(self, period: Period, days_after: int = 0) -> tuple[datetime, datetime]:
         """From the first day's start to the last day's end, kept inside what a datetime can hold."""
@@ -50,7 +76,7 @@ class Question:
 
 def read_question(text: str, now: datetime, speakers: Collection[str]) -> Question:
     topic = _without_speakers(text, speakers)
-    dates = sorted(mentions(topic, now.date()))
+    dates = periods_asked(topic, now.date())
     lowered = text.lower()
     parts = [span.of(topic) for span in sentences(topic, 200)]
     asked = [part for part in parts if QUESTION_MARK.search(part)]
@@ -66,6 +92,8 @@ def read_question(text: str, now: datetime, speakers: Collection[str]) -> Questi
         asks_how_many=bool(_HOW_MANY.search(lowered)),
         about_self=bool(FIRST_PERSON.search(lowered)),
         about_assistant=bool(_YOU.search(lowered)),
+        length=len(terms_by_position(text)),
+        has_question_form=bool(asked or _QUESTION_WORD.search(lowered)),
     )
 
 

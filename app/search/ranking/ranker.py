@@ -1,5 +1,6 @@
 """Ranks a question's candidates, and fetches the best."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -12,10 +13,15 @@ from app.models.embedding import EmbeddingModel
 from app.search.embeddings import Embeddings
 from app.search.passages import Clues
 from app.search.ranking.candidates import Candidates, Gatherer
-from app.search.ranking.pool import Floats
-from app.search.ranking.scorer import Scorer, Scorers
-from app.search.ranking.signals import measure
+from app.search.ranking.ordering import Measured, in_order
+from app.search.ranking.pool import Floats, Pool
+from app.search.ranking.question import Question
+from app.search.ranking.relevance import RELEVANCE_FILE, chances
+from app.search.ranking.scorer import Scorers
 from app.search.schemas import Coverage, RankedHit, RankedRequest, RankedResult
+from app.text.traits import Trait
+
+_SHORT_ANSWER_TOKENS = 9
 
 
 @dataclass(frozen=True)
@@ -24,36 +30,27 @@ class Hit:
     score: float  # The log of how much likelier it is to be evidence than the average candidate.
     shares: Floats  # Each signal's part of the score.
     clues: Clues
-
-
-@dataclass(frozen=True)
-class Support:
-    """How well the best of the history matches a question, on scales that hold across questions."""
-
-    similarity: float | None  # Of the nearest message: 0 is unrelated and 1 the same. None without vectors.
-    usual_similarity: float  # Of the history at large.
-    known_share: float  # The share of the question's weight in terms that occur anywhere.
-    chunks: int  # The size of the visible history.
-    is_open: bool  # It has no topic, so anything said in the days that it asks about will do.
+    answers_seq: int | None  # For a short answer, the turn without which it says nothing.
 
 
 @dataclass(frozen=True)
 class Ranking:
+    question: Question
     hits: list[Hit]
     signals: list[str]  # The names of a hit's shares.
     considered: int
-    now: datetime  # In the zone in which the question's dates were read.
-    support: Support
     coverage: Coverage
     warnings: list[str]
+    # For each hit, the chance that it is evidence. Unlike a score, it compares across questions. Only views need it.
+    chances: Callable[[], list[float]]
 
 
 class Ranker:
     def __init__(self, db: Database, model: EmbeddingModel, embeddings: Embeddings, scorers: Scorers) -> None:
         self.gatherer = Gatherer(db, model, embeddings)
         self._db = db
-        self._model = model
         self._scorers = scorers
+        self._relevance = Scorers.load(RELEVANCE_FILE)
 
     async def search(self, visible: Visibility, request: RankedRequest) -> RankedResult:
         ranking = await self.rank(visible, request.query_text, request.top_k, request.present())
@@ -62,52 +59,54 @@ class Ranker:
             item.explain = dict(zip(ranking.signals, hit.shares.tolist(), strict=True))
         return RankedResult(items=items, coverage=ranking.coverage, warnings=ranking.warnings)
 
-    async def rank(self, visible: Visibility, question: str, limit: int, now: datetime) -> Ranking:
-        found = await self.gatherer.gather(visible, question, now, limit)
-        pool = found.pool
-        scorer = self._scorers.with_vectors if pool.meanings else self._scorers.keywords_only
-        best = _best(found, scorer, limit) if pool.seqs else {}
-        messages = await by_seq(self._db, visible.user_id, list(best))
-        by_meaning = pool.meanings.spans if pool.meanings else {}
-        hits = [
-            Hit(
-                messages[seq],
-                float(shares.sum()),
-                shares,
-                Clues(found.weights, pool.words.spans.get(seq), by_meaning.get(seq)),
-            )
-            for seq, shares in best.items()
-            if seq in messages
-        ]
-        now, support = found.question.now, self._support(found)
-        return Ranking(hits, scorer.signals, len(pool.seqs), now, support, found.coverage, found.warnings)
+    async def rank(
+        self, visible: Visibility, question: str, limit: int, now: datetime, earlier: Sequence[Message] = ()
+    ) -> Ranking:
+        """`earlier` has the last turns of the conversation in which the question was asked, oldest first."""
+        found = await self.gatherer.gather(visible, question, now, limit, earlier, self._scorers.most_means)
+        scorer = self._scorers[found.means]
+        if not found.pool.seqs:
+            return Ranking(found.question, [], scorer.signals, 0, found.coverage, found.warnings, list)
+        measured = Measured.of(found)
+        order, scores = in_order(measured, scorer)
+        hits = await self._hits(visible.user_id, measured, order[:limit].tolist())
 
-    def _support(self, found: Candidates) -> Support:
-        meanings, space = found.pool.meanings, self._model.space
-        return Support(
-            similarity=space.similarity(float(np.nanmax(meanings.cosine))) if meanings and space else None,
-            usual_similarity=space.similarity(meanings.usual) if meanings and space else 0,
-            known_share=sum(found.pool.words.weights.values()) / (sum(found.weights.values()) or 1),
-            chunks=found.chunks,
-            is_open=found.question.is_open,
+        def chances_of_hits() -> list[float]:
+            likely = chances(measured, order, scores, self._relevance[found.means]).tolist() if hits else []
+            of_seq = {found.pool.seqs[place]: chance for place, chance in zip(order, likely, strict=False)}
+            return [of_seq[hit.message.seq] for hit in hits]
+
+        considered = len(found.pool.seqs)
+        return Ranking(
+            found.question, hits, scorer.signals, considered, found.coverage, found.warnings, chances_of_hits
         )
 
+    async def answered_turns(self, user_id: str, hits: Sequence[Hit]) -> dict[int, Message]:
+        """The turns that the short answers among `hits` reply to, by seq."""
+        return await by_seq(self._db, user_id, [hit.answers_seq for hit in hits if hit.answers_seq])
 
-def _best(found: Candidates, scorer: Scorer, limit: int) -> dict[int, Floats]:
-    """The best messages' seqs, in order, each with its signals' shares."""
+    async def _hits(self, user_id: str, measured: Measured, best: list[int]) -> list[Hit]:
+        """`best` has places in the pool. A message that was erased meanwhile is left out."""
+        found, pool, scorer = measured.found, measured.found.pool, self._scorers[measured.found.means]
+        columns = scorer.columns(measured.signals)
+        shares = scorer.shares(columns[best], columns.mean(axis=0)).round(6)
+        answered = _answered_seqs(pool)
+        messages = await by_seq(self._db, user_id, [pool.seqs[place] for place in best])
+        return [
+            Hit(messages[seq], float(own.sum()), own, _clues(found, seq), answered.get(seq))
+            for place, own in zip(best, shares, strict=True)
+            if (seq := pool.seqs[place]) in messages
+        ]
+
+
+def _answered_seqs(pool: Pool) -> dict[int, int]:
+    is_answer = pool.replies & np.roll(pool.has(Trait.ASKS), 1) & (pool.length <= _SHORT_ANSWER_TOKENS)
+    return {pool.seqs[place]: pool.seqs[place - 1] for place in np.flatnonzero(is_answer)}
+
+
+def _clues(found: Candidates, seq: int) -> Clues:
     pool = found.pool
-    signals, nothing = measure(pool, found.question), np.zeros(len(pool.seqs))
-    # Weights that were fitted for another release may name a signal that is gone.
-    x = np.array([signals.get(name, nothing) for name in scorer.signals]).T
-    # Of equal scores the later wins, since it may be a correction.
-    order = np.lexsort((np.array(pool.seqs), pool.seconds, scorer.score(x).round(9)))[::-1]
-    order = order[_eligible(found, signals)[order] > 0][:limit]
-    shares = scorer.shares(x[order], x.mean(axis=0)).round(6)
-    return {pool.seqs[at]: row for at, row in zip(order, shares, strict=True)}
-
-
-def _eligible(found: Candidates, signals: dict[str, Floats]) -> Floats:
-    """ "What did I say yesterday?" asks for nothing but its day. An empty message is never evidence."""
-    if found.question.is_open and found.question.periods:
-        return found.pool.length * (signals["date.said_then"] + signals["date.refers_to_then"])
-    return found.pool.length
+    by_words = pool.words.spans.get(seq, [])
+    needed = pool.sentences.spans.get(seq, []) if pool.sentences else []
+    nearest = pool.meanings.spans.get(seq) if pool.meanings else None
+    return Clues(found.weights, next(iter(by_words), None), next(iter(needed), nearest), by_words[1:], needed)

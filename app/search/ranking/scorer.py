@@ -6,6 +6,7 @@
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
+from enum import Enum
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +25,11 @@ class Scorer:
     hidden: Floats  # Signals by units.
     bias: Floats
     output: Floats
+
+    def columns(self, values: Mapping[str, Floats]) -> Floats:
+        """A row for each candidate. Weights that were fitted for another release may name a signal that is gone."""
+        nothing = np.zeros(len(next(iter(values.values()))))
+        return np.array([values.get(name, nothing) for name in self.signals]).T
 
     def score(self, x: Floats) -> Floats:
         scores: Floats = x @ self.direct + np.maximum(x @ self.hidden + self.bias, 0) @ self.output
@@ -53,16 +59,26 @@ class Scorer:
         )
 
 
-@dataclass(frozen=True)
-class Scorers:
-    with_vectors: Scorer
-    keywords_only: Scorer
+class Means(Enum):
+    """What a ranking has to go on. Each has weights of its own, under the key that is its value."""
+
+    KEYWORDS = "keywords_only"
+    VECTORS = "with_vectors"
+    TUNED = "tuned"
+
+
+class Scorers(dict[Means, Scorer]):
+    @property
+    def most_means(self) -> Means:
+        """Weights that were fitted without the tuned model go on ranking without it."""
+        return Means.TUNED if Means.TUNED in self else Means.VECTORS
 
     @classmethod
     def load(cls, path: Path | None) -> "Scorers":
         try:
             stored = json.loads((path or WEIGHTS_FILE).read_bytes())
-            return cls(Scorer.from_json(stored["with_vectors"]), Scorer.from_json(stored["keywords_only"]))
+            present = [means for means in Means if means is not Means.TUNED or means.value in stored]
+            return cls({means: Scorer.from_json(stored[means.value]) for means in present})
         except (OSError, ValueError, LookupError, TypeError) as error:
             raise SetupError(
                 f"{path} holds no ranking weights ({type(error).__name__}). Refit it, or unset QUOTH_RANKING_WEIGHTS."

@@ -4,24 +4,33 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from app.search.ranking.candidates import TOLD_WITHIN_DAYS
+from app.search.ranking.candidates import Candidates
+from app.search.ranking.echoes import without_matches
 from app.search.ranking.layout import Layout
-from app.search.ranking.pool import Floats, Meanings, Pool
+from app.search.ranking.periods import TOLD_WITHIN_DAYS
+from app.search.ranking.pool import Bools, Floats, Meanings, Pool
 from app.search.ranking.question import Question, named_speakers
+from app.search.ranking.tuned_signals import need, need_signals
 from app.text.traits import Trait
 
 Signals = Iterator[tuple[str, Floats]]
 
-_DAY_SECONDS = 86_400
+DAY_SECONDS = 86_400
 _NEIGHBOURS = {-2: "two_before", -1: "before", 1: "after", 2: "two_after"}
 # The cosine of a good match lies about this many spreads above the usual one.
 _SPREADS = 4
+_SHORT_QUESTION_TOKENS = 12
 
 
-def measure(pool: Pool, question: Question) -> dict[str, Floats]:
+def measure(found: Candidates, echoes: Bools) -> dict[str, Floats]:
+    pool, question = without_matches(found.pool, echoes), found.question
     layout = Layout(pool)
     words = _over_best(pool.words.bm25)
     signals = dict([*_words(pool, question, layout), *_mentions(pool), *_around("words", words, pool, layout)])
+    # Holding the only known word of a question is not the same as holding all of its words.
+    known_share = sum(pool.words.weights.values()) / (sum(found.weights.values()) or 1)
+    signals["words.share_of_all"] = signals["words.share"] * known_share
+    signals["neighbours.answers_same_question"] = _answers_an_echo(found.pool, echoes)
     match = words
     if pool.meanings:
         meaning, opening = (
@@ -30,9 +39,19 @@ def measure(pool: Pool, question: Question) -> dict[str, Floats]:
         signals |= {"meaning.best_chunk": meaning, "meaning.opening": opening, "meaning.rank": _by_rank(meaning)}
         signals |= _around("meaning", np.maximum(meaning, 0), pool, layout)
         match = words + np.maximum(meaning, 0)
+        if pool.sentences:
+            needed = need(pool.sentences, meaning)
+            signals |= [*need_signals(pool, pool.sentences, question, needed), ("need.rank", _by_rank(needed))]
+            signals |= _around("need", np.maximum(needed + 0.5, 0), pool, layout)
     signals |= _surroundings(_over_best(match), layout)
     signals |= [*_speaker(pool, question), *_dates(pool, question), *_form(pool, question)]
     return signals
+
+
+def _answers_an_echo(pool: Pool, echoes: Bools) -> Floats:
+    """An echo lends nothing to its neighbours, but a real reply to the same question may hold its answer."""
+    answers: Floats = np.roll(echoes * _over_best(pool.words.bm25), 1) * pool.replies
+    return answers
 
 
 def _words(pool: Pool, question: Question, layout: Layout) -> Signals:
@@ -74,13 +93,10 @@ def _around(kind: str, match: Floats, pool: Pool, layout: Layout) -> Signals:
 
 
 def _surroundings(match: Floats, layout: Layout) -> Signals:
-    strong = _over_best(layout.nearby(match**3))
     yield "neighbours.matches_nearby", _over_best(layout.nearby(match))
-    yield "neighbours.strong_matches_nearby", strong
+    yield "neighbours.strong_matches_nearby", _over_best(layout.nearby(match**3))
     yield "sitting.strong_matches", _over_best(layout.sitting_sum(match**3))
     yield "sitting.opening", layout.earliness
-    yield "pace.slow", np.full(len(match), float(layout.is_slow))
-    yield "pace.slow_near_matches", layout.is_slow * strong
 
 
 def _speaker(pool: Pool, question: Question) -> Signals:
@@ -106,8 +122,8 @@ def _dates(pool: Pool, question: Question) -> Signals:
     for period in question.periods:
         since, until = (each.timestamp() for each in question.instants(period))
         first, last = (day.toordinal() for day in period)
-        exactness = 1 / (1 + np.log10(last - first + 1))  # A day says more than a year.
-        days_after = (pool.seconds - until) / _DAY_SECONDS
+        exactness = 1 / (1 + np.log10(min(last - first + 1, 366)))  # A day says more than a year.
+        days_after = (pool.seconds - until) / DAY_SECONDS
         within = np.maximum(within, exactness * ((pool.seconds >= since) & (days_after < 0)))
         soon_after = np.maximum(
             soon_after, exactness * (days_after >= 0) * np.exp(-np.abs(days_after) / TOLD_WITHIN_DAYS)
@@ -124,6 +140,7 @@ def _form(pool: Pool, question: Question) -> Signals:
     tells_time = _has(pool, Trait.TELLS_TIME)
     yield "form.length", np.minimum(np.log1p(pool.length), 4.5) / 3
     yield "form.asks", _has(pool, Trait.ASKS)
+    yield "form.only_asks", _has(pool, Trait.ASKS) * (pool.roles == "user") * (pool.length <= _SHORT_QUESTION_TOKENS)
     yield "form.first_person", (_has(pool, Trait.FIRST_PERSON) + _has(pool, Trait.MUCH_FIRST_PERSON)) / 2
     yield "form.tells_time", tells_time
     yield "answer.time_for_when", tells_time * question.asks_when
@@ -138,7 +155,7 @@ def _standard(cosines: Floats, meanings: Meanings, words: Floats) -> Floats:
 
 
 def _has(pool: Pool, trait: Trait) -> Floats:
-    return (pool.traits & trait.value > 0).astype(np.float64)
+    return pool.has(trait).astype(np.float64)
 
 
 def _over_best(values: Floats) -> Floats:

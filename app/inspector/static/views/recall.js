@@ -81,7 +81,7 @@ function step({ tool, arguments: given, hits, error, ms }) {
 function view(result, open) {
   const messages = new Map(result.evidence.map((message) => [message.message_id, message]));
   const buttons = [];
-  function quote(citation) {
+  function quote(citation, match) {
     const message = messages.get(citation.message_id);
     const onclick = () => {
       for (const each of buttons) each.ariaCurrent = each === button ? "true" : null;
@@ -92,12 +92,19 @@ function view(result, open) {
       { onclick },
       h("span.text", `“${citation.quote}”`),
       h("span.muted", `${speaker(message)} · ${moment(message.ts)}`),
+      match === "weak" && h("span.muted", t("Only possibly relevant")),
     );
     buttons.push(button);
     return button;
   }
-  const claims = result.claims.map(({ text, citations }) =>
-    h("div.stack.tight", text !== citations[0].quote && h("p.text", text), citations.map(quote)),
+  // An extractive claim has a rank, and its text is only its quotes. The best comes first, and so is opened.
+  const byRank = result.claims.toSorted((one, other) => one.rank - other.rank);
+  const claims = byRank.map(({ text, citations, match, rank }) =>
+    h(
+      "div.stack.tight",
+      !rank && text !== citations[0].quote && h("p.text", text),
+      citations.map((citation) => quote(citation, match)),
+    ),
   );
   buttons[0]?.click();
   return card(
@@ -112,6 +119,7 @@ function view(result, open) {
     warnings(result.warnings),
     result.answer && h("p.answer.text", result.answer),
     claims.length ? h("div.stack.tight", claims) : empty(result.memory_view || t("No claim could be made.")),
+    claims.length > 0 && result.notes.map((note) => h("p.text", chip(t("Stored note")), ` ${note.content}`)),
     result.data !== null && folded(t("Structured result"), json(result.data)),
     claims.length > 0 && folded(t("The text for a prompt"), h("pre", result.memory_view)),
   );

@@ -1,0 +1,72 @@
+"""Runs the graphs of a prepared folder on onnxruntime."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from app.models.embedder import Vector
+from app.models.tuning import MAX_TOKENS, Reading
+
+
+class Runtime:
+    """It runs one text at a time. 8-bit activations are scaled over the whole input, so in a batch a text's vector
+    would depend on its companions.
+    """
+
+    def __init__(self, folder: Path) -> None:
+        from tokenizers import Tokenizer, Truncation
+
+        try:
+            description = json.loads((folder / "model.json").read_bytes())
+            tokenizer = Tokenizer.from_file(folder / "tokenizer.json")
+            tokenizer.padding, tokenizer.truncation = None, Truncation(description["max_tokens"])
+            self._tokenizer = tokenizer.compile()
+            self.tuning: str | None = description.get("tuning")
+            self._plain = _open(folder / "model.onnx")
+            # With a tuning, the plain and the tuned graph both start from the output of a shared one.
+            self._shared = _open(folder / "shared.onnx") if self.tuning else None
+            self._tuned = _open(folder / "tuned.onnx") if self.tuning else None
+        except Exception as error:  # onnxruntime's errors share no base class.
+            raise OSError(f"{folder} is damaged: delete it to have it made again") from error
+        self._inputs = [each.name for each in (self._shared or self._plain).get_inputs()]
+        self._pool_first: bool = description["pool_first"]
+        self.chunk_tokens: int = description["chunk_tokens"]
+
+    def embed(self, text: str) -> Vector:
+        states = self._plain.run(None, self._first_steps(self._token_ids(text)))[0][0]
+        if states.ndim == 2:
+            states = states[0] if self._pool_first else states.mean(axis=0)
+        return np.asarray(states, dtype=np.float32)
+
+    def read(self, text: str) -> Reading:
+        assert self._tuned
+        ids = self._token_ids(text)
+        ids = ids if len(ids) <= MAX_TOKENS else [*ids[: MAX_TOKENS - 1], ids[-1]]  # The last token marks the end.
+        return Reading(*(output[0] for output in self._tuned.run(None, self._first_steps(ids))))
+
+    def _token_ids(self, text: str) -> list[int]:
+        return list(self._tokenizer.encode(text, encode_special_tokens=True).ids)
+
+    def _first_steps(self, token_ids: list[int]) -> dict[str, NDArray[Any]]:
+        """The input of the plain or the tuned graph."""
+        ids = np.array([token_ids], dtype=np.int64)
+        offered = {
+            "input_ids": ids,
+            "attention_mask": np.ones_like(ids),
+            "token_type_ids": np.zeros_like(ids),
+            "position_ids": np.arange(ids.size, dtype=np.int64)[None],
+        }
+        inputs = {name: offered[name] for name in self._inputs}
+        return {"states": self._shared.run(None, inputs)[0]} if self._shared else inputs
+
+
+def _open(graph: Path) -> Any:
+    import onnxruntime  # Slow to import, and a remote embedder never needs it.
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    options.log_severity_level = 3
+    return onnxruntime.InferenceSession(graph, options)

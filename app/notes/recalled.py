@@ -1,0 +1,54 @@
+"""The notes that bear on a recall's question."""
+
+from datetime import datetime
+
+from app.db.pool import Database
+from app.models.embedding import EmbeddingModel
+from app.models.tuning import LIKELY_COSINE
+from app.notes.schemas import Note, NoteFilter, NoteSearch
+from app.notes.search import NoteSearcher
+from app.notes.selection import Selection
+from app.notes.usage import count_use
+from app.recall.schemas import RecalledNote
+from app.search.ranking.question import Question
+from app.search.vectors import nearest
+
+_MOST_NOTES = 5
+# With the tuned model, the plain search only adds notes that plainly match, such as by a rare name.
+_LEAST_SCORE, _LEAST_SCORE_BESIDE_TUNED = 0.3, 0.6
+_WIDEST_GAP = 0.15  # Below the best note's cosine.
+
+
+class NoteRecaller:
+    def __init__(self, db: Database, model: EmbeddingModel, searcher: NoteSearcher) -> None:
+        self._db = db
+        self._model = model
+        self._searcher = searcher
+
+    async def bearing_on(self, user_id: str, question: Question, as_of: datetime | None) -> list[RecalledNote]:
+        """The best first. Being shown counts as a use, as in a search."""
+        if not await self._db.fetchval("SELECT note_seq > 0 FROM quoth.users WHERE user_id = $1", user_id):
+            return []
+        least = _LEAST_SCORE_BESIDE_TUNED if question.reading else _LEAST_SCORE
+        search = NoteSearch(query_text=question.gist, top_k=_MOST_NOTES, min_score=least, as_of=as_of, count_use=False)
+        # The search comes first, since it also embeds the notes that were just written.
+        scored: list[tuple[Note, float]] = [
+            (hit, hit.score) for hit in (await self._searcher.search(user_id, search)).items
+        ]
+        scored += await self._needed(Selection(user_id, NoteFilter(as_of=as_of)), question)
+        best: dict[str, tuple[Note, float]] = {}
+        for note, score in sorted(scored, key=lambda pair: -pair[1]):
+            if len(best) < _MOST_NOTES:
+                best.setdefault(note.note_id, (note, score))
+        if best and not as_of:
+            await count_use(self._db, user_id, question.gist, {key: score for key, (_, score) in best.items()})
+        return [RecalledNote.model_validate(note, from_attributes=True) for note, _ in best.values()]
+
+    async def _needed(self, selection: Selection, question: Question) -> list[tuple[Note, float]]:
+        if not (question.reading and self._model.space and (tuned := self._model.space.tuned_fingerprint)):
+            return []
+        matches = await nearest(self._db, selection, tuned, question.reading.as_question, _MOST_NOTES)
+        least = max([LIKELY_COSINE, *(match.cosine - _WIDEST_GAP for match in matches)])
+        cosines = {match.seq: match.cosine for match in matches if match.cosine >= least}
+        notes = await self._searcher.notes_by_seq(selection, set(cosines)) if cosines else []
+        return [(note, cosines[note.seq]) for note in notes if note.seq in cosines]

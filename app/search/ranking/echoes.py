@@ -1,0 +1,83 @@
+"""Messages that match a question well and are no evidence for it: the question itself, and "I don't know".
+
+Chat apps store a question before they ask it. Left among the candidates it would be the best match by every
+measure, and all that is measured against the best would shrink.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from app.models.kinds import Kind
+from app.search.ranking.pool import Bools, Pool, Sentences
+from app.search.ranking.question import MOST_TERMS, Question
+from app.text.traits import Trait
+
+_SAME_TEXT_COSINE = 0.98
+_REWORDED_COSINE = 0.85
+_STATES_NOTHING = 0.3
+_ASKS_OF_LIFE = 0.4
+# A longer reply may open with an apology and still go on to answer.
+_LONGEST_EMPTY_REPLY = 70
+_UNRELATED_COSINE = 0.1  # Between a question and a statement, by the tuned model.
+
+
+def find_echoes(pool: Pool, question: Question) -> Bools:
+    echoes = _repeats(pool, question)
+    if pool.sentences:
+        echoes = echoes & ~_differs_and_states(pool, pool.sentences) | _tells_nothing(pool, pool.sentences, question)
+    # The turns that a follow-up was read with match it by construction.
+    return echoes | np.isin(pool.seqs, question.earlier_seqs) if question.earlier_seqs else echoes
+
+
+def telling_turns(pool: Pool, question: Question) -> Bools:
+    """Of the turns that a follow-up was read with, those that may answer it too: "My sister Ann is a vet"."""
+    is_own = np.isin(pool.seqs, question.earlier_seqs) & (pool.roles == "user") & ~_repeats(pool, question)
+    return is_own & (pool.sentences.states > 0.5 if pool.sentences else ~pool.has(Trait.ASKS))
+
+
+def without_matches(pool: Pool, echoes: Bools) -> Pool:
+    """The pool as it would be if the echoes matched nothing."""
+    if not echoes.any():
+        return pool
+    by_term = pool.words.by_term * ~echoes[:, None]
+    known = by_term.sum(axis=0) > 0
+    weights = {term: weight for (term, weight), kept in zip(pool.words.weights.items(), known, strict=True) if kept}
+    words = replace(pool.words, weights=weights, by_term=by_term[:, known], bm25=pool.words.bm25 * ~echoes)
+    meanings, sentences = pool.meanings, pool.sentences
+    if meanings:
+        cosine, opening = (
+            np.where(echoes, meanings.usual, each) for each in (meanings.cosine, meanings.opening_cosine)
+        )
+        meanings = replace(meanings, cosine=cosine, opening_cosine=opening)
+    if sentences:
+        sentences = replace(sentences, cosine=np.where(echoes, _UNRELATED_COSINE, sentences.cosine))
+    return replace(pool, words=words, meanings=meanings, sentences=sentences)
+
+
+def _repeats(pool: Pool, question: Question) -> Bools:
+    """Questions that have all the words of this one and hardly any more. This needs no model."""
+    has_every_term = (pool.words.by_term > 0).sum(axis=1) >= max(1, min(len(question.terms), MOST_TERMS))
+    is_question = pool.has(Trait.ASKS) | (_is_same_text(pool) & question.is_question)
+    repeats: Bools = has_every_term & is_question & (pool.length <= question.length + 1)
+    return repeats
+
+
+def _is_same_text(pool: Pool) -> Bools:
+    return pool.meanings.cosine > _SAME_TEXT_COSINE if pool.meanings else np.zeros(len(pool.seqs), dtype=bool)
+
+
+def _differs_and_states(pool: Pool, sentences: Sentences) -> Bools:
+    """ "I keep bees, ok?" has the words of "Do I keep bees?", and answers it."""
+    return ~_is_same_text(pool) & (sentences.states > 1 - _STATES_NOTHING)
+
+
+def _tells_nothing(pool: Pool, sentences: Sentences, question: Question) -> Bools:
+    is_user, states_nothing = pool.roles == "user", sentences.states < _STATES_NOTHING
+    does_not_know = (sentences.of_best(Kind.UNKNOWN) > 0.5) & (pool.length <= _LONGEST_EMPTY_REPLY)
+    echoes: Bools = does_not_know
+    if not question.about_asking:
+        echoes |= is_user & (sentences.of_all(Kind.ASK) > _ASKS_OF_LIFE)
+        if pool.meanings and question.is_question:
+            echoes |= is_user & (pool.meanings.cosine > _REWORDED_COSINE)
+    return echoes & states_nothing

@@ -1,0 +1,144 @@
+"""Stretches of days in a question: "from 4 to 15 July", "since March", "7月4日之前"."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import date, timedelta
+from typing import NamedTuple
+
+from app.text.dates import MONTH, WEEKDAYS, Mention, Period, mentions
+from app.text.numbers import read_number
+
+_ONE_DAY = timedelta(1)
+_LEAD_CHARS = 24  # Enough for the words that can stand before a date.
+
+# Alone these are too often something else. In a range, or after "since", they are dates.
+_LOOSE = re.compile(
+    rf"\b{MONTH}|\b(?P<weekday>{'|'.join(WEEKDAYS)})\b|(?<!\d)(?P<year>(?:19|20)\d\d)(?!\d)"
+    r"|(?<=/)(?P<month_and_day>\d\d-\d\d)(?!\d)"
+    r"|(?<![\d:.])(?P<number>\d\d?(?![\d:])|[一二三四五六七八九十]{1,3})(?:st|nd|rd|th| ?[日号])?"
+    r"|(?P<now>\bnow\b|现在|目前)"
+)
+_THROUGH = re.compile(r" ?(?:to|through|thru|till|until|[-–—~～/]|\.\.|(?:一?直)?[到至]) ?(?:the )?")
+_AND = re.compile(r" ?(?:and|[和与跟]) ?(?:the )?")
+_OPENING = re.compile(r"(?:\b(?P<between>between) |\bfrom |从 ?)(?:the )?$")
+_CLOSING = re.compile(r"(?P<between>之间|期间)|这段时间")
+# "The week before 9 July" is a time near that day, and not all that came before it.
+_BOUND_BEFORE = re.compile(
+    r"(?<!day )(?<!week )(?<!weekend )(?<!month )(?<!night )"
+    r"(?:\b(?:(?P<since>since)|(?P<after>after)|(?P<before>before|prior to)|(?P<until>until|till|up to)) (?:the )?"
+    r"|(?P<since_>自从)|(?P<until_>截至|截止到?|直到))$"
+)
+_BOUND_AFTER = re.compile(
+    r"(?P<since>以来|至今|起(?![床来飞])| onwards?\b)|(?P<after>[之以]后|(?<=[日号月年])后(?![来面天]))"
+    r"|(?P<before>[之以]前|(?<=[日号月年])前(?![后面天往]))|(?P<until>为止)"
+)
+_BARE_WEEKDAY = re.compile("on |周|星期|礼拜")
+_DAY_WITHOUT_MARK = re.compile(r"月 ?[\d一二三四五六七八九十]+ ?$")  # The 7月4 of 7月4到15号.
+_PREPOSITION = re.compile(r"(?:since|until) ")  # A mention of a bare month or year includes it.
+
+
+class _End(NamedTuple):
+    """A date that may be one end of a range."""
+
+    start: int
+    end: int
+    phrase: str  # Words that `mentions` reads. They are read again once the other end is known.
+    mention: Mention | None = None  # Set if it is a date by itself.
+    number: int | None = None  # A bare day or month, which takes the rest from the other end.
+
+    def read(self, today: date) -> Mention:
+        if not (found := next(mentions(self.phrase, today), None)):
+            raise ValueError("not a date")
+        return found
+
+
+def periods_asked(text: str, today: date) -> list[Mention]:
+    """The dates of a question in its order, with ranges and bounds read as one period each."""
+    text = text.lower() if len(text.lower()) == len(text) else text
+    ends, found = sorted(_ends(text, today), key=lambda end: end.start, reverse=True), []
+    while ends:
+        first = ends.pop()
+        if ends and (both := _range(text, first, ends[-1], today)):
+            found.append(both)
+            ends.pop()
+        elif alone := _bounded(text, first, today) or first.mention:
+            found.append(alone)
+    return found
+
+
+def _ends(text: str, today: date) -> Iterator[_End]:
+    rest = list(text)
+    for mention in mentions(text, today):
+        preposition = _PREPOSITION.match(text, mention.start)
+        start = preposition.end() if preposition else mention.start
+        yield _End(start, mention.end, _DAY_WITHOUT_MARK.sub(r"\g<0>日", text[mention.start : mention.end]), mention)
+        rest[mention.start : mention.end] = " " * (mention.end - mention.start)
+    for match in _LOOSE.finditer("".join(rest)):
+        if match["number"]:
+            with suppress(ValueError, KeyError):
+                yield _End(*match.span(), "", number=int(read_number(match["number"])))
+        elif match["month_and_day"]:
+            yield _End(*match.span(), match[0].replace("-", "月") + "日")
+        else:
+            yield _End(*match.span(), "today" if match["now"] else f"{'on' if match['weekday'] else 'in'} {match[0]}")
+
+
+def _range(text: str, first: _End, last: _End, today: date) -> Mention | None:
+    opening = _OPENING.search(text, max(0, first.start - _LEAD_CHARS), first.start)
+    closing = _CLOSING.match(text, last.end)
+    says_between = any(match and match["between"] for match in (opening, closing))
+    joint = text[first.end : last.start]
+    if not (_THROUGH.fullmatch(joint) or (says_between and _AND.fullmatch(joint))):
+        return None
+    try:
+        period, yearless = _join(first, last, today)
+    except (ValueError, OverflowError):  # Such as the 31st of a short month.
+        return None
+    start, end = opening.start() if opening else first.start, closing.end() if closing else last.end
+    return Mention(start, end, period, yearless) if period.first <= period.last else None
+
+
+def _join(first: _End, last: _End, today: date) -> tuple[Period, bool]:
+    """The range, and whether its year is a guess. An end takes what it leaves unsaid from the other."""
+    if first.number is not None:
+        closing = last.read(today)
+        return Period(_with_number(closing.period, first.number).first, closing.period.last), closing.yearless
+    opening = first.read(today)
+    if last.number is not None:
+        return Period(opening.period.first, _with_number(opening.period, last.number).last), opening.yearless
+    closing = last.read(today)
+    if closing.yearless:
+        closing = last.read(opening.period.first + timedelta(364))
+    elif opening.yearless:
+        opening = first.read(closing.period.last)
+    elif _BARE_WEEKDAY.match(last.phrase):
+        closing = last.read(opening.period.first + timedelta(6))  # A weekday is the first one after the start.
+    return Period(opening.period.first, closing.period.last), opening.yearless and closing.yearless
+
+
+def _with_number(other: Period, number: int) -> Period:
+    """Beside a day a bare number is a day, and beside a month it is a month."""
+    if other.first == other.last:
+        return Period(*[other.first.replace(day=number)] * 2)
+    if other.first.day != 1 or other.first.month != other.last.month:
+        raise ValueError("neither a day nor a month")
+    first = other.first.replace(month=number)
+    return Period(first, (first + timedelta(31)).replace(day=1) - _ONE_DAY)
+
+
+def _bounded(text: str, end: _End, today: date) -> Mention | None:
+    word = _BOUND_AFTER.match(text, end.end) or _BOUND_BEFORE.search(text, max(0, end.start - _LEAD_CHARS), end.start)
+    if not word:
+        return None
+    try:
+        first, last = end.read(today).period
+        period = {
+            "since": Period(first, date.max),
+            "after": Period(last + _ONE_DAY, date.max),
+            "before": Period(date.min, first - _ONE_DAY),
+            "until": Period(date.min, last),
+        }[(word.lastgroup or "").rstrip("_")]
+    except (ValueError, OverflowError):
+        return None
+    return Mention(min(word.start(), end.start), max(word.end(), end.end), period, yearless=False)

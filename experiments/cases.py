@@ -1,0 +1,76 @@
+"""Asks the core every labelled question, and keeps the candidates and their signals for fitting."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from app.log.visibility import Filter, Visibility
+from app.search.ranking.followups import EARLIER_TURNS
+from app.search.ranking.ordering import Measured
+from app.search.ranking.pool import Floats
+from app.search.ranking.scorer import Means
+from app.search.ranking.signals import measure
+from app.service import Service
+from app.text.times import parse_time
+from experiments.driver import progress
+from experiments.fitting import open_core
+from experiments.histories import History, Question, load
+from experiments.variants import variants
+
+
+@dataclass(frozen=True)
+class Case:
+    source: str
+    variant: str
+    history: str
+    question: Question
+    measured: Measured
+    is_evidence: Floats  # 1 or 0 for each candidate.
+
+    def withheld(self) -> "Case":
+        """The same question, had its evidence never been said. The replies to it go too, as they may repeat it."""
+        found, said = self.measured.found, self.is_evidence > 0
+        hidden = self.measured.echoes | said | (np.roll(said, 1) & found.pool.replies)
+        measured = Measured(found, hidden, measure(found, hidden))
+        unanswerable = self.question.model_copy(update={"evidence": []})
+        return replace(self, variant="withheld", question=unanswerable, measured=measured, is_evidence=said * 0.0)
+
+
+async def collect(paths: list[Path]) -> dict[Means, list[Case]]:
+    cases: dict[Means, list[Case]] = {}
+    async with open_core() as (service, driver):
+        for path in paths:
+            versions = [each for history in load(path) if history.fit is not False for each in variants(history)]
+            users = await driver.store([history for _, history in versions])
+            with progress() as bar:
+                for user, (variant, history) in bar.track(
+                    list(zip(users, versions, strict=True)), description=path.name
+                ):
+                    for question in [*history.answerable, *history.unanswerable(for_fitting=True)]:
+                        for measured in await _measure(service, user, history, question):
+                            labels = _labels(history, question, measured)
+                            case = Case(path.stem, variant, history.id, question, measured, labels)
+                            cases.setdefault(measured.found.means, []).append(case)
+    return cases
+
+
+async def _measure(service: Service, user: str, history: History, question: Question) -> list[Measured]:
+    """Once for each of the means that the configured embedder allows."""
+    earlier = []
+    if question.conversation_id:
+        conversation = Visibility(user).narrowed(Filter(conversation_id=question.conversation_id))
+        earlier = (await service.reader.before(conversation, None, EARLIER_TURNS))[::-1]
+    now, measured = parse_time(history.now(question)), []
+    for means in Means:
+        found = await service.ranker.gatherer.gather(Visibility(user), question.question, now, 10, earlier, means)
+        if found.pool.seqs and found.means is means:
+            measured.append(Measured.of(found))
+    return measured
+
+
+def _labels(history: History, question: Question, measured: Measured) -> Floats:
+    seqs = [
+        seq for seq, message in enumerate(history.messages, 1) if str(message.get("message_id")) in question.evidence
+    ]
+    return np.isin(measured.found.pool.seqs, seqs).astype(float)

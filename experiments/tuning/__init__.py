@@ -1,0 +1,1 @@
+"""Tunes the default embedder for "this question or request needs that statement"."""

@@ -1,0 +1,63 @@
+"""The same history as different apps would store it."""
+
+from collections.abc import Iterator
+from datetime import timedelta
+from typing import Any
+
+from app.text.analysis import is_chinese
+from app.text.times import parse_time
+from experiments.histories import History, Question
+
+# None of these is in the tuning text. An empty one stands for an app that stores no reply.
+_UNHELPFUL = {
+    False: ("", "Sorry, I don't know that.", "", "That hasn't come up between us, as far as I can tell."),
+    True: ("", "抱歉，这个我不清楚。", "", "咱们好像还没聊过这个，你跟我说说？"),
+}
+
+
+def variants(history: History) -> Iterator[tuple[str, History]]:
+    """For fitting, so that no weight leans on one way of sending."""
+    yield "as given", with_conversations(history)
+    yield "stripped", with_conversations(history.without("name", "conversation_id"))
+    if history.never_discussed:  # Only histories of everyday questions have these.
+        yield "questions stored", with_conversations(history, store_questions=True)
+    names = list(dict.fromkeys(each.get("name") for each in history.messages))
+    if len(names) == 2 and all(each["role"] == "user" for each in history.messages):
+        messages = [
+            {**each, "role": "user" if each.get("name") == names[0] else "assistant"} for each in history.messages
+        ]
+        as_roles = history.model_copy(update={"messages": messages})
+        yield "as roles", as_roles
+        yield "as roles, stripped", as_roles.without("name", "conversation_id")
+
+
+def with_conversations(history: History, store_questions: bool = False) -> History:
+    """Each follow-up gets a conversation that holds the turns before it.
+
+    With `store_questions`, every question is also stored before any is asked, and half get an unhelpful reply.
+    """
+    messages, questions = list(history.messages), []
+    for number, question in enumerate(history.questions):
+        turns = list(question.previous)
+        if store_questions:
+            replies = _UNHELPFUL[is_chinese(question.question)]
+            # A follow-up's reply would become its last turn, and no app has a reply before it asks.
+            turns += [question.question, "" if question.previous else replies[number % len(replies)]]
+        conversation = f"asked-{number}" if turns else None
+        messages += _turns(history, question, conversation, [turn for turn in turns if turn])
+        questions.append(question.model_copy(update={"conversation_id": conversation, "now": history.now(question)}))
+    return history.model_copy(update={"messages": messages, "questions": questions})
+
+
+def _turns(history: History, question: Question, conversation: str | None, turns: list[str]) -> list[dict[str, Any]]:
+    roles = ["assistant" if place % 2 else "user" for place in range(len(question.previous))] + ["user", "assistant"]
+    return [
+        {
+            "message_id": f"{conversation}-{place}",
+            "ts": (parse_time(history.now(question)) - timedelta(seconds=len(turns) - place)).isoformat(),
+            "role": roles[place],
+            "content": turn,
+            "conversation_id": conversation,
+        }
+        for place, turn in enumerate(turns)
+    ]
