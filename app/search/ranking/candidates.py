@@ -10,7 +10,7 @@ from datetime import UTC, datetime, timedelta, timezone
 
 from app.db.pool import Database, Params
 from app.log.message import Message
-from app.log.users import user_state
+from app.log.users import UserState
 from app.log.visibility import Filter, Visibility
 from app.models.embedder import EmbedderError, Vector
 from app.models.embedding import EmbeddingModel
@@ -75,18 +75,22 @@ class Gatherer:
         means: Means = Means.TUNED,
     ) -> Candidates:
         """`earlier` has the turns before the question, oldest first. `means` is the most that may be used."""
-        is_tuned = means is Means.TUNED and self._model.is_tuned
-        question, replies_are_long = await self._read(visible, text, now)
+        if means is Means.TUNED and not self._model.is_tuned:
+            means = Means.VECTORS
+        question, replies_are_long, user = await self._read(visible, text, now)
         if earlier:
-            question = await with_conversation(question, earlier, self._model if is_tuned else None)
+            question = await with_conversation(question, earlier, self._model if means is Means.TUNED else None)
         depth = max(_DEPTH, limit)
         dated = [(each, DATED_DEPTH) for each in dated_scopes(visible, question)]
         # An assistant's long replies match a little of everything, and would crowd out the user's own words.
         own = [(visible.narrowed(Filter(role="user")), _DEPTH // 2)] if replies_are_long else []
         scopes = [(visible, depth), *dated, *own]
+        # The two local models fill two cores, and statements beside them would only slow both. Any other embedder
+        # leaves room for the search by words.
+        early = await self._understand(question, visible.user_id, means) if means is Means.TUNED else None
         meaning, (by_words, stats), in_periods = await asyncio.gather(
-            self._by_meaning([] if means is Means.KEYWORDS else scopes, question, visible.user_id, is_tuned),
-            self._by_words(scopes, question),
+            self._by_meaning(scopes, question, means, early),
+            self._by_words(scopes, question, user),
             by_time(self._db, visible, question, depth),
         )
         ranked = _fuse([*by_words, *meaning.lists, *in_periods])
@@ -99,13 +103,15 @@ class Gatherer:
         question = replace(question, reading=reading)
         return Candidates(question, pool, weights, stats.chunks, meaning.coverage, visible.warnings + meaning.warnings)
 
-    async def _read(self, visible: Visibility, text: str, now: datetime) -> tuple[Question, bool]:
+    async def _read(self, visible: Visibility, text: str, now: datetime) -> tuple[Question, bool, UserState]:
         params = Params()
-        [(speakers, offset, replies_are_long)] = await self._db.fetch(
+        [(speakers, offset, replies_are_long, counters)] = await self._db.fetch(
             f"""
             SELECT array_agg(DISTINCT name) FILTER (WHERE name IS NOT NULL AND role IN ('user', 'assistant')),
                 (array_agg(utc_offset) FILTER (WHERE utc_offset <> 0))[1],
-                sum(size) FILTER (WHERE role <> 'user') > 3 * sum(size) FILTER (WHERE role = 'user')
+                sum(size) FILTER (WHERE role <> 'user') > 3 * sum(size) FILTER (WHERE role = 'user'),
+                (SELECT ARRAY[last_seq, message_count, chunk_count, token_count] FROM quoth.users
+                    WHERE user_id = {params(visible.user_id)})
             FROM (SELECT name, role, utc_offset, octet_length(content) AS size
                 FROM quoth.messages m WHERE {visible.on_messages(params)}
                 ORDER BY ts DESC, seq DESC LIMIT {_RECENT}) recent
@@ -115,45 +121,51 @@ class Gatherer:
         # Plain UTC is what a caller gets by saying nothing. The user's own clock is then the better guess.
         if offset and now.tzinfo is UTC and 1 < now.year < 9999:
             now = now.astimezone(timezone(timedelta(seconds=offset)))
-        return read_question(text, now, speakers or []), bool(replies_are_long)
+        return read_question(text, now, speakers or []), bool(replies_are_long), UserState(None, *counters or ())
 
     async def _by_words(
-        self, scopes: list[tuple[Visibility, int]], question: Question
+        self, scopes: list[tuple[Visibility, int]], question: Question, user: UserState
     ) -> tuple[list[list[int]], bm25.Statistics]:
         visible = scopes[0][0]
         query = LexicalQuery(question.terms, any_of(question.terms))
-        stats = await bm25.statistics(self._db, visible, await user_state(self._db, visible.user_id))
+        stats = await bm25.statistics(self._db, visible, user)
         lists = []
         for scope, depth in scopes:
             found, stats = await bm25.best_matches(self._db, scope, query, stats, depth)
             lists.append([match.seq for match in found])
         return lists, stats
 
-    async def _by_meaning(
-        self, scopes: list[tuple[Visibility, int]], question: Question, user_id: str, is_tuned: bool
-    ) -> _Meaning:
-        if not scopes:
+    async def _understand(self, question: Question, user_id: str, means: Means) -> _Meaning:
+        """The question's vectors. What was just said is embedded too, so that it can be found."""
+        if means is Means.KEYWORDS:
             return _Meaning(await self._embeddings.coverage(user_id), [])
         vector, readings, coverage = await asyncio.gather(
             self._embed(question.gist),
-            self._model.read([question.gist], urgent=True) if is_tuned else asyncio.sleep(0, []),
+            self._model.read([question.gist], urgent=True) if means is Means.TUNED else asyncio.sleep(0, []),
             self._embeddings.coverage(user_id),
         )
         if isinstance(vector, EmbedderError):
             return _Meaning(coverage, [f"Only keywords were searched. {vector.message}"])
         if coverage.pending:
             coverage = await self._embeddings.catch_up(user_id)
-        space, reading = self._model.ready()[1], readings[0] if readings else None
-        # The tuned search takes the place of the plain one's tail, so that the pool stays about as large.
-        spared = _TUNED_DEPTH if reading else 0
-        searches = [
-            nearest(self._db, scope, space.fingerprint, vector, depth - spared * (depth == _DEPTH))
-            for scope, depth in scopes
-        ]
-        if reading and (tuned := space.tuned_fingerprint):
-            searches.append(nearest(self._db, scopes[0][0], tuned, reading.as_question, _TUNED_DEPTH, SENTENCES_TABLE))
-        lists = [[match.seq for match in matches] for matches in await asyncio.gather(*searches)]
-        return _Meaning(coverage, gap_warnings(coverage), vector, reading, lists)
+        return _Meaning(coverage, gap_warnings(coverage), vector, readings[0] if readings else None)
+
+    async def _by_meaning(
+        self, scopes: list[tuple[Visibility, int]], question: Question, means: Means, understood: _Meaning | None
+    ) -> _Meaning:
+        visible = scopes[0][0]
+        meaning = understood or await self._understand(question, visible.user_id, means)
+        if meaning.vector is None:
+            return meaning
+        space, searches = self._model.ready()[1], []
+        if meaning.reading and (tuned := space.tuned_fingerprint):
+            searches.append(
+                nearest(self._db, visible, tuned, meaning.reading.as_question, _TUNED_DEPTH, SENTENCES_TABLE)
+            )
+            # The tuned search takes the place of the plain one's tail, so that the pool stays about as large.
+            scopes = [(scope, depth - _TUNED_DEPTH if depth == _DEPTH else depth) for scope, depth in scopes]
+        searches += [nearest(self._db, scope, space.fingerprint, meaning.vector, depth) for scope, depth in scopes]
+        return replace(meaning, lists=[[match.seq for match in found] for found in await asyncio.gather(*searches)])
 
     async def _embed(self, text: str) -> Vector | EmbedderError:
         try:

@@ -130,21 +130,22 @@ async def _sentence_cosines(db: Database, user_id: str, seqs: list[int], probe: 
 
 def _sentences(rows: Sequence[Record], place: dict[int, int]) -> Sentences | None:
     """The rows come by message, each with its best sentence first."""
-    rows = [row for row in rows if row["seq"] in place]
-    owners = np.array([place[row["seq"]] for row in rows], dtype=int)
-    firsts = np.flatnonzero(np.diff(owners, prepend=-1))
-    if not rows or len(firsts) < _ENOUGH_READ * len(place):
+    if not (rows := [row for row in rows if row[0] in place]):
         return None
-    read, cosines = owners[firsts], np.array([row["cosine"] for row in rows])
-    kinds = np.frombuffer(b"".join([row["kinds"] for row in rows]), np.uint8).reshape(len(rows), -1) / KIND_LEVELS
+    seqs, starts, ends, packed_kinds, values = zip(*rows, strict=True)
+    firsts = np.flatnonzero(np.diff(seqs, prepend=-1))
+    if len(firsts) < _ENOUGH_READ * len(place):
+        return None
+    read, cosines = [place[seqs[first]] for first in firsts.tolist()], np.array(values)
+    kinds = np.frombuffer(b"".join(packed_kinds), np.uint8).reshape(len(rows), -1) / KIND_LEVELS
     cosine, states = np.full(len(place), np.nan), np.zeros(len(place))
     best_kinds, mean_kinds = np.zeros((2, len(place), len(Kind)))
     cosine[read], best_kinds[read] = cosines[firsts], kinds[firsts]
     mean_kinds[read] = np.add.reduceat(kinds, firsts) / np.diff(firsts, append=len(rows))[:, None]
     states[read] = np.maximum.reduceat(kinds[:, _STATING].sum(axis=1), firsts)
     spans: dict[int, list[Span]] = {}
-    for row in (rows[at] for at in np.flatnonzero(cosines > LIKELY_COSINE)):
-        spans.setdefault(row["seq"], []).append(Span(row["span_start"], row["span_end"]))
+    for likely in np.flatnonzero(cosines > LIKELY_COSINE).tolist():
+        spans.setdefault(seqs[likely], []).append(Span(starts[likely], ends[likely]))
     return Sentences(cosine, best_kinds, mean_kinds, states, spans)
 
 
