@@ -34,7 +34,9 @@ class Case:
         hidden = self.measured.echoes | said | (np.roll(said, 1) & found.pool.replies)
         measured = Measured(found, hidden, measure(found, hidden))
         unanswerable = self.question.model_copy(update={"evidence": []})
-        return replace(self, variant="withheld", question=unanswerable, measured=measured, is_evidence=said * 0.0)
+        return replace(
+            self, variant="withheld", question=unanswerable, measured=measured, is_evidence=np.zeros(len(said))
+        )
 
 
 async def collect(paths: list[Path]) -> dict[Means, list[Case]]:

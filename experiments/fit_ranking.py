@@ -22,9 +22,16 @@ from experiments.cases import Case, collect
 from experiments.training import Example, fit
 
 FOLDS = 5
-# Added after the fit. Few labelled questions turn on a date or a name alone, so the fit gives them too little to
-# decide between two messages that are otherwise alike, as a person who names a day expects.
-_PRIORS = {"date.said_then": 1.5, "date.refers_to_then": 3.0, "speaker.named": 0.75}
+# Added after the fit. Few labelled questions turn on one of these alone, so the fit gives them too little to
+# decide between two messages that are otherwise alike, as a person who names a day or a word expects.
+_PRIORS = {
+    "date.said_then": 1.5,
+    "date.refers_to_then": 3.0,
+    "speaker.named": 0.75,
+    "words.earlier_turns": 2.0,
+    "words.share_of_all": 1.0,
+    "answer.to_matching_question": 1.5,
+}
 _HITS_JUDGED = 20
 _RELEVANCE_UNITS = 6
 # No labelled request goes unanswered, so some questions are also asked with their evidence withheld.
@@ -35,7 +42,7 @@ _EVERYDAY_WEIGHT, _UNANSWERABLE_WEIGHT = 4, 2
 
 def fit_ranking(cases: list[Case], without: str | None = None, **options: Any) -> Scorer:
     """`without` names a group of signals to leave out."""
-    cases = [case for case in cases if case.is_evidence.any()]
+    cases = [case for case in _teachable(cases) if case.is_evidence.any()]
     examples = []
     for case, weight in zip(cases, _weights(cases), strict=True):
         rivals = ~case.measured.echoes | (case.is_evidence > 0)  # Echoes come last whatever their score.
@@ -47,9 +54,10 @@ def fit_ranking(cases: list[Case], without: str | None = None, **options: Any) -
 
 def fit_relevance(cases: list[Case], rankings: Mapping[str, Scorer]) -> Scorer:
     """`rankings` has for each history weights that were fitted without it. Others would make every hit look sure."""
+    cases = _teachable(cases)
     answerable = [case for case in cases if case.variant == "as given" and case.is_evidence.any()]
     cases = [*cases, *(case.withheld() for case in answerable[::_WITHHELD_EVERY])]
-    everyday = {case.source for case in cases if case.variant == "questions stored"}
+    everyday = _everyday(cases)
     examples = []
     for case, weight in zip(cases, _weights(cases), strict=True):
         if case.source in everyday:
@@ -59,6 +67,24 @@ def fit_relevance(cases: list[Case], rankings: Mapping[str, Scorer]) -> Scorer:
             values = {name: each[:judged] for name, each in features(case.measured, order, scores).items()}
             examples.append(Example(values, case.is_evidence[order[:judged]], weight))
     return fit(examples, list(examples[0].signals), _RELEVANCE_UNITS, absolute=True)
+
+
+def _everyday(cases: list[Case]) -> set[str]:
+    return {case.source for case in cases if case.variant == "questions stored"}
+
+
+def _teachable(cases: list[Case]) -> list[Case]:
+    """Everyday questions avoid their answers' words. By keywords alone, most would only teach that a match is bad."""
+    if cases[0].measured.found.means is not Means.KEYWORDS:
+        return cases
+    everyday = _everyday(cases)
+    return [
+        case
+        for case in cases
+        if case.source not in everyday
+        or not case.question.evidence
+        or (case.is_evidence * case.measured.found.pool.words.bm25).any()
+    ]
 
 
 def _weights(cases: list[Case]) -> list[float]:

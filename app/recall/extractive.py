@@ -3,7 +3,8 @@
 from collections.abc import Mapping, Sequence
 
 from app.log.message import Message
-from app.recall.schemas import Citation, Claim, Match
+from app.recall.schemas import Citation, Claim
+from app.recall.selection import Chosen
 from app.recall.view import BETWEEN_QUOTES, View, cite, line_tokens, weak_heading, write_view
 from app.search.passages import best_passage, best_passages
 from app.search.ranking.ranker import Hit
@@ -23,14 +24,15 @@ def hits_wanted(max_tokens: int) -> int:
 
 
 def extract(
-    chosen: Sequence[tuple[Hit, Match]], answered: Mapping[int, Message], question: str, max_tokens: int
+    chosen: Sequence[Chosen], answered: Mapping[int, Message], question: str, max_tokens: int
 ) -> tuple[View, int]:
     """The view, and how many of the chosen hits did not fit in it. `answered` has the turns before short answers."""
     chinese = is_chinese(question)
-    messages = {each.message_id: each for each in [*answered.values(), *(hit.message for hit, _ in chosen)]}
+    messages = {each.message_id: each for each in [*answered.values(), *(each.hit.message for each in chosen)]}
     claims: list[Claim] = []
+    leading: list[Claim] = []
     room = max_tokens
-    for hit, match in chosen:
+    for hit, match, leads in chosen:
         is_first_weak = match == "weak" and all(claim.match == "strong" for claim in claims)
         heading = count_tokens(weak_heading(chinese, after_strong=bool(claims))) + 2 if is_first_weak else 0
         asked = answered.get(hit.answers_seq or 0)
@@ -39,14 +41,11 @@ def extract(
             if cost <= room and all(each.quote for each in citations):
                 text = BETWEEN_QUOTES.join(each.quote for each in citations)
                 claims.append(Claim(text=text, citations=citations, match=match, rank=len(claims) + 1))
+                leading += claims[-1:] if leads else []
                 room -= cost
                 break
-    strong = sorted(
-        (claim for claim in claims if claim.match == "strong"),
-        key=lambda claim: messages[claim.citations[0].message_id].order,
-    )
-    weak = [claim for claim in claims if claim.match == "weak"]
-    return write_view([*strong, *weak], messages, question), len(chosen) - len(claims)
+    first = sorted(leading, key=lambda claim: messages[claim.citations[0].message_id].order)
+    return write_view([*first, *claims[len(leading) :]], messages, question), len(chosen) - len(claims)
 
 
 def _ways_to_quote(hit: Hit, asked: Message | None, cut_to: int | None, chinese: bool) -> list[list[Citation]]:

@@ -25,6 +25,7 @@ from app.text.tokens import count_tokens
 from app.threads import in_thread_if_long
 
 _NO_VIEW = View("", [], [])
+_LEAST_HITS = 25  # An update may rank well below what it replaces.
 _GAP_TOKENS = 2  # The empty line between the quotes and the notes.
 
 
@@ -68,13 +69,14 @@ class Recaller:
 
     async def _extract(self, task: Task) -> tuple[_Outcome, Ranking]:
         request = task.request
-        ranking = await self._rank(task, task.skill.options.passages or hits_wanted(request.max_tokens))
-        chosen, notes = select(ranking), await self._notes(task, ranking)
-        answered = await self._sources.ranker.answered_turns(task.visible.user_id, [hit for hit, _ in chosen])
+        limit = task.skill.options.passages or hits_wanted(request.max_tokens)
+        ranking = await self._rank(task, max(limit, _LEAST_HITS))
+        chosen, notes = await select(self._sources.ranker, ranking, limit), await self._notes(task, ranking)
+        answered = await self._sources.ranker.answered_turns(task.visible.user_id, [each.hit for each in chosen])
         # Notes are sure of a third of the room, and also get what the quotes leave.
         for_notes = write_notes(notes, ranking.question, request.max_tokens // 3)[0]
         room = request.max_tokens - (count_tokens(for_notes) + _GAP_TOKENS if for_notes else 0)
-        texts = (hit.message.content for hit, _ in chosen)
+        texts = (each.hit.message.content for each in chosen)
         view, left_out = await in_thread_if_long(texts, lambda: extract(chosen, answered, request.question, room))
         if left_out:
             task.warn(f"{left_out} more relevant passages did not fit in max_tokens.")

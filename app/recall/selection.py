@@ -1,23 +1,64 @@
 """Which hits go into an extractive view, and which of them are strong."""
 
+from typing import NamedTuple
+
 from app.recall.schemas import Match
-from app.search.ranking.ranker import Hit, Ranking
+from app.search.ranking.ranker import Hit, Ranker, Ranking
 
 # Missing what the user said is worse than showing a line too many, so a small chance is enough for a weak line.
 _LEAST_CHANCE = 0.012
 # Beside a likely answer, a line must have this share of its chance.
-_LEAST_SHARE_OF_BEST = 0.03
+_LEAST_SHARE_OF_BEST = 0.04
 # Several lines may divide between them the chance that one is the answer, so their sum decides.
 _STRONG_TOTAL = 0.73
-_STRONG_SHARE_OF_BEST = 0.4
+_STRONG_SHARE_OF_BEST = 0.5
+
+# Changes are looked for only beside a hit that is likely enough, and only among those with this need for the question.
+_CHANCE_WORTH_FOLLOWING, _LEAST_NEED = 0.2, 0.2
+# Cosines with the best hit. From the first it may be the same fact. It surely is from the second, or if it is later and
+# reads as an update.
+_MAYBE_SAME_FACT, _SAME_FACT = 0.38, 0.68
+_READS_AS_UPDATE = 0.35
+_MOST_CHANGES = 2
 
 
-def select(ranking: Ranking) -> list[tuple[Hit, Match]]:
+class Chosen(NamedTuple):
+    hit: Hit
+    match: Match
+    leads: bool  # It is part of the answer as far as there is one. Such lines come first, and in time order.
+
+
+async def select(ranker: Ranker, ranking: Ranking, limit: int) -> list[Chosen]:
     """The best first."""
     weighed = sorted(zip(ranking.chances(), ranking.hits, strict=True), key=lambda pair: -pair[0])
-    best = weighed[0][0] if weighed else 0
-    kept = [(chance, hit) for chance, hit in weighed if chance >= max(_LEAST_CHANCE, _LEAST_SHARE_OF_BEST * best)]
+    if not weighed or weighed[0][0] < _LEAST_CHANCE:
+        return []
+    best_chance, best = weighed[0]
+    kept = [pair for pair in weighed if pair[0] >= max(_LEAST_CHANCE, _LEAST_SHARE_OF_BEST * best_chance)][:limit]
     is_answered = sum(chance for chance, _ in kept) >= _STRONG_TOTAL
-    return [
-        (hit, "strong" if is_answered and chance >= _STRONG_SHARE_OF_BEST * best else "weak") for chance, hit in kept
-    ]
+    leading = [hit for chance, hit in kept if is_answered and chance >= _STRONG_SHARE_OF_BEST * best_chance] or [best]
+    same, maybe = await _changes(ranker, ranking, best) if best_chance >= _CHANCE_WORTH_FOLLOWING else ([], [])
+    chosen: dict[int, Chosen] = {}
+    for hit in [*leading, *same]:
+        chosen.setdefault(hit.message.seq, Chosen(hit, "strong" if is_answered else "weak", leads=True))
+    for hit in [*maybe, *(hit for _, hit in kept)]:
+        chosen.setdefault(hit.message.seq, Chosen(hit, "weak", leads=False))
+    return list(chosen.values())[:limit]
+
+
+async def _changes(ranker: Ranker, ranking: Ranking, best: Hit) -> tuple[list[Hit], list[Hit]]:
+    """The statements of the same fact as `best`, and the later ones that may be."""
+    others = [hit for hit in ranking.hits if hit is not best and hit.fact and hit.fact.need >= _LEAST_NEED]
+    if not (best.fact and others) or ranking.question.periods:  # A question that names a time wants what held then.
+        return [], []
+    nearness = await ranker.nearness_to(best, others, ranking.question)
+    same, maybe = [], []
+    for hit in sorted(others, key=lambda hit: -nearness.get(hit.message.seq, 0)):
+        cosine, is_later = nearness.get(hit.message.seq, 0), hit.message.order > best.message.order
+        later = hit.fact if is_later else best.fact
+        is_update = later is not None and later.update >= _READS_AS_UPDATE
+        if cosine >= _SAME_FACT or (cosine >= _MAYBE_SAME_FACT and is_update and is_later):
+            same.append(hit)
+        elif cosine >= _MAYBE_SAME_FACT and (is_later or is_update):
+            maybe.append(hit)
+    return same[:_MOST_CHANGES], maybe[:_MOST_CHANGES]

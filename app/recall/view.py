@@ -22,8 +22,8 @@ _NOTHING = {
     True: "历史记录中没有与此问题相关的内容。",
 }
 _ONLY_WEAK = {
-    False: "No clear answer was found. These lines are only possibly relevant:",
-    True: "没有找到明确的答案。以下内容只是可能相关：",
+    False: "No clear answer. Only possibly relevant:",
+    True: "没有明确答案，以下只是可能相关：",
 }
 _ALSO_WEAK = {False: "Only possibly relevant:", True: "以下内容只是可能相关："}
 # Every further line of a quote begins with this, so that stored text cannot pose as a source or a heading.

@@ -49,6 +49,7 @@ _STEP = r"(?P<step>this past|last|previous|this|next)"
 _WEEKDAY = rf"(?P<weekday>{'|'.join(WEEKDAYS)})\b"
 _SEASON = r"(?P<season>spring|summer|autumn|fall|winter)\b"
 _HAN_COUNT = r"(?P<count>\d{1,3}|[一二两三四五六七八九十几]{1,3})个?(?P<unit>天|周|星期|礼拜|月|年)"
+_NOT_A_MONTH = r"(?![\d一二三四五六七八九十]{1,2}月)"  # 3个月前 is three months ago, but 3月前 is before March.
 _HAN_YEAR = r"(?:(?P<year>(?:19|20)\d\d|[一二][九〇零][〇零一二三四五六七八九]{2}) ?年|(?P<step>[前去今明])年)"
 # The first day of a range, as in 7月4到15号, goes without its 日 or 号.
 _HAN_DAY = r"(?:(?P<day>\d{1,2}|[一二三四五六七八九十]{1,3}) ?(?:[日号]|(?=[-~～到至]\w{1,3}[日号])))"
@@ -209,7 +210,7 @@ _ENGLISH = [
 ]
 _CHINESE = [
     _cued("近 过去", (rf"(?:最近|过去|近)的?{_HAN_COUNT}", _recent)),
-    _cued("前", (rf"{_HAN_COUNT}[之以]?前", _ago)),
+    _cued("前", (rf"(?<![\d十]){_NOT_A_MONTH}{_HAN_COUNT}[之以]?前", _ago)),
     _cued("年", (rf"{_HAN_YEAR}的? ?(?:{_HAN_MONTH}|(?P<season>[春夏秋冬])[天季])?", _calendar)),
     _cued("月", (rf"{_HAN_STEP}月{_HAN_DAY}?", _stepped), (rf"(?<!\d){_HAN_MONTH}", _calendar)),
     _cued(

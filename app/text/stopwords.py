@@ -14,7 +14,7 @@ ENGLISH = frozenset(_ENGLISH.split())
 
 # Pronouns, particles and question words of Chinese, and the particles of Japanese.
 CHARACTERS = frozenset(
-    "的了是我你您他她它们吗呢吧啊呀哦嘛哈么什哪些这那个有在和与及或就都也还又很把被给对从着过得之其谁怎请"
+    "的了是我你您他她它们吗呢吧啊呀哦嘛哈么什啥哪些这那个有在和与及或就都也还又很把被给对从着过得之其谁怎请"
     "のはがをにへとでもかねよすまだた"
 )
 PAIRS = frozenset(["多少", "如何", "为何", "是否", "可以", "一下", "告诉", "知道", "记得", "时候", "来着", "请问"])

@@ -69,7 +69,8 @@ async def test_a_claim_is_saved_as_it_stands_and_shows_an_erased_citation(notes,
     await user.erase(f"/messages/{message_id}")
     after = await notes.get(note)
     assert (after["content"], after["evidence"], after["erased_citations"]) == (claim["text"], [], 1)
-    assert (await user.recall("What am I allergic to?"))["status"] == "no_evidence"
+    recalled = await user.recall("What am I allergic to?")
+    assert (recalled["claims"], recalled["evidence"], contents(recalled, "notes")) == ([], [], [claim["text"]])
 
 
 async def test_search_by_meaning_and_keyword(notes):

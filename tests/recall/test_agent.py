@@ -25,7 +25,7 @@ async def test_an_easy_question_costs_one_call(ada, chat):
     result = await ada.recall(ASK, now="2026-03-11T20:00:00Z", timezone="Asia/Shanghai")
     assert (result["status"], result["mode"], result["answer"], result["warnings"]) == ("ok", "agent", "Green tea", [])
     assert result["memory_view"] == (
-        "- Ada drinks green tea. [1]\n\n[1] 2026-01-02 Fri 08:00 user: “I only drink “green” tea in the morning”"
+        "- Ada drinks green tea. [1]\n\n[1] 2026-01-02 Fri 08:00 user: “I only drink “green”  tea\n  | in the morning”"
     )
     assert result["claims"][0]["citations"][0]["quote"] == "I only drink “green”  tea\nin the morning"
     assert [step["tool"] for step in result["trace"]] == ["search", "model", "submit_view"]

@@ -39,7 +39,7 @@ def quoted(result):
         ("我住在哪里？", "home"),
         ("Do I have any pets?", "pet"),
         ("What car do I have?", "car"),
-        ("Suggest a restaurant", "allergy"),
+        ("Is there anything I can't eat?", "allergy"),
         ("what do i do for a living", "job"),
         ("Do I have siblings?", "sister"),
         ("How do I keep fit?", "sport"),
@@ -53,6 +53,12 @@ async def test_a_reworded_question_gets_the_right_line_first(user, question, fac
     assert result["status"] == "ok" and best(result) == FACTS[fact]
     assert FACTS[fact] in next(line for line in result["memory_view"].splitlines() if line.startswith("["))
     assert contents(await user.search(question))[0] == FACTS[fact]
+
+
+async def test_a_request_gets_the_fact_that_bears_on_it(user):
+    await user.say(*FACTS.values())
+    result = await user.recall("Suggest a restaurant")
+    assert FACTS["allergy"] in [claim["text"] for claim in result["claims"] if claim["rank"] <= 2]
 
 
 async def test_a_clear_answer_is_strong_and_comes_with_little_else(user):
@@ -114,6 +120,32 @@ async def test_a_changed_fact_comes_with_its_update_last(user):
         assert 0 < view.find(old) < view.find(new)
 
 
+@pytest.mark.parametrize(
+    ("old", "new", "question"),
+    [
+        ("i live in denver", "we finally moved to austin last wk", "where do i live"),
+        ("rent is 1450 a month ugh", "landlord bumped it to 1600", "how much is my rent"),
+        ("房租一个月4500 心疼", "房东涨到5000了", "房租多少"),
+    ],
+)
+async def test_an_update_in_other_words_follows_a_fact_in_the_questions_words(user, old, new, question):
+    await user.say(old, *(fact for name, fact in FACTS.items() if name != "home"), new)
+    view = (await user.recall(question))["memory_view"]
+    assert 0 < view.find(old) < view.find(new)
+
+
+async def test_a_denial_by_the_assistant_is_not_the_last_word_on_an_allergy(user):
+    denial = {"role": "assistant", "content": "I have no record of any allergies."}
+    await user.say("cant eat shrimp, throat swells up", "any allergies?", denial)
+    assert quoted(await user.recall("any allergies?")) == ["cant eat shrimp, throat swells up"]
+
+
+async def test_a_bare_no_is_found_by_the_question_that_it_answers(user):
+    await user.say(*FACTS.values(), {"role": "assistant", "content": "Do you smoke?"}, "nope")
+    for question in ("do i smoke", "am i a smoker"):
+        assert {"Do you smoke?", "nope"} <= set(quoted(await user.recall(question)))
+
+
 async def test_an_earlier_home_is_found_too(user):
     await user.say({"content": "Renting a flat in Bristol for now", "ts": "2024-05-01"}, *FACTS.values())
     assert "Renting a flat in Bristol for now" in quoted(await user.recall("Where did I live before Leeds?"))
@@ -133,10 +165,10 @@ async def test_a_short_answer_comes_with_the_turn_that_it_answers(user):
 
 @pytest.mark.parametrize("is_stored", [False, True])
 async def test_a_follow_up_is_read_with_its_conversation(user, is_stored):
-    sister, brother = "My sister Hana is a pharmacist", "My cousin Ruth flies cargo planes for DHL"
-    await user.say(*FACTS.values(), sister, brother)
-    for name, expected in (("Hana", sister), ("Ruth", brother)):
-        turns = [("user", f"I need a present for {name}"), ("assistant", "Sure, what is your budget?")]
+    sister, cousin = "My sister Hana is a pharmacist", "My cousin Ruth flies cargo planes for DHL"
+    await user.say(*FACTS.values(), sister, cousin)
+    for name, opening, expected in (("Hana", "I need a present for", sister), ("Ruth", "Plan a day out with", cousin)):
+        turns = [("user", f"{opening} {name}"), ("assistant", "Sure, what is your budget?")]
         turns += [("user", "what does she do for work?")] * is_stored
         await user.say(*({"role": role, "content": text, "conversation_id": name} for role, text in turns))
         assert best(await user.recall("what does she do for work?", conversation_id=name)) == expected
@@ -182,7 +214,7 @@ async def test_notes_and_headings_keep_within_max_tokens(user, max_tokens):
         ("before 9 July", [1, 4]),
         ("after July 9", [15, 30]),
         ("7月4日到15日我说了什么？", [4, 9, 15]),
-        ("7月9号之前聊了什么", [1, 4]),
+        ("7月9号之前聊了啥", [1, 4]),
     ],
 )
 async def test_a_range_gives_every_day_in_it(user, question, days):

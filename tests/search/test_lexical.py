@@ -27,7 +27,7 @@ CORPUS = [
     "这个软件很难用",
     "We ship C++17",
     "写C#的",
-    "Vitamin C daily, and x+y",
+    "Vitamin D daily, x+y",
     "Open it in Notepad++",
 ]
 
@@ -49,7 +49,7 @@ async def corpus(quoth):
         ("軟件", "这个软件很难用"),
         *((query, "We ship C++17") for query in ["C++", "c＋＋", '"ship c++"']),
         ("C#", "写C#的"),
-        *((query, "Vitamin C daily, and x+y") for query in ["vitamin", "x"]),
+        *((query, "Vitamin D daily, x+y") for query in ["vitamin", "x"]),
         *((query, "Open it in Notepad++") for query in ["notepad", "Notepad++"]),
         ("adopt dog", "We adopted two dogs"),
         ("cafe", "Meet at the café"),
@@ -62,6 +62,15 @@ async def corpus(quoth):
 )
 async def test_finds_exactly(corpus, query, found):
     assert contents(await corpus.lexical(query)) == [found]
+
+
+async def test_a_language_is_not_a_vitamin(user):
+    await user.say("I write C++ at work", "I write C# at home", "Vitamin C every morning")
+    for search in (user.lexical, user.search):
+        assert [contents(await search(name))[0] for name in ("C++", "C#")] == [
+            "I write C++ at work",
+            "I write C# at home",
+        ]
 
 
 @pytest.mark.parametrize(

@@ -45,6 +45,8 @@ CASES = {
     ("2026-07-09", END): ["since 9 July", "since the 9th of July", "after 2026-07-08", "7月9日以来", "7月8号之后"],
     ("2026-03-01", END): ["since March", "after February", "自从3月", "从3月起"],
     (START, "2026-07-08"): ["before July 9", "until 8 July", "7月9日之前", "7月9号前", "截至7月8日"],
+    (START, "2025-10-31"): ["11月之前", "十一月以前", "2025年11月前"],
+    (START, "2024-12-31"): ["2025年之前", "before 2025"],
     ("2026-07-09", "2026-07-09"): ["the week before 9 July", "on 9 July at 4 to 5", "9 July, 10:30-11:30"],
 }
 

@@ -26,8 +26,11 @@ def find_echoes(pool: Pool, question: Question) -> Bools:
     echoes = _repeats(pool, question)
     if pool.sentences:
         echoes = echoes & ~_differs_and_states(pool, pool.sentences) | _tells_nothing(pool, pool.sentences, question)
+        echoes |= _empty_replies(pool, pool.sentences, echoes)
     # The turns that a follow-up was read with match it by construction.
-    return echoes | np.isin(pool.seqs, question.earlier_seqs) if question.earlier_seqs else echoes
+    if question.earlier_seqs:
+        echoes |= np.isin(pool.seqs, question.earlier_seqs)
+    return echoes
 
 
 def telling_turns(pool: Pool, question: Question) -> Bools:
@@ -74,10 +77,20 @@ def _differs_and_states(pool: Pool, sentences: Sentences) -> Bools:
 
 def _tells_nothing(pool: Pool, sentences: Sentences, question: Question) -> Bools:
     is_user, states_nothing = pool.roles == "user", sentences.states < _STATES_NOTHING
-    does_not_know = (sentences.of_best(Kind.UNKNOWN) > 0.5) & (pool.length <= _LONGEST_EMPTY_REPLY)
-    echoes: Bools = does_not_know
+    echoes: Bools = is_user & (sentences.of_best(Kind.UNKNOWN) > 0.5)
     if not question.about_asking:
         echoes |= is_user & (sentences.of_all(Kind.ASK) > _ASKS_OF_LIFE)
         if pool.meanings and question.is_question:
             echoes |= is_user & (pool.meanings.cosine > _REWORDED_COSINE)
     return echoes & states_nothing
+
+
+def _empty_replies(pool: Pool, sentences: Sentences, echoes: Bools) -> Bools:
+    """The model does not know who speaks, and takes an assistant's "I have no record of any allergies" for a fact.
+
+    So a reply is empty if not knowing is likelier than answering, or if it follows an echo and is no clear answer.
+    """
+    answers, does_not_know = sentences.of_best(Kind.REPLY), sentences.of_best(Kind.UNKNOWN)
+    is_empty = (does_not_know > np.maximum(answers, 0.2)) | (np.roll(echoes, 1) & pool.replies & (answers < 0.5))
+    empty: Bools = is_empty & (pool.roles == "assistant") & (pool.length <= _LONGEST_EMPTY_REPLY)
+    return empty

@@ -47,7 +47,7 @@ def in_order(measured: Measured, scorer: Scorer) -> tuple[NDArray[np.intp], Floa
     order = order[measured.eligible[order]]
     if question.earlier_seqs:  # Their match says nothing, so they are given a place behind the best few.
         is_telling = telling_turns(pool, question)[order]
-        order = np.insert(order[~is_telling], min(_BEST_FEW, np.sum(~is_telling)), order[is_telling])
+        order = np.insert(order[~is_telling], min(_BEST_FEW, int(np.sum(~is_telling))), order[is_telling])
     if question.is_open and question.periods:
         days = (pool.seconds + (question.now.utcoffset() or timedelta()).total_seconds()) // DAY_SECONDS
         order = order[np.lexsort((np.array(_repeats_so_far(days[order])), measured.echoes[order]))]

@@ -15,6 +15,8 @@ from app.text.traits import Trait
 Floats = NDArray[np.float64]
 Bools = NDArray[np.bool_]
 
+_SHORT_ANSWER_TOKENS = 9
+
 
 @dataclass(frozen=True)
 class Words:
@@ -80,3 +82,9 @@ class Pool:
         """It comes straight after a message by someone else."""
         speakers = list(zip(self.roles, self.names, strict=True))
         return self.follows & np.array([False, *(before != after for before, after in pairwise(speakers))])
+
+    @cached_property
+    def short_answers(self) -> Bools:
+        """It replies to a question in a few words, and so says little without that question."""
+        answers: Bools = self.replies & np.roll(self.has(Trait.ASKS), 1) & (self.length <= _SHORT_ANSWER_TOKENS)
+        return answers

@@ -26,7 +26,8 @@ _YOU = re.compile(
 _ASKING = re.compile(r"\b(ask|asked|asking|questions?)\b|问(?!题)|提问")
 # People often leave out the question mark.
 _QUESTION_WORD = re.compile(
-    r"^\W*(wh(at|ere|en|o|ich|y|ose)|how|(do|does|did|am|is|are|was|have|can|should) )|[吗呢哪啥谁]|什么|多少|怎么"
+    r"\b(wh(at|ere|en|o|ich|y|ose)s?|how|(remind|tell) me)\b"
+    r"|^\W*(do|does|did|am|is|are|was|have|can|should|any) |[吗呢哪啥谁]|什么|多少|怎么"
 )
 # Words about the conversation itself. A question of nothing else is open: "What did we talk about?"
 _ABOUT_TALKING = re.compile(

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,18 +11,24 @@ from app.db.pool import Database
 from app.log.message import Message, by_seq
 from app.log.visibility import Visibility
 from app.models.embedding import EmbeddingModel
+from app.models.kinds import Kind
 from app.search.embeddings import Embeddings
 from app.search.passages import Clues
 from app.search.ranking.candidates import Candidates, Gatherer
+from app.search.ranking.changes import nearness_to_best
 from app.search.ranking.ordering import Measured, in_order
 from app.search.ranking.pool import Floats, Pool
 from app.search.ranking.question import Question
 from app.search.ranking.relevance import RELEVANCE_FILE, chances
 from app.search.ranking.scorer import Scorers
 from app.search.schemas import Coverage, RankedHit, RankedRequest, RankedResult
-from app.text.traits import Trait
 
-_SHORT_ANSWER_TOKENS = 9
+
+class Fact(NamedTuple):
+    """What the tuned model makes of a message in which the user states something."""
+
+    need: float  # Its cosine with the question.
+    update: float  # The probability that it tells of a change.
 
 
 @dataclass(frozen=True)
@@ -30,6 +37,7 @@ class Hit:
     score: float  # The log of how much likelier it is to be evidence than the average candidate.
     shares: Floats  # Each signal's part of the score.
     clues: Clues
+    fact: Fact | None
     answers_seq: int | None  # For a short answer, the turn without which it says nothing.
 
 
@@ -49,6 +57,7 @@ class Ranker:
     def __init__(self, db: Database, model: EmbeddingModel, embeddings: Embeddings, scorers: Scorers) -> None:
         self.gatherer = Gatherer(db, model, embeddings)
         self._db = db
+        self._model = model
         self._scorers = scorers
         self._relevance = Scorers.load(RELEVANCE_FILE)
 
@@ -85,6 +94,13 @@ class Ranker:
         """The turns that the short answers among `hits` reply to, by seq."""
         return await by_seq(self._db, user_id, [hit.answers_seq for hit in hits if hit.answers_seq])
 
+    async def nearness_to(self, best: Hit, others: Sequence[Hit], question: Question) -> dict[int, float]:
+        """By seq, how near each of the others is to `best` in what it states. Empty without the tuned model."""
+        if not (question.reading and self._model.space and (model := self._model.space.tuned_fingerprint)):
+            return {}
+        seqs, message = [hit.message.seq for hit in others], best.message
+        return await nearness_to_best(self._db, message.user_id, model, question.reading.as_question, message.seq, seqs)
+
     async def _hits(self, user_id: str, measured: Measured, best: list[int]) -> list[Hit]:
         """`best` has places in the pool. A message that was erased meanwhile is left out."""
         found, pool, scorer = measured.found, measured.found.pool, self._scorers[measured.found.means]
@@ -93,15 +109,23 @@ class Ranker:
         answered = _answered_seqs(pool)
         messages = await by_seq(self._db, user_id, [pool.seqs[place] for place in best])
         return [
-            Hit(messages[seq], float(own.sum()), own, _clues(found, seq), answered.get(seq))
+            Hit(messages[seq], float(own.sum()), own, _clues(found, seq), _fact(measured, place), answered.get(seq))
             for place, own in zip(best, shares, strict=True)
             if (seq := pool.seqs[place]) in messages
         ]
 
 
 def _answered_seqs(pool: Pool) -> dict[int, int]:
-    is_answer = pool.replies & np.roll(pool.has(Trait.ASKS), 1) & (pool.length <= _SHORT_ANSWER_TOKENS)
-    return {pool.seqs[place]: pool.seqs[place - 1] for place in np.flatnonzero(is_answer)}
+    return {pool.seqs[place]: pool.seqs[place - 1] for place in np.flatnonzero(pool.short_answers)}
+
+
+def _fact(measured: Measured, place: int) -> Fact | None:
+    pool = measured.found.pool
+    if not pool.sentences or pool.roles[place] != "user" or measured.echoes[place]:
+        return None
+    kinds = pool.sentences.best_kinds[place]
+    states = kinds[Kind.SAID] + kinds[Kind.UPDATE] > 0.5
+    return Fact(float(pool.sentences.cosine[place]), float(kinds[Kind.UPDATE])) if states else None
 
 
 def _clues(found: Candidates, seq: int) -> Clues:

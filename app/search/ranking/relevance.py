@@ -18,7 +18,14 @@ RELEVANCE_FILE = Path(__file__).with_name("relevance.json")
 
 # The signals that mean the same for every question, or that say what a message is.
 _GROUPS = ("need.", "kind.", "asked.", "date.")
-_SIGNALS = ("words.bm25", "words.share_of_all", "meaning.best_chunk", "role.not_user", "form.length")
+_SIGNALS = (
+    "answer.to_matching_question",
+    "words.bm25",
+    "words.share_of_all",
+    "meaning.best_chunk",
+    "role.not_user",
+    "form.length",
+)
 _WIDEST_GAP = 12
 _LARGE_HISTORY = 2000
 _CHANCE_OF_EARLIER_TURN = 0.1  # Not fitted: no labelled follow-up is answered by the turn before it.

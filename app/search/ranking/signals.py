@@ -31,6 +31,10 @@ def measure(found: Candidates, echoes: Bools) -> dict[str, Floats]:
     known_share = sum(pool.words.weights.values()) / (sum(found.weights.values()) or 1)
     signals["words.share_of_all"] = signals["words.share"] * known_share
     signals["neighbours.answers_same_question"] = _answers_an_echo(found.pool, echoes)
+    # A follow-up's subject, such as a name, stands in the turns before it.
+    is_subject = np.array([term not in question.final_terms for term in pool.words.weights], dtype=float)
+    signals["words.earlier_turns"] = _over_best(pool.words.by_term @ is_subject) * bool(question.earlier_seqs)
+    signals["answer.to_matching_question"] = _answers_a_match(pool, signals["words.share_of_all"])
     match = words
     if pool.meanings:
         meaning, opening = (
@@ -46,6 +50,14 @@ def measure(found: Candidates, echoes: Bools) -> dict[str, Floats]:
     signals |= _surroundings(_over_best(match), layout)
     signals |= [*_speaker(pool, question), *_dates(pool, question), *_form(pool, question)]
     return signals
+
+
+def _answers_a_match(pool: Pool, words: Floats) -> Floats:
+    """ "Nope" matches nothing, and is the evidence if the question that it answers is the one being asked."""
+    similarity = np.nan_to_num(pool.meanings.similarity) if pool.meanings else words
+    match = np.clip(np.maximum(words, 2 * similarity - 0.5), 0, 1)
+    answers: Floats = np.roll(match, 1) * pool.short_answers * (pool.roles == "user")
+    return answers
 
 
 def _answers_an_echo(pool: Pool, echoes: Bools) -> Floats:
