@@ -28,6 +28,7 @@ _PRIORS = {
     "date.said_then": 1.5,
     "date.refers_to_then": 3.0,
     "speaker.named": 0.75,
+    "need.when_requested": 2.0,
     "words.earlier_turns": 2.0,
     "words.share_of_all": 1.0,
     "answer.to_matching_question": 1.5,
@@ -136,10 +137,11 @@ def ablate(cases: list[Case]) -> None:
         cross_validate(f"Without {group}", cases, without=group)
 
 
-def transfer(cases: list[Case]) -> None:
-    """How weights do on a kind of chat that they have never seen."""
+def transfer(by_means: dict[Means, list[Case]], cases: list[Case]) -> None:
+    """How the ranking does with less to go on, and on a kind of chat that its weights have never seen."""
+    for means, own in by_means.items():
+        cross_validate(means.value, own)
     sources = list(dict.fromkeys(case.source for case in cases))
-    cross_validate("Fitted on all", cases)
     unseen = {source: fit_ranking([case for case in cases if case.source != source]) for source in sources}
     report("Each file left out", [(case, unseen[case.source]) for case in cases])
     cross_validate(f"Fitted on {sources[0]} alone", cases, sources[0])
@@ -177,14 +179,14 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default=WEIGHTS_FILE, help="by default, the weights that Quoth ships")
     parser.add_argument("--folds", type=Path, help="also write weights that each leave out a fifth of the histories")
     parser.add_argument("--ablate", action="store_true", help="only print recall without each group of signals")
-    parser.add_argument("--transfer", action="store_true", help="only print recall on files left out of the fit")
+    parser.add_argument("--transfer", action="store_true", help="only print recall by means, and on files left out")
     options = parser.parse_args()
     cases = asyncio.run(collect(options.files))
     best = cases.get(Means.TUNED) or cases[Means.VECTORS]
     if options.ablate:
         ablate(best)
     if options.transfer:
-        transfer(best)
+        transfer(cases, best)
     if not (options.ablate or options.transfer):
         refit(cases, options.out, options.folds)
 

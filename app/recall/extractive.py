@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from app.log.message import Message
 from app.recall.schemas import Citation, Claim
 from app.recall.selection import Chosen
-from app.recall.view import BETWEEN_QUOTES, View, cite, line_tokens, weak_heading, write_view
+from app.recall.view import BETWEEN_QUOTES, WEAK_HEADING, View, cite, line_tokens, write_view
 from app.search.passages import best_passage, best_passages
 from app.search.ranking.ranker import Hit
 from app.text.analysis import is_chinese
@@ -34,7 +34,7 @@ def extract(
     room = max_tokens
     for hit, match, leads in chosen:
         is_first_weak = match == "weak" and all(claim.match == "strong" for claim in claims)
-        heading = count_tokens(weak_heading(chinese, after_strong=bool(claims))) + 2 if is_first_weak else 0
+        heading = count_tokens(WEAK_HEADING[chinese]) + 2 if is_first_weak else 0
         asked = answered.get(hit.answers_seq or 0)
         for citations in _ways_to_quote(hit, asked, room - heading if not claims else None, chinese):
             cost = heading + line_tokens(citations, messages, chinese)

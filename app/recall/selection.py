@@ -10,7 +10,7 @@ _LEAST_CHANCE = 0.012
 # Beside a likely answer, a line must have this share of its chance.
 _LEAST_SHARE_OF_BEST = 0.04
 # Several lines may divide between them the chance that one is the answer, so their sum decides.
-_STRONG_TOTAL = 0.73
+_STRONG_TOTAL = 0.72
 _STRONG_SHARE_OF_BEST = 0.5
 
 # Changes are looked for only beside a hit that is likely enough, and only among those with this need for the question.

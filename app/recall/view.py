@@ -21,11 +21,7 @@ _NOTHING = {
     False: "Nothing in the history bears on this question.",
     True: "历史记录中没有与此问题相关的内容。",
 }
-_ONLY_WEAK = {
-    False: "No clear answer. Only possibly relevant:",
-    True: "没有明确答案，以下只是可能相关：",
-}
-_ALSO_WEAK = {False: "Only possibly relevant:", True: "以下内容只是可能相关："}
+WEAK_HEADING = {False: "Only possibly relevant:", True: "以下内容只是可能相关："}
 # Every further line of a quote begins with this, so that stored text cannot pose as a source or a heading.
 _NEXT_LINE = "\n  | "
 BETWEEN_QUOTES = " … "
@@ -85,10 +81,6 @@ def line_tokens(citations: Sequence[Citation], messages: Mapping[str, Message], 
     return sum(count_tokens(line) + 1 for line in lines)
 
 
-def weak_heading(chinese: bool, after_strong: bool) -> str:
-    return (_ALSO_WEAK if after_strong else _ONLY_WEAK)[chinese]
-
-
 def nothing_known(question: str, max_tokens: int) -> str:
     text = _NOTHING[is_chinese(question)]
     return text if count_tokens(text) <= max_tokens else ""
@@ -123,7 +115,7 @@ def _by_match(claims: Sequence[Claim], lines: Mapping[str, str], chinese: bool) 
     # Within a claim, a question stands before its answer.
     cited = (sorted({each.message_id for each in claim.citations}, key=list(lines).index) for claim in claims)
     weak = dict.fromkeys(key for keys in cited for key in keys if key not in strong)
-    heading = [weak_heading(chinese, after_strong=bool(strong))] if weak else []
+    heading = [WEAK_HEADING[chinese]] if weak else []
     return [line for key, line in lines.items() if key in strong], [*heading, *(lines[key] for key in weak)]
 
 

@@ -15,7 +15,7 @@ TEXTS = {text.text for line in LINES for text in line}
 
 def test_the_tuning_text_is_large_varied_and_half_chinese():
     topics = {line[0].topic for line in LINES} - {None}
-    assert len(TEXTS) > 29_000 and len(topics) == 215
+    assert len(TEXTS) > 42_000 and len(topics) == 215
     assert {topic for line in LINES for topic in line[0].topics} == topics
     assert {text.kind for line in LINES for text in line} == set(Kind)
     assert 0.47 < sum(map(is_chinese, TEXTS)) / len(TEXTS) < 0.53

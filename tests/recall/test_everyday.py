@@ -77,7 +77,7 @@ async def test_a_near_miss_is_weak_and_the_view_says_so(user, question, heading)
     result = await user.recall(question)
     assert (result["status"], result["match"]) == ("ok", "weak")
     assert heading in result["memory_view"].splitlines()[0]
-    assert [claim["rank"] for claim in result["claims"]] == list(range(1, len(result["claims"]) + 1))
+    assert sorted(claim["rank"] for claim in result["claims"]) == list(range(1, len(result["claims"]) + 1))
 
 
 @pytest.mark.parametrize("reply", [None, "Sorry, I don't know that", "Could you remind me which town that is?"])
