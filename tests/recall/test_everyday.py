@@ -70,7 +70,7 @@ async def test_a_clear_answer_is_strong_and_comes_with_little_else(user):
 
 @pytest.mark.parametrize(
     ("question", "heading"),
-    [("What is my sister's blood type?", "possibly relevant"), ("我的车牌号是多少？", "可能相关")],
+    [("What colour is my bike?", "possibly relevant"), ("我的车牌号是多少？", "可能相关")],
 )
 async def test_a_near_miss_is_weak_and_the_view_says_so(user, question, heading):
     await user.say(*FACTS.values())
