@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 
 from app.access.keys import Keys
 from app.access.throttle import RateLimiter, Slots
+from app.citations.claims import Submission
 from app.context.assembler import Assembler
 from app.context.schemas import Context, ContextRequest
 from app.db.cursors import Cursors
@@ -32,7 +33,7 @@ from app.observations.observations import Observations
 from app.observations.observer import Observer
 from app.observations.store import OBSERVE_JOB
 from app.recall.agent.budget import Budget
-from app.recall.agent.submission import Submission, check_from_outside
+from app.recall.agent.submission import check_from_outside
 from app.recall.agent.toolbox import Found, SearchKind, Sources
 from app.recall.judge import Case, Verdict, judge
 from app.recall.recaller import Recaller

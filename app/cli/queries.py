@@ -154,7 +154,7 @@ def _print_page(page: Page[Message]) -> None:
 
 
 def _print_messages(found: Sequence[Message]) -> None:
-    from app.recall.view import attribution
+    from app.citations.lines import attribution
     from app.text.clean import one_line
 
     def opening(text: str) -> str:

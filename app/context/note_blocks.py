@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from itertools import islice
 
+from app.citations.lines import excerpt
 from app.context.blocks import Block, Line
 from app.context.schemas import ContextRequest, NoteOptions
 from app.db.pool import dump_json
 from app.notes.notes import Notes
 from app.notes.schemas import NoteHit, NoteSearch
 from app.notes.standing import Standing
-from app.recall.view import excerpt
 from app.search.passages import Clues, best_passage
 from app.text.analysis import topic_terms
 from app.text.chunking import Span

@@ -4,6 +4,7 @@ import asyncio
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 
+from app.citations.lines import as_data, attribution
 from app.context.blocks import Block, Line
 from app.context.schemas import RecallOptions
 from app.log.message import Message
@@ -11,7 +12,6 @@ from app.log.read import Reader
 from app.log.schemas import NeighborsQuery
 from app.log.visibility import Visibility
 from app.observations.stream import Stream
-from app.recall.view import as_data, attribution
 from app.search.passages import Clues, best_passage
 from app.search.ranking.ranker import Hit
 from app.text.chunking import Span

@@ -6,6 +6,8 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from app.citations.claims import Submission
+from app.citations.lines import excerpt
 from app.log.fields import Deletion
 from app.log.message import Message
 from app.log.schemas import Batch, NeighborsQuery, RangeQuery
@@ -26,9 +28,7 @@ from app.mcp.arguments import (
     Updating,
 )
 from app.notes.schemas import NewNote, NoteSearch, NoteUpdate, Resolution
-from app.recall.agent.submission import Submission
 from app.recall.schemas import RecallRequest
-from app.recall.view import excerpt
 from app.search.passages import Clues
 from app.service import Service
 from app.working_memory.schemas import ReadQuery, Write

@@ -66,5 +66,9 @@ class ChatModel(Protocol):
     async def close(self) -> None: ...
 
 
+def object_schema(required: Sequence[str] = (), /, **properties: Json) -> Json:
+    return {"type": "object", "properties": properties} | ({"required": list(required)} if required else {})
+
+
 def function_tool(name: str, description: str, parameters: Json) -> Json:
     return {"type": "function", "function": {"name": name, "description": description, "parameters": parameters}}

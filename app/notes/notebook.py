@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
 from typing import Any
 
+from app.citations.stored import Source, check_evidence
 from app.db.address import Connection
 from app.db.cursors import Cursors
 from app.db.pool import Database, Fetcher
@@ -28,7 +29,6 @@ from app.notes.schemas import (
 )
 from app.notes.selection import Selection
 from app.notes.usage import forget_use
-from app.recall.stored_citations import Source, check_evidence
 from app.settings import Settings
 
 _DESCRIBING = ("content", "type", "tags", "confidence", "source", "tier")

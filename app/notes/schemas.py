@@ -4,9 +4,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, AliasChoices, BaseModel, BeforeValidator, Field, StrictBool, StringConstraints
 
+from app.citations.stored import Cited, GivenEvidence
 from app.log.fields import Change, Id, PageSize, QueryText, Request, Text, Time, UtcTime
 from app.log.schemas import PageQuery
-from app.recall.stored_citations import Cited, GivenEvidence
 from app.search.schemas import Coverage, example
 
 

@@ -6,12 +6,12 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from app.citations.stored import CitationTable, Source, with_losses
 from app.db.address import Connection
 from app.db.pool import Fetcher, Params
 from app.log.users import next_moment
 from app.notes.schemas import USER_EXPLICIT, Note, NoteFilter, NoteRevision, Operation
 from app.notes.selection import Selection
-from app.recall.stored_citations import CitationTable, Source, with_losses
 from app.text import analysis
 from app.text.tsvector import term_chunks
 

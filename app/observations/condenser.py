@@ -3,6 +3,9 @@
 import asyncio
 from collections.abc import Iterator, Mapping, Sequence
 
+from app.citations.claims import Checked, check_claims, parse_submission, submission_in
+from app.citations.evidence import Evidence
+from app.citations.submit_tool import SUBMIT, repair_prompt, submit_tool
 from app.db.pool import dump_json
 from app.errors import InvalidArgument
 from app.log.message import Message
@@ -10,10 +13,6 @@ from app.log.read import Reader
 from app.log.visibility import Visibility
 from app.models.chat import ChatModel, Json, ModelError, Reply
 from app.observations.observation import Observation, passages
-from app.recall.agent.evidence import Evidence
-from app.recall.agent.prompts import repair_prompt
-from app.recall.agent.submission import Checked, check_claims, parse_submission, submission_in
-from app.recall.agent.tool_specs import SUBMIT, definitions
 from app.settings import Settings
 from app.text.chunking import Span
 from app.text.clean import one_line
@@ -85,7 +84,7 @@ class Condenser:
         """A submission gets one chance of repair, and then loses the claims that still fail."""
         best = Checked()
         for _ in range(2):
-            reply = await self.model.complete(prompt, definitions((), (), None), SECONDS)
+            reply = await self.model.complete(prompt, [submit_tool()], SECONDS)
             try:
                 checked = await check_claims(self._reader, visible, evidence, parse_submission(_arguments(reply)))
             except InvalidArgument:

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from app.citations.lines import speaker
+from app.citations.stored import Source
 from app.db.pool import dump_json
 from app.log.message import Message
-from app.recall.stored_citations import Source
-from app.recall.view import speaker
 from app.text.chunking import Span, both_ends, chunks
 from app.text.clean import one_line
 from app.text.fences import defused

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
 
+from app.citations.lines import cite
 from app.db.address import Connection
 from app.db.cursors import Cursors
 from app.db.pool import Database
@@ -18,7 +19,6 @@ from app.observations.observer import Observer
 from app.observations.schemas import Dropped, ObservationItem, ObservationPage, ObservationQuery
 from app.observations.store import OBSERVE_JOB, StreamStore, drop_streams, subjects, unmake
 from app.observations.stream import STEP, Batch, Stream
-from app.recall.view import cite
 from app.settings import Settings
 from app.text.chunking import Span
 

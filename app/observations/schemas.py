@@ -4,9 +4,9 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
+from app.citations.schemas import Citation
 from app.log.fields import Id, UtcTime
 from app.log.schemas import Page, PageQuery
-from app.recall.schemas import Citation
 
 Scope = Literal["conversation", "user"]
 

@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 
+from app.citations.lines import BETWEEN_QUOTES, cite
+from app.citations.schemas import Citation, Claim
 from app.log.message import Message
-from app.recall.schemas import Citation, Claim
 from app.recall.selection import Chosen
-from app.recall.view import BETWEEN_QUOTES, WEAK_HEADING, View, cite, line_tokens, write_view
+from app.recall.view import WEAK_HEADING, View, line_tokens, write_view
 from app.search.passages import best_passage, best_passages
 from app.search.ranking.ranker import Hit
 from app.text.analysis import is_chinese

@@ -3,8 +3,8 @@
 from collections.abc import Awaitable, Callable, Sequence
 from datetime import datetime
 
+from app.citations.lines import excerpt
 from app.recall.schemas import RecalledNote
-from app.recall.view import excerpt
 from app.search.passages import Clues
 from app.search.ranking.question import Question
 from app.text.analysis import is_chinese

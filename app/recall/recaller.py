@@ -4,16 +4,17 @@ import time
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
+from app.citations.claims import Checked
+from app.citations.schemas import Match
 from app.log.message import Message
 from app.log.visibility import Filter, Visibility
 from app.models.chat import ChatModel, ModelError, ModelUnavailable
 from app.recall.agent.budget import Budget
 from app.recall.agent.loop import FIRST_HITS, Run
-from app.recall.agent.submission import Checked
 from app.recall.agent.toolbox import Sources
 from app.recall.extractive import extract, hits_wanted
 from app.recall.note_lines import FindNotes, write_notes
-from app.recall.schemas import Limits, Match, RecalledNote, RecallRequest, RecallResult, SearchedRange, Usage
+from app.recall.schemas import Limits, RecalledNote, RecallRequest, RecallResult, SearchedRange, Usage
 from app.recall.selection import select
 from app.recall.skills.library import SkillLibrary
 from app.recall.task import OnStep, Task

@@ -4,11 +4,10 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
+from app.citations.schemas import Claim, Match
 from app.log.fields import Id, QueryText, Role, Text, UtcTime
 from app.log.message import Message
 from app.search.schemas import Anchored, Coverage, Scoped, example
-
-Match = Literal["strong", "weak"]
 
 
 class RecallRequest(Scoped, Anchored):
@@ -23,20 +22,6 @@ class RecallRequest(Scoped, Anchored):
     conversation_id: Id | None = Field(
         None, description='Where the question was asked. Its last turns settle "she" or "that one". It filters nothing.'
     )
-
-
-class Citation(BaseModel):
-    message_id: str
-    quote: str
-    start: int = Field(description="`content[start:end] == quote`, counted in code points.")
-    end: int
-
-
-class Claim(BaseModel):
-    text: str
-    citations: list[Citation]
-    match: Match | None = Field(None, description="In extractive mode. A weak quote is only possibly relevant.")
-    rank: int | None = Field(None, description="In extractive mode. 1 is the best.")
 
 
 class RecalledNote(BaseModel):

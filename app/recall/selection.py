@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from app.recall.schemas import Match
+from app.citations.schemas import Match
 from app.search.ranking.ranker import Hit, Ranker, Ranking
 
 # Missing what the user said is worse than showing a line too many, so a small chance is enough for a weak line.

@@ -4,12 +4,12 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from app.citations.lines import as_data
 from app.log.message import Message
 from app.log.visibility import Visibility
 from app.recall.schemas import RecallRequest, Step
 from app.recall.skills.library import DEFAULT_SKILL, Catalogue
 from app.recall.skills.skill import Skill
-from app.recall.view import as_data
 from app.search.passages import Clues, best_passage
 from app.text.chunking import Span
 from app.text.json_schema import JsonSchema

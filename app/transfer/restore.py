@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, ValidationError
 
+from app.citations.stored import GivenEvidence, check_evidence
 from app.db.address import Connection
 from app.db.pool import Database
 from app.errors import Conflict, InvalidArgument, invalid_fields
@@ -13,7 +14,6 @@ from app.log.users import lock_user
 from app.notes import schemas as note_schemas
 from app.notes import store
 from app.notes.notebook import Notebook
-from app.recall.stored_citations import GivenEvidence, check_evidence
 from app.settings import Settings
 from app.working_memory import keeper
 from app.working_memory.document import Document, check_content

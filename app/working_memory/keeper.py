@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
+from app.citations.stored import CitationTable, GivenCitation, Source, check_evidence, with_losses
 from app.db.address import Connection
 from app.db.cursors import Cursors
 from app.db.pool import Database, Fetcher, dump_json
@@ -13,7 +14,6 @@ from app.log.erase import Erasure
 from app.log.fields import Change, Revert, check_id_length
 from app.log.schemas import Page
 from app.log.users import lock_user, next_moment
-from app.recall.stored_citations import CitationTable, GivenCitation, Source, check_evidence, with_losses
 from app.settings import Settings
 from app.working_memory.document import Document, replaced, written
 from app.working_memory.schemas import (

@@ -5,9 +5,9 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, ConfigDict, Field, computed_field, model_validator
 
+from app.citations.stored import Cited, GivenEvidence
 from app.log.fields import Change, Deletion, Id, Request, Text, Time, UtcTime
 from app.log.schemas import PageQuery
-from app.recall.stored_citations import Cited, GivenEvidence
 from app.search.schemas import example
 from app.text.clean import clean_json
 

@@ -3,14 +3,15 @@
 import asyncio
 import time
 
+from app.citations.claims import Checked, submission_in
+from app.citations.evidence import Evidence
+from app.citations.submit_tool import SUBMIT, repair_prompt
 from app.db.pool import dump_json
 from app.errors import InvalidArgument
 from app.models.chat import ChatModel, Json, ModelError, Reply, ToolCall
 from app.recall.agent import prompts
 from app.recall.agent.budget import Budget, Meter
-from app.recall.agent.evidence import Evidence
-from app.recall.agent.submission import Checked, Checker, submission_in
-from app.recall.agent.tool_specs import SUBMIT
+from app.recall.agent.submission import Checker
 from app.recall.agent.toolbox import Sources, Toolbox, ToolResult
 from app.recall.task import Task
 from app.search.ranking.ranker import Ranking
@@ -148,7 +149,7 @@ class Run:
         if not checked.problems or last or self._submitted is not None:
             return checked
         self._submitted = arguments
-        return ToolResult(prompts.repair_prompt(checked.problems))
+        return ToolResult(repair_prompt(checked.problems))
 
     def _tell(self, text: str) -> None:
         # Some chat templates refuse two user turns in a row.

@@ -69,8 +69,3 @@ def first_prompt(question: str, now: datetime, evidence: str, notes: Iterable[st
         f"Question: {dump_json(question)}",
     ]
     return "\n".join(lines)
-
-
-def repair_prompt(problems: list[str]) -> str:
-    listed = "\n".join(f"- {problem}" for problem in problems[:12])
-    return f"Not accepted:\n{listed}\nSubmit the whole view once more. Whatever still fails will be dropped."

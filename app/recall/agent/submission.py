@@ -1,83 +1,14 @@
 """Checks a view that the model submits. Only what passes here reaches a caller."""
 
-import asyncio
-import json
-from contextlib import suppress
-from dataclasses import dataclass, field
-from typing import Annotated, Any
-
-from pydantic import BaseModel, BeforeValidator, Field, ValidationError
-
-from app.errors import InvalidArgument, invalid_fields
-from app.log.message import Message
+from app.citations.claims import Checked, Submission, check_claims, parse_submission
+from app.citations.evidence import Evidence
 from app.log.read import Reader
 from app.log.visibility import Visibility
-from app.metrics import DROPPED_CITATIONS
 from app.models.chat import Json
-from app.models.chat_replies import json_object
-from app.recall.agent.evidence import Evidence
-from app.recall.agent.tool_specs import SUBMIT
-from app.recall.citations import find_quote
-from app.recall.schemas import Citation, Claim
 from app.recall.task import Task
-from app.recall.view import View, cite, write_view
+from app.recall.view import View, write_view
 from app.text.chunking import Span
-from app.text.clean import clean_json, clean_text
-
-
-def _decoded(value: Any) -> Any:
-    """Small models often send a nested value as a string of JSON."""
-    if isinstance(value, str) and value.lstrip().startswith(("[", "{")):
-        with suppress(ValueError, RecursionError):
-            return clean_json(json.loads(value), 32)
-    return value
-
-
-class _Lenient(BaseModel, coerce_numbers_to_str=True):
-    pass
-
-
-class _Quote(_Lenient):
-    message_id: str
-    quote: str
-
-
-class _Claim(_Lenient):
-    text: str
-    citations: Annotated[list[_Quote], BeforeValidator(_decoded)] = Field([], max_length=30)
-
-
-class Submission(_Lenient):
-    claims: Annotated[list[_Claim], BeforeValidator(_decoded)] = Field(max_length=200)
-    answer: str | None = None
-    data: Annotated[Any, BeforeValidator(_decoded)] = None
-
-
-@dataclass
-class Checked:
-    claims: list[Claim] = field(default_factory=list)
-    messages: dict[str, Message] = field(default_factory=dict)
-    answer: str | None = None
-    data: Any = None
-    problems: list[str] = field(default_factory=list)  # For the model.
-    warnings: list[str] = field(default_factory=list)  # For the caller. They repeat none of the model's words.
-
-
-def submission_in(text: str) -> Json | None:
-    """A view that was written as text: bare, or as a tool call that the server did not recognise."""
-    found = json_object(text) or {}
-    if found.get("name") == SUBMIT:
-        found = _decoded(found.get("arguments") or found.get("parameters"))
-    return found if isinstance(found, dict) and "claims" in found else None
-
-
-async def check_claims(reader: Reader, visible: Visibility, evidence: Evidence, submission: Submission) -> Checked:
-    cited = {evidence.real_id(each.message_id) for claim in submission.claims for each in claim.citations}
-    # Read again, because a message may have been erased since the model saw it.
-    stored = await reader.messages(visible, list(cited & evidence.shown.keys()))
-    checked = Checked(messages={message.message_id: message for message in stored})
-    await asyncio.to_thread(_check_each, submission.claims, evidence, checked)
-    return checked
+from app.text.clean import clean_text
 
 
 async def check_from_outside(reader: Reader, visible: Visibility, submission: Submission) -> tuple[View, list[str]]:
@@ -89,29 +20,6 @@ async def check_from_outside(reader: Reader, visible: Visibility, submission: Su
     checked = await check_claims(reader, visible, evidence, submission)
     language = " ".join(claim.text for claim in checked.claims)
     return write_view(checked.claims, checked.messages, language), checked.problems
-
-
-def _check_each(claims: list[_Claim], evidence: Evidence, checked: Checked) -> None:
-    for number, claim in enumerate(claims, 1):
-        results = [_citation(each, evidence, checked.messages) for each in claim.citations]
-        problems = [each for each in results if isinstance(each, str)]
-        DROPPED_CITATIONS.inc(len(problems))
-        if not (results and claim.text.strip()):
-            problems.append("it needs a text and at least one citation")
-        checked.problems += [f"claim {number}: {problem}" for problem in problems]
-        if not problems:
-            citations = [each for each in results if isinstance(each, Citation)]
-            checked.claims.append(Claim(text=claim.text.strip(), citations=citations))
-
-
-def _citation(given: _Quote, evidence: Evidence, stored: dict[str, Message]) -> Citation | str:
-    message_id = evidence.real_id(given.message_id)
-    if message_id not in stored:  # The same words whether it is missing, hidden or another user's.
-        return f"[{given.message_id[:60]}] is not among the messages that you were shown and may cite"
-    span = find_quote(stored[message_id].content, given.quote, evidence.shown[message_id].span.start)
-    if not span:
-        return f"the quote is not in [{given.message_id[:60]}]: copy one unbroken run of its words exactly"
-    return cite(stored[message_id], span)
 
 
 class Checker:
@@ -149,12 +57,3 @@ class Checker:
             checked.warnings.append("The model's data did not fit the skill's schema, and was dropped.")
         elif self._task.schema:
             checked.data = submission.data
-
-
-def parse_submission(arguments: Json | None) -> Submission:
-    if arguments is None:
-        raise InvalidArgument("The arguments were not a JSON object.")
-    try:
-        return Submission.model_validate(arguments)
-    except ValidationError as error:
-        raise invalid_fields(error.errors()) from None

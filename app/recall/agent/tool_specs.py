@@ -10,13 +10,13 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, AliasChoices, BeforeValidator, Field, ValidationInfo, model_validator
 
+from app.citations.submit_tool import submit_tool
 from app.log.fields import Id, QueryText, Request, Role
 from app.log.visibility import Filter, TimeRange
-from app.models.chat import Json, function_tool
-from app.text.json_schema import JsonSchema, as_parameter
+from app.models.chat import Json, function_tool, object_schema
+from app.text.json_schema import JsonSchema
 from app.text.times import parse_time
 
-SUBMIT = "submit_view"
 _MOST = 30
 
 
@@ -74,24 +74,20 @@ class FileArguments(SkillArguments):
     offset: int = Field(0, ge=0)
 
 
-def _object(required: Sequence[str] = (), /, **properties: Json) -> Json:
-    return {"type": "object", "properties": properties} | ({"required": list(required)} if required else {})
-
-
 _TEXT, _NUMBER = {"type": "string"}, {"type": "integer"}
 _NARROWING = {"since": _TEXT, "until": _TEXT, "role": _TEXT, "limit": _NUMBER}
-_QUERY = _object(["query"], query=_TEXT, **_NARROWING)
+_QUERY = object_schema(["query"], query=_TEXT, **_NARROWING)
 _SEARCHES = {
     "search": ("Best matches for a question, by words, meaning and date.", _QUERY),
     "lexical_search": ('Exact words and names. Takes "phrases", AND, OR and -word.', _QUERY),
     "semantic_search": ("Nearest in meaning, in any language.", _QUERY),
     "messages_list": (
         "Messages by time.",
-        _object(**_NARROWING, order={"type": "string", "enum": ["desc", "asc"]}, cursor=_TEXT),
+        object_schema(**_NARROWING, order={"type": "string", "enum": ["desc", "asc"]}, cursor=_TEXT),
     ),
     "neighbors": (
         "A message at greater length, with those around it.",
-        _object(["message_id"], message_id=_TEXT, before=_NUMBER, after=_NUMBER),
+        object_schema(["message_id"], message_id=_TEXT, before=_NUMBER, after=_NUMBER),
     ),
 }
 
@@ -99,22 +95,10 @@ _SEARCHES = {
 def definitions(allowed: Collection[str], skills: Sequence[str], schema: JsonSchema | None) -> list[Json]:
     skill = {"type": "string", "enum": list(skills)}
     optional = _SEARCHES | {
-        "load_skill": ("Load a skill's instructions.", _object(["name"], name=skill)),
+        "load_skill": ("Load a skill's instructions.", object_schema(["name"], name=skill)),
         "read_skill_file": (
             "Read a file of a skill.",
-            _object(["name", "path"], name=_TEXT, path=_TEXT, offset=_NUMBER),
+            object_schema(["name", "path"], name=_TEXT, path=_TEXT, offset=_NUMBER),
         ),
     }
-    tools = {name: tool for name, tool in optional.items() if name in allowed}
-    tools[SUBMIT] = ("Submit the view. This ends the run.", _submission(schema))
-    return [function_tool(name, *tool) for name, tool in tools.items()]
-
-
-def _submission(schema: JsonSchema | None) -> Json:
-    citation = _object(["message_id", "quote"], message_id=_TEXT, quote=_TEXT)
-    claim = _object(["text", "citations"], text=_TEXT, citations={"type": "array", "items": citation})
-    claims = {"type": "array", "items": claim}
-    if not schema:
-        return _object(["claims"], claims=claims, answer=_TEXT)
-    data, shared = as_parameter(schema.document)
-    return _object(["claims", "data"], claims=claims, answer=_TEXT, data=data) | shared
+    return [*(function_tool(name, *tool) for name, tool in optional.items() if name in allowed), submit_tool(schema)]

@@ -9,6 +9,8 @@ from typing import Any, Literal
 
 from pydantic import ValidationError
 
+from app.citations.evidence import PASSAGE_TOKENS, Evidence
+from app.citations.submit_tool import SUBMIT
 from app.errors import InvalidArgument, NotFound, invalid_fields
 from app.log.message import Message
 from app.log.read import Reader
@@ -18,7 +20,6 @@ from app.models.chat import Json, ToolCall
 from app.models.embedder import EmbedderError
 from app.recall.agent import prompts
 from app.recall.agent import tool_specs as specs
-from app.recall.agent.evidence import PASSAGE_TOKENS, Evidence
 from app.recall.skills.skill import read_file
 from app.recall.task import Task
 from app.search.lexical import LexicalSearch
@@ -83,7 +84,7 @@ class Toolbox:
         """A result of at most about `room` tokens. A mistake that the model can correct is a result too."""
         try:
             if call.name not in self._task.tools:
-                known = ", ".join([*sorted(self._task.tools), specs.SUBMIT])
+                known = ", ".join([*sorted(self._task.tools), SUBMIT])
                 raise InvalidArgument(f"There is no tool '{call.name[:60]}'. Use one of: {known}.")
             if call.arguments is None:
                 raise InvalidArgument("The arguments were not a JSON object.")

@@ -81,7 +81,10 @@ class Pool:
     def replies(self) -> Bools:
         """It comes straight after a message by someone else."""
         speakers = list(zip(self.roles, self.names, strict=True))
-        return self.follows & np.array([False, *(before != after for before, after in pairwise(speakers))])
+        marked: NDArray[np.bool_] = self.follows & np.array(
+            [False, *(before != after for before, after in pairwise(speakers))]
+        )
+        return marked
 
     @cached_property
     def short_answers(self) -> Bools:

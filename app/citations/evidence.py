@@ -4,9 +4,9 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from app.citations.lines import as_data, attribution
 from app.db.pool import dump_json
 from app.log.message import Message
-from app.recall.view import as_data, attribution
 from app.search.passages import Clues, best_passage
 from app.text.chunking import Span
 from app.text.clean import one_line

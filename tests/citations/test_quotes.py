@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from app.recall.citations import find_quote
+from app.citations.quotes import find_quote
 
 
 @pytest.mark.parametrize(

@@ -6,11 +6,11 @@ from typing import Annotated, Any, NamedTuple
 
 from pydantic import BaseModel, Field
 
+from app.citations.quotes import find_quote
+from app.citations.schemas import Citation
 from app.db.address import Connection
 from app.errors import InvalidArgument
 from app.log.fields import Id, Request, Text
-from app.recall.citations import find_quote
-from app.recall.schemas import Citation
 
 
 class GivenCitation(Request):

@@ -1,0 +1,1 @@
+"""Quotes that point into stored messages: finding, checking, showing and storing them."""

@@ -1,0 +1,110 @@
+"""The check that a model's claims must pass. Only a claim whose quotes are in stored messages gets through."""
+
+import asyncio
+import json
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator, Field, ValidationError
+
+from app.citations.evidence import Evidence
+from app.citations.lines import cite
+from app.citations.quotes import find_quote
+from app.citations.schemas import Citation, Claim
+from app.citations.submit_tool import SUBMIT
+from app.errors import InvalidArgument, invalid_fields
+from app.log.message import Message
+from app.log.read import Reader
+from app.log.visibility import Visibility
+from app.metrics import DROPPED_CITATIONS
+from app.models.chat import Json
+from app.models.chat_replies import json_object
+from app.text.clean import clean_json
+
+
+def _decoded(value: Any) -> Any:
+    """Small models often send a nested value as a string of JSON."""
+    if isinstance(value, str) and value.lstrip().startswith(("[", "{")):
+        with suppress(ValueError, RecursionError):
+            return clean_json(json.loads(value), 32)
+    return value
+
+
+class _Lenient(BaseModel, coerce_numbers_to_str=True):
+    pass
+
+
+class _Quote(_Lenient):
+    message_id: str
+    quote: str
+
+
+class _Claim(_Lenient):
+    text: str
+    citations: Annotated[list[_Quote], BeforeValidator(_decoded)] = Field([], max_length=30)
+
+
+class Submission(_Lenient):
+    claims: Annotated[list[_Claim], BeforeValidator(_decoded)] = Field(max_length=200)
+    answer: str | None = None
+    data: Annotated[Any, BeforeValidator(_decoded)] = None
+
+
+@dataclass
+class Checked:
+    claims: list[Claim] = field(default_factory=list)
+    messages: dict[str, Message] = field(default_factory=dict)
+    answer: str | None = None
+    data: Any = None
+    problems: list[str] = field(default_factory=list)  # For the model.
+    warnings: list[str] = field(default_factory=list)  # For the caller. They repeat none of the model's words.
+
+
+def submission_in(text: str) -> Json | None:
+    """A view that was written as text: bare, or as a tool call that the server did not recognise."""
+    found = json_object(text) or {}
+    if found.get("name") == SUBMIT:
+        found = _decoded(found.get("arguments") or found.get("parameters"))
+    return found if isinstance(found, dict) and "claims" in found else None
+
+
+async def check_claims(reader: Reader, visible: Visibility, evidence: Evidence, submission: Submission) -> Checked:
+    cited = {evidence.real_id(each.message_id) for claim in submission.claims for each in claim.citations}
+    # Read again, because a message may have been erased since the model saw it.
+    stored = await reader.messages(visible, list(cited & evidence.shown.keys()))
+    checked = Checked(messages={message.message_id: message for message in stored})
+    await asyncio.to_thread(_check_each, submission.claims, evidence, checked)
+    return checked
+
+
+def _check_each(claims: list[_Claim], evidence: Evidence, checked: Checked) -> None:
+    for number, claim in enumerate(claims, 1):
+        results = [_citation(each, evidence, checked.messages) for each in claim.citations]
+        problems = [each for each in results if isinstance(each, str)]
+        DROPPED_CITATIONS.inc(len(problems))
+        if not (results and claim.text.strip()):
+            problems.append("it needs a text and at least one citation")
+        checked.problems += [f"claim {number}: {problem}" for problem in problems]
+        if not problems:
+            citations = [each for each in results if isinstance(each, Citation)]
+            checked.claims.append(Claim(text=claim.text.strip(), citations=citations))
+
+
+def _citation(given: _Quote, evidence: Evidence, stored: dict[str, Message]) -> Citation | str:
+    message_id = evidence.real_id(given.message_id)
+    if message_id not in stored:  # The same words whether it is missing, hidden or another user's.
+        return f"[{given.message_id[:60]}] is not among the messages that you were shown and may cite"
+    span = find_quote(stored[message_id].content, given.quote, evidence.shown[message_id].span.start)
+    if not span:
+        return f"the quote is not in [{given.message_id[:60]}]: copy one unbroken run of its words exactly"
+    return cite(stored[message_id], span)
+
+
+def parse_submission(arguments: Json | None) -> Submission:
+    if arguments is None:
+        raise InvalidArgument("The arguments were not a JSON object.")
+    try:
+        return Submission.model_validate(arguments)
+    except ValidationError as error:
+        raise invalid_fields(error.errors()) from None
