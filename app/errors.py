@@ -53,6 +53,10 @@ class Conflict(QuothError):
     status = 409
 
 
+class ErasedMeanwhile(Conflict):
+    """What a piece of work began from was erased before it could store its result."""
+
+
 class TooLarge(QuothError):
     code = "TOO_LARGE"
     status = 413

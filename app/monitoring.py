@@ -5,7 +5,7 @@ import asyncio
 from prometheus_client import generate_latest
 
 from app import metrics
-from app.access.grant import require_all_users
+from app.access.grant import Grant
 from app.db.migrate import current_revision, known_revisions
 from app.errors import Unavailable
 from app.service import Service
@@ -25,9 +25,9 @@ async def check_ready(core: Service) -> list[str]:
     return [core.model.problem] if core.model.problem else []
 
 
-async def scrape(core: Service) -> bytes:
+async def scrape(core: Service, grant: Grant) -> bytes:
     """The process's own counts are served while the database is away too, when they matter most."""
-    require_all_users()
+    grant.require_all_users()
     try:
         await check_ready(core)
         await _measure_jobs(core)
@@ -46,5 +46,5 @@ async def _measure_jobs(core: Service) -> None:
     for kind in core.handlers:
         backlog = await core.queue.backlog([kind])
         metrics.JOB_AGE_SECONDS.labels(kind).set(backlog.oldest_seconds)
-        for state in ("due", "running", "failing"):
+        for state in ("due", "running", "failing", "parked"):
             metrics.JOBS.labels(kind, state).set(getattr(backlog, state))

@@ -4,13 +4,17 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from datetime import UTC, datetime
+from typing import NamedTuple
 
+from app.access.authorised import AuthorisedId
+from app.access.grant import Grant
 from app.access.keys import Keys
 from app.access.throttle import RateLimiter, Slots
 from app.citations.claims import Submission
 from app.context.assembler import Assembler
 from app.context.schemas import Context, ContextRequest
 from app.db.cursors import Cursors
+from app.db.instance import secret_key
 from app.db.locate import locate_database
 from app.db.migrate import migrate
 from app.db.pool import Database, open_database
@@ -19,10 +23,15 @@ from app.jobs.queue import Job, Queue
 from app.jobs.worker import Handler, Worker
 from app.log.append import Appender
 from app.log.erase import Eraser
+from app.log.erasures import Erasures
 from app.log.fields import check_id_length
+from app.log.loading import attach
 from app.log.read import Reader
+from app.log.retention import EVERYONE, RETENTION_JOB, Retention
+from app.log.retraction import Retractor
 from app.log.summaries import Summaries
 from app.log.terms import REINDEX_JOB, rebuild_terms
+from app.log.transactions import UserTransactions
 from app.log.visibility import Visibility
 from app.models.chat import ChatModel
 from app.models.embedding import EmbeddingModel
@@ -41,11 +50,14 @@ from app.recall.schemas import RecallRequest, RecallResult
 from app.recall.skills.library import SkillLibrary
 from app.recall.task import OnStep
 from app.recall.view import View
-from app.search.embeddings import EMBED_JOB, Embeddings
+from app.search.backlog import EMBED_JOB
+from app.search.embeddings import Embeddings
 from app.search.lexical import LexicalSearch
 from app.search.ranking.ranker import Ranker
 from app.search.ranking.scorer import Scorers
 from app.search.schemas import (
+    EnqueueRequest,
+    EnqueueResult,
     LexicalRequest,
     LexicalResult,
     RankedRequest,
@@ -55,83 +67,121 @@ from app.search.schemas import (
 )
 from app.search.semantic import SemanticSearch
 from app.settings import Settings
+from app.text.fences import Fences
 from app.transfer.export import export
 from app.transfer.importer import Importer
+from app.transfer.restore import Stores
 from app.working_memory.keeper import WorkingMemory
 
 
+class _Secrets(NamedTuple):
+    """Keys that all processes on one database share."""
+
+    cursor: bytes
+    fence: bytes
+    erasure: bytes
+
+    @classmethod
+    async def load(cls, db: Database) -> "_Secrets":
+        return cls(*[await secret_key(db, f"{name}_key") for name in cls._fields])
+
+
 class Service:
-    def __init__(self, settings: Settings, db: Database, cursors: Cursors) -> None:
+    def __init__(self, settings: Settings, db: Database, secrets: _Secrets) -> None:
         self.settings = settings
         self.db = db
         self.keys = Keys(db, settings)
         self.rate_limiter = RateLimiter(settings.rate_limit)
         most = settings.max_concurrent_recalls
         self._recalls = Slots(most, f"{most} recalls are running, which is the limit (QUOTH_MAX_CONCURRENT_RECALLS).")
-        self.queue = Queue(db)
+        self.queue = queue = Queue(db)
         self.model = EmbeddingModel(db, settings)
+        self.chat_model = _chat_model(settings)
+        self.judge_model = _chat_model(settings.for_role("judge")) if settings.bench_routes else None
+        cursors, fences, erasures = Cursors(secrets.cursor), Fences(secrets.fence), Erasures(secrets.erasure)
+
+        self.transactions = transactions = UserTransactions(db, queue, erasures, settings)
         self.reader = Reader(db, cursors)
-        self.summaries = Summaries(db, cursors)
-        self.embeddings = Embeddings(db, self.queue, self.model, settings.embedding_max_chunks)
+        self.summaries = Summaries(db, cursors, erasures)
+        self.appender = Appender(db, transactions, settings, fences)
+        self.retractor = Retractor(transactions, settings)
+        self.eraser = Eraser(db, transactions, queue, erasures)
+        self.retention = Retention(db, self.summaries, self.eraser, settings.retention_days)
+
+        self.embeddings = Embeddings(db, transactions, queue, self.model, settings.embedding_max_chunks)
         self.ranker = Ranker(db, self.model, self.embeddings, Scorers.load(settings.ranking_weights))
         self._lexical = LexicalSearch(db, cursors)
         self._semantic = SemanticSearch(db, self.model, self.embeddings)
-        self.skills = SkillLibrary(settings.skills_dir)
-        self.chat_model = _chat_model(settings)
-        self.judge_model = _chat_model(settings.for_role("judge")) if settings.bench_routes else None
-        self._sources = sources = Sources(self.reader, self.ranker, self._lexical, self._semantic)
-        self.working_memory = WorkingMemory(db, cursors, settings)
+        self._sources = Sources(self.reader, self.ranker, self._lexical, self._semantic)
+
+        self.working_memory = WorkingMemory(db, transactions, cursors, settings)
         self._condenser = _condenser(settings.for_role("observer"), self.reader)
-        self._observer = Observer(db, self.queue, settings, self._condenser)
-        self.observations = Observations(db, self.queue, cursors, settings, self._observer)
-        self.notes = Notes(db, self.queue, cursors, settings, self.model, self.chat_model)
+        self._observer = Observer(db, transactions, queue, settings, self._condenser)
+        self.observations = Observations(db, transactions, queue, cursors, settings, self._observer)
+        self.notes = Notes(db, transactions, queue, cursors, settings, self.model, self.chat_model)
+        transactions.dependants += [self.embeddings.follow, self.working_memory.follow, self.observations.follow]
+
+        self.skills = SkillLibrary(settings.skills_dir)
         self._recaller = Recaller(
-            sources, self.notes.recaller.bearing_on, self.skills, self.chat_model, Budget.from_settings(settings)
+            self._sources, self.notes.recaller.bearing_on, self.skills, self.chat_model, Budget.from_settings(settings)
         )
         self._assembler = Assembler(
-            settings, self.reader, self.ranker, self.working_memory, self.observations, self.notes
+            settings, self.reader, self.ranker, self.working_memory, self.observations, self.notes, fences
         )
-        follow_ups = [self.embeddings.follow_append, self.observations.follow_append]
-        self.appender = Appender(db, self.queue, settings, follow_ups)
-        self.eraser = Eraser(db, self.queue, [self.working_memory.forget, self.observations.forget])
-        self.importer = Importer(db, settings, self.appender, self.notes.book)
+        self.importer = Importer(Stores(transactions, self.appender, self.retractor, self.notes.book), settings)
 
-    async def lexical_search(self, request: LexicalRequest) -> LexicalResult:
+    async def lexical_search(self, user_id: AuthorisedId, request: LexicalRequest) -> LexicalResult:
         self._check_query("query_text", request.query_text)
-        return await self._lexical.search(request.visible, request)
+        return await self._lexical.search(request.visibility(user_id), request)
 
-    async def semantic_search(self, request: SemanticRequest) -> SemanticResult:
+    async def semantic_search(self, user_id: AuthorisedId, request: SemanticRequest) -> SemanticResult:
         self._check_query("query_text", request.query_text or "")
-        return await self._semantic.search(request.visible, request)
+        result = await self._semantic.search(request.visibility(user_id), request)
+        result.warnings += await attach(self.db, result.items) if request.wants_attachments else []
+        return result
 
-    async def search(self, request: RankedRequest) -> RankedResult:
+    async def search(self, user_id: AuthorisedId, request: RankedRequest) -> RankedResult:
         self._check_query("query_text", request.query_text)
-        return await self.ranker.search(request.visible, request)
+        result = await self.ranker.search(request.visibility(user_id), request)
+        result.warnings += await attach(self.db, result.items) if request.wants_attachments else []
+        return result
 
-    async def recall(self, user_id: str, request: RecallRequest, on_step: OnStep | None = None) -> RecallResult:
+    async def recall(
+        self, user_id: AuthorisedId, request: RecallRequest, on_step: OnStep | None = None
+    ) -> RecallResult:
         self._check_query("question", request.question)
         check_id_length(request.conversation_id, "conversation_id", self.settings)
-        with self._recalls.taken():
-            return await self._recaller.recall(user_id, request, on_step)
+        with self._recalls.taken(user_id):
+            result = await self._recaller.recall(user_id, request, on_step)
+        result.warnings += await attach(self.db, result.evidence)
+        return result
+
+    async def enqueue_embeddings(self, user_id: AuthorisedId, request: EnqueueRequest) -> EnqueueResult:
+        """Its counts are of messages, but notes that failed are tried again too."""
+        if (result := await self.embeddings.enqueue(user_id, request)).enabled:
+            await self.notes.vectors.retry_failed(user_id, request.limit)
+        return result
 
     async def find(self, visible: Visibility, query: str, by: SearchKind, limit: int) -> tuple[Found, list[str]]:
         """Any of the three searches, with what is needed to cut each hit to its passage."""
         self._check_query("query", query)
         return await self._sources.find(visible, query, by, limit, datetime.now(UTC))
 
-    async def check_citations(self, user_id: str, submission: Submission) -> tuple[View, list[str]]:
+    async def check_citations(self, user_id: AuthorisedId, submission: Submission) -> tuple[View, list[str]]:
         return await check_from_outside(self.reader, Visibility(user_id), submission)
 
-    async def context(self, user_id: str, request: ContextRequest) -> Context:
+    async def context(self, user_id: AuthorisedId, request: ContextRequest, grant: Grant) -> Context:
+        """`grant` is needed because the request may name another user, whose working memory it wants."""
         self._check_query("query", request.query or "")
-        return await self._assembler.assemble(user_id, request)
+        memory_owner = grant.authorise((request.working_memory and request.working_memory.user_id) or user_id)
+        return await self._assembler.assemble(user_id, memory_owner, request)
 
-    async def search_notes(self, user_id: str, request: NoteSearch) -> NoteHits:
+    async def search_notes(self, user_id: AuthorisedId, request: NoteSearch) -> NoteHits:
         self._check_query("query_text", request.query_text)
         return await self.notes.searcher.search(user_id, request)
 
-    async def export(self, user_id: str) -> AsyncIterator[bytes]:
-        return await export(self.db, user_id)
+    async def export(self, user_id: AuthorisedId) -> AsyncIterator[bytes]:
+        return await export(self.db, self.transactions, user_id)
 
     async def judge(self, case: Case) -> Verdict:
         for field in ("question", "gold_answer", "pred_answer"):
@@ -144,7 +194,8 @@ class Service:
     def handlers(self) -> dict[str, Handler]:
         embedding = {EMBED_JOB: self.embeddings.run_job} if self.model.embedder else {}
         always = {OBSERVE_JOB: self._observer.run_job, REINDEX_JOB: self._rebuild_terms}
-        return {**always, **self.notes.handlers, **embedding}
+        retention = {RETENTION_JOB: self.retention.run_job} if self.retention.days else {}
+        return {**always, **self.notes.handlers, **embedding, **retention}
 
     def workers(self) -> list[Worker]:
         """One for each kind, so that jobs which wait on a slow chat model never hold up embedding."""
@@ -152,6 +203,11 @@ class Service:
 
     async def resume_jobs(self) -> None:
         """Queue what the present settings call for and earlier ones did not, such as vectors from a new model."""
+        for kind in self.handlers:  # Whatever held a job up, or parked it, may have been mended.
+            await self.queue.hurry(kind)
+        if self.retention.days:
+            async with self.db.connection() as connection:
+                await self.queue.request(connection, RETENTION_JOB, [EVERYONE])
         await self.notes.resume_jobs()
         if not self.model.problem:
             await self.embeddings.backfill()
@@ -173,7 +229,7 @@ class Service:
             await model.close()
 
     async def _rebuild_terms(self, job: Job) -> None:
-        await rebuild_terms(self.db, job.user_id)
+        await rebuild_terms(self.db, self.transactions, job.user_id)
         await self.notes.rebuild_terms(job.user_id)
 
     def _check_query(self, field: str, text: str) -> None:
@@ -203,7 +259,7 @@ async def open_service(settings: Settings, embedder: bool = True, background: bo
     async with locate_database(settings) as address:
         await migrate(address)
         async with open_database(address, settings) as db:
-            service = Service(settings, db, await Cursors.load(db))
+            service = Service(settings, db, await _Secrets.load(db))
             tasks: list[asyncio.Task[None]] = []
             try:
                 service.skills.catalogue()  # Reports broken skills now, not at the first recall.

@@ -23,6 +23,7 @@ from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 DEFAULT_EMBEDDING_MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 BIGMODEL_URL = "https://open.bigmodel.cn/api/paas/v4"
 MIB = 1024 * 1024
+MAX_RETENTION_DAYS = 100_000
 
 _PLACEHOLDER = re.compile(
     r"<.*>|\$\{.*\}|(sk-)?(x+|\.+|\*+)|(your|replace|change|put|insert)[-_ ].*|changeme|placeholder"
@@ -83,6 +84,8 @@ class Settings(BaseSettings):
     log_format: Annotated[Literal["auto", "text", "json"], BeforeValidator(str.lower)] = "auto"
     rate_limit: PositiveInt | None = None
     max_concurrent_recalls: PositiveInt = 64
+    max_concurrent_imports: PositiveInt = 4
+    retention_days: float | None = Field(None, gt=0, le=MAX_RETENTION_DAYS)
 
     database_url: SecretStr | None = Field(None, validation_alias="database_url")
     database_pool_size: PositiveInt = 10

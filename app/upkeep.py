@@ -3,11 +3,13 @@
 import asyncio
 import shutil
 from collections.abc import AsyncIterator, Callable, Collection
+from contextlib import suppress
 from typing import Literal
 
 from pydantic import BaseModel
 
-from app.log.schemas import PageQuery
+from app.access.authorised import AuthorisedId
+from app.errors import ErasedMeanwhile
 from app.log.terms import rebuild_terms
 from app.models.chat import ChatModel, ModelError, function_tool
 from app.service import Service
@@ -49,27 +51,27 @@ async def diagnose(core: Service) -> Diagnosis:
     return Diagnosis(checks=[*checks, await _backlog(core), await _index(core)])
 
 
-async def reindex(core: Service, user_id: str | None, parts: Collection[str]) -> Reindexed:
+async def reindex(core: Service, user_id: AuthorisedId | None, parts: Collection[str]) -> Reindexed:
     """Vectors and observations are dropped, and their jobs requested."""
     done = Reindexed()
     async for each in _users(core, user_id):
         done.users += 1
-        if "terms" in parts:
-            done.messages += await rebuild_terms(core.db, each)
-        if "vectors" in parts:
-            await core.embeddings.rebuild(each)
-        if "observations" in parts:
-            await core.observations.rebuild(each)
-        if "notes" in parts:
-            done.notes += await core.notes.rebuild(each)
+        with suppress(ErasedMeanwhile):
+            if "terms" in parts:
+                done.messages += await rebuild_terms(core.db, core.transactions, each)
+            if "vectors" in parts:
+                await core.embeddings.rebuild(each)
+            if "observations" in parts:
+                await core.observations.rebuild(each)
+            if "notes" in parts:
+                done.notes += await core.notes.rebuild(each)
     return done
 
 
 async def work_until_done(core: Service, on_progress: Callable[[int], None]) -> list[str]:
     """Run jobs until none is due. Returns the errors of those that are failing."""
     await core.resume_jobs()
-    for kind in (kinds := list(core.handlers)):
-        await core.queue.hurry(kind)
+    kinds = list(core.handlers)
     async with asyncio.TaskGroup() as group:
         workers = [group.create_task(worker.run()) for worker in core.workers()]
         while due := (backlog := await core.queue.backlog(kinds)).due:
@@ -80,16 +82,12 @@ async def work_until_done(core: Service, on_progress: Callable[[int], None]) -> 
     return backlog.errors
 
 
-async def _users(core: Service, only: str | None) -> AsyncIterator[str]:
+async def _users(core: Service, only: AuthorisedId | None) -> AsyncIterator[AuthorisedId]:
     if only:
         yield only
-        return
-    query: PageQuery | None = PageQuery()
-    while query:
-        page = await core.summaries.users(query)
-        for each in page.items:
-            yield each.user_id
-        query = PageQuery(cursor=page.next_cursor) if page.next_cursor else None
+    else:
+        async for user_id in core.summaries.all_users():
+            yield user_id
 
 
 async def _database(core: Service) -> Check:
@@ -140,6 +138,12 @@ async def _chat_model(model: ChatModel | None, name: str | None) -> Check:
 
 async def _backlog(core: Service) -> Check:
     backlog = await core.queue.backlog(list(core.handlers))
+    if backlog.parked:
+        cause = next(error for error in backlog.errors if "parked" in error)
+        remedy = "The log has the stack. A restart, or `quoth worker --until-done`, tries them again."
+        return Check(
+            name="backlog", status="failed", detail=f"{backlog.parked} jobs are parked. {cause}", remedy=remedy
+        )
     if backlog.errors:
         remedy = "Mend that. The jobs are retried by themselves."
         return Check(name="backlog", status="warning", detail=f"Jobs are failing: {backlog.errors[0]}", remedy=remedy)

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from app.access.grant import OPERATOR
 from app.log.visibility import Filter, Visibility
 from app.search.ranking.followups import EARLIER_TURNS
 from app.search.ranking.ordering import Measured
@@ -59,13 +60,13 @@ async def collect(paths: list[Path]) -> dict[Means, list[Case]]:
 
 async def _measure(service: Service, user: str, history: History, question: Question) -> list[Measured]:
     """Once for each of the means that the configured embedder allows."""
-    earlier = []
+    earlier, visible = [], Visibility(OPERATOR.authorise(user))
     if question.conversation_id:
-        conversation = Visibility(user).narrowed(Filter(conversation_id=question.conversation_id))
-        earlier = (await service.reader.before(conversation, None, EARLIER_TURNS))[::-1]
+        conversation = visible.narrowed(Filter(conversation_id=question.conversation_id))
+        earlier = [turn async for run in service.reader.newest_first(conversation, EARLIER_TURNS) for turn in run][::-1]
     now, measured = parse_time(history.now(question)), []
     for means in Means:
-        found = await service.ranker.gatherer.gather(Visibility(user), question.question, now, 10, earlier, means)
+        found = await service.ranker.gatherer.gather(visible, question.question, now, 10, earlier, means)
         if found.pool.seqs and found.means is means:
             measured.append(Measured.of(found))
     return measured

@@ -98,7 +98,7 @@ async def spare_database(databases):
 async def start(spare_database):
     """Starts a service with other settings. The starts of one test share a database, which begins empty."""
     url = spare_database
-    for table in ("users", "jobs", "instance", "api_keys"):
+    for table in ("users", "jobs", "instance", "api_keys", "erasures"):
         await run_sql(url, f"DELETE FROM quoth.{table}")
 
     @asynccontextmanager

@@ -11,15 +11,16 @@ from pydantic import BaseModel
 
 from app.access.grant import Grant, Scope
 from app.db.pool import Database
-from app.errors import NotFound, Unauthenticated
+from app.errors import InvalidArgument, NotFound, Unauthenticated
 from app.settings import Settings
 
 # How long a process goes on trusting a key that it has looked up, and so how long a revocation can take.
 TRUST_SECONDS = 1.0
 
 _KEY = re.compile(r"quoth_(?P<key_id>[0-9a-f]{12})_[0-9a-f]{64}")
-_COLUMNS = "key_id, name, scope, bound_user AS user_id, rate_limit, created_at, revoked_at"
+_COLUMNS = "key_id, name, scope, bound_user AS user_id, user_prefix, rate_limit, created_at, revoked_at"
 _MOST_REMEMBERED = 10_000
+_NO_ADMIN_KEY = "QUOTH_API_KEY is not set here. A server without it serves only its own machine, and asks for no key."
 
 
 class KeyInfo(BaseModel):
@@ -27,6 +28,7 @@ class KeyInfo(BaseModel):
     name: str | None
     scope: Scope
     user_id: str | None
+    user_prefix: str | None
     rate_limit: int | None
     created_at: datetime
     revoked_at: datetime | None
@@ -51,16 +53,31 @@ class Keys:
         self._admin_hash = _hash(settings.api_key.get_secret_value().strip()) if settings.api_key else None
         self._trusted: dict[bytes, tuple[float, Grant]] = {}
 
-    async def create(self, name: str | None, scope: Scope, user_id: str | None, rate_limit: int | None) -> NewKey:
+    async def create(
+        self,
+        name: str | None,
+        scope: Scope,
+        user_id: str | None,
+        rate_limit: int | None,
+        user_prefix: str | None = None,
+    ) -> NewKey:
+        if user_id and user_prefix:
+            raise InvalidArgument("Bind a key to one user or to a prefix, not to both.")
         key_id = secrets.token_hex(6)
         key = f"quoth_{key_id}_{secrets.token_hex(32)}"
         [row] = await self._db.fetch(
-            f"""INSERT INTO quoth.api_keys (key_id, hash, name, scope, bound_user, rate_limit)
-            VALUES ($1, $2, $3, $4, $5, $6) RETURNING {_COLUMNS}""",
-            *(key_id, _hash(key), name, scope, user_id, rate_limit),
+            f"""INSERT INTO quoth.api_keys (key_id, hash, name, scope, bound_user, user_prefix, rate_limit)
+            VALUES ($1, $2, $3, $4, $5, $6, $7) RETURNING {_COLUMNS}""",
+            *(key_id, _hash(key), name, scope, user_id, user_prefix, rate_limit),
         )
-        unset = "QUOTH_API_KEY is not set here. A server without it serves only its own machine, and asks for no key."
-        return NewKey(**row, key=key, warnings=[] if self._admin_hash else [unset])
+        warnings = [] if self._admin_hash else [_NO_ADMIN_KEY]
+        if user_prefix and user_prefix[-1].isalnum():
+            warnings.append(
+                f"The prefix also covers ids such as '{user_prefix}2:ada'. End it with a separator: '{user_prefix}:'."
+            )
+        if user_prefix and user_prefix.endswith("*"):
+            warnings.append("A * in a prefix is a plain character. The key covers only ids that hold one there.")
+        return NewKey(**row, key=key, warnings=warnings)
 
     async def listing(self) -> KeyList:
         rows = await self._db.fetch(f"SELECT {_COLUMNS} FROM quoth.api_keys ORDER BY created_at, key_id")
@@ -79,7 +96,7 @@ class Keys:
     async def authenticate(self, key: str) -> Grant:
         digest = _hash(key)
         if key and self._admin_hash and hmac.compare_digest(digest, self._admin_hash):
-            return Grant("admin")
+            return Grant("admin", key_id="admin")
         if is_issued_key(key) and (grant := await self._issued(digest)):
             return grant
         raise Unauthenticated("A valid API key is needed. Send it as `Authorization: Bearer <key>`.")
@@ -88,12 +105,13 @@ class Keys:
         now = time.monotonic()
         if (known := self._trusted.get(digest)) and now < known[0]:
             return known[1]
-        sql = "SELECT key_id, scope, bound_user, rate_limit FROM quoth.api_keys WHERE hash = $1 AND revoked_at IS NULL"
+        sql = """SELECT key_id, scope, bound_user AS user_id, user_prefix, rate_limit FROM quoth.api_keys
+            WHERE hash = $1 AND revoked_at IS NULL"""
         if not (row := await self._db.fetchrow(sql, digest)):
             return None
         if len(self._trusted) >= _MOST_REMEMBERED:
             self._trusted.clear()
-        self._trusted[digest] = (now + TRUST_SECONDS, grant := Grant(*row))
+        self._trusted[digest] = (now + TRUST_SECONDS, grant := Grant(**row))
         return grant
 
 

@@ -33,16 +33,18 @@ class RateLimiter:
 class Slots:
     """Refuses at once when all are taken. A queue would only turn the refusal into a timeout."""
 
-    def __init__(self, count: int, refusal: str) -> None:
-        self._free = count
+    def __init__(self, count: int, refusal: str, most_for_one: int | None = None) -> None:
+        self._count = count
+        self._most_for_one = most_for_one or count
         self._refusal = refusal
+        self._holders: list[str] = []
 
     @contextmanager
-    def taken(self) -> Iterator[None]:
-        if not self._free:
+    def taken(self, user_id: str) -> Iterator[None]:
+        if len(self._holders) >= self._count or self._holders.count(user_id) >= self._most_for_one:
             raise RateLimited(self._refusal, retry_after=1)
-        self._free -= 1
+        self._holders.append(user_id)
         try:
             yield
         finally:
-            self._free += 1
+            self._holders.remove(user_id)

@@ -5,7 +5,7 @@ from urllib.parse import urlsplit
 from starlette.datastructures import Headers
 from starlette.types import Scope
 
-from app.access.grant import UNRESTRICTED, Grant
+from app.access.grant import OPERATOR, Grant
 from app.access.keys import is_issued_key
 from app.errors import PermissionDenied
 from app.inspector import ASSETS
@@ -26,7 +26,7 @@ async def identify(core: Service, scope: Scope, headers: Headers) -> Grant:
         return _ANYONE
     key = _bearer(headers)
     # An issued key means the same everywhere, so that what was tried on a laptop holds in production.
-    return UNRESTRICTED if is_open and not is_issued_key(key) else await core.keys.authenticate(key)
+    return OPERATOR if is_open and not is_issued_key(key) else await core.keys.authenticate(key)
 
 
 def _bearer(headers: Headers) -> str:

@@ -10,7 +10,11 @@ from typing import IO, Any
 from starlette.requests import Request
 
 from app.errors import InvalidArgument, TooLarge, Unavailable
+from app.offload import in_thread
 from app.settings import Settings
+
+# Parsing JSON is about this many times as quick as the analysis by which `in_thread` measures work.
+PARSING_SPEED = 10
 
 
 async def json_text(request: Request, settings: Settings) -> str:
@@ -18,6 +22,10 @@ async def json_text(request: Request, settings: Settings) -> str:
     body = bytearray()
     async for chunk in _bounded(request, settings.max_body_bytes, "QUOTH_MAX_BODY_BYTES"):
         body += chunk
+    return await in_thread(len(body) // PARSING_SPEED, lambda: _decoded(body, settings))
+
+
+def _decoded(body: bytearray, settings: Settings) -> str:
     try:
         text = body.decode(json.detect_encoding(body), "surrogatepass")
     except UnicodeDecodeError as error:
@@ -48,6 +56,16 @@ def parse_json(text: str) -> Any:
         raise InvalidArgument(f"body: not JSON ({error.msg}: line {error.lineno}, column {error.colno})") from None
     except (RecursionError, ValueError):
         raise InvalidArgument("body: nested too deeply, or holds a number of thousands of digits") from None
+
+
+async def refuse_body(request: Request) -> None:
+    """For a route that takes none. A bound that was ignored there could make an erasure wider than was meant."""
+    body = b""
+    async for chunk in request.stream():
+        if (body := (body + chunk).strip()) not in (b"", b"{", b"{}", b"null"):
+            raise InvalidArgument(
+                "body: this route takes none, so nothing was done. Any options go in the query string."
+            )
 
 
 async def spooled_body(request: Request, limit: int) -> IO[bytes]:

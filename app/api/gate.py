@@ -1,5 +1,6 @@
 """What happens around every request: its id, its caller, the last catch for bugs, and its log line and metrics."""
 
+import asyncio
 import logging
 import re
 import secrets
@@ -11,10 +12,10 @@ from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from app import logs
-from app.access.grant import granted
 from app.api.access import identify
 from app.api.errors import error_response
-from app.errors import InvalidArgument, QuothError, describe_bug
+from app.api.streaming import EVENT_STREAM, error_event
+from app.errors import InvalidArgument, QuothError, Unavailable, describe_bug
 from app.metrics import REQUEST_SECONDS
 from app.service import Service
 
@@ -25,6 +26,7 @@ _METHODS = frozenset(["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"
 _OWN_ROUTES = frozenset(["/", "/mcp"])  # The framework does not name them.
 _POLLED = frozenset(["/healthz", "/readyz", "/metrics"])
 _CALLER_LEFT = 499
+_RESTART_SECONDS = 5
 
 
 class _Exchange:
@@ -36,13 +38,24 @@ class _Exchange:
         self.id = given if _REQUEST_ID.fullmatch(given) else secrets.token_hex(16)
         self.key_id: str | None = None
         self.status: int | None = None
+        self._is_streaming_events = False
         self._scope, self._send, self._began = scope, send, time.perf_counter()
 
     async def send(self, message: Message) -> None:
         if message["type"] == "http.response.start":
             self.status = message["status"]
             message["headers"] = [*message.get("headers", ()), (b"x-request-id", self.id.encode())]
+            self._is_streaming_events = Headers(raw=message["headers"]).get("content-type", "").startswith(EVENT_STREAM)
+        elif not message.get("more_body"):
+            self._is_streaming_events = False
         await self._send(message)
+
+    async def fail(self, error: QuothError, receive: Receive) -> None:
+        """Any other response that has begun can only be broken off."""
+        if not self.status:
+            await error_response(error)(self._scope, receive, self.send)
+        elif self._is_streaming_events:
+            await self.send({"type": "http.response.body", "body": error_event(error).encode()})
 
     def report(self) -> None:
         """It names the route's pattern and not the path, which holds ids and has no bound on its values."""
@@ -68,8 +81,8 @@ class Gate:
         exchange = _Exchange(scope, send)
         token = logs.request_id.set(exchange.id)
         try:
-            if (failure := await self._serve(scope, receive, exchange)) and not exchange.status:
-                await error_response(failure)(scope, receive, exchange.send)
+            if failure := await self._serve(scope, receive, exchange):
+                await exchange.fail(failure, receive)
         finally:
             exchange.report()
             logs.request_id.reset(token)
@@ -82,10 +95,14 @@ class Gate:
             exchange.key_id = grant.key_id
             core.rate_limiter.charge(grant)
             _keep_encoded_slashes(scope)
-            with granted(grant):
-                await self._app(scope, receive, exchange.send)
+            scope["grant"] = grant
+            await self._app(scope, receive, exchange.send)
         except ClientDisconnect:
             pass
+        except asyncio.CancelledError:  # Only a server that is stopping cancels a request.
+            return Unavailable(
+                "The server is stopping, and this request did not finish. Send it again.", _RESTART_SECONDS
+            )
         except QuothError as error:
             return error
         except Exception as error:  # noqa: BLE001 - the request boundary

@@ -7,7 +7,7 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from pydantic import BaseModel
 
 from app import __version__, monitoring
-from app.api.routing import Core, make_router
+from app.api.routing import Caller, Core, make_router
 
 router = make_router("Health")
 
@@ -36,6 +36,6 @@ async def readyz(core: Core) -> Readiness:
 
 
 @router.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
-async def metrics(core: Core) -> Response:
-    """For Prometheus. It needs a key that is not bound to a user."""
-    return Response(await monitoring.scrape(core), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+async def metrics(core: Core, grant: Caller) -> Response:
+    """For Prometheus. It needs a key that is not bound to a user or a prefix."""
+    return Response(await monitoring.scrape(core, grant), media_type=CONTENT_TYPE_PLAIN_0_0_4)

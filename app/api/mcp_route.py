@@ -13,7 +13,7 @@ from app.api.routing import user_from_header
 class McpEndpoint:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request, core = Request(scope, receive), scope["app"].state.service
-        user_id = user_from_header(request.headers.get("x-user-id"))
+        user_id = user_from_header(scope["grant"], request.headers.get("x-user-id"))
         unread = [(await json_text(request, core.settings)).encode(errors="surrogatepass")]
 
         async def receive_again() -> Message:
@@ -23,4 +23,4 @@ class McpEndpoint:
         await asyncio.to_thread(import_module, "app.mcp.server")
         from app.mcp.server import UserServer
 
-        await UserServer(core, user_id).serve_request(scope, receive_again, send)
+        await UserServer(core, user_id, scope["grant"]).serve_request(scope, receive_again, send)

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from fastapi import Query
 
-from app.api.routing import Core, HeaderUser, PathUser, make_router, needs
+from app.api.routing import Caller, Core, HeaderUser, PathUser, make_router, needs
 from app.context.schemas import Context, ContextRequest
 from app.log.fields import Revert
 from app.log.schemas import Page
@@ -18,9 +18,9 @@ InQuery = Annotated[Where, Query()]
 
 
 @router.post("/context", openapi_extra=needs("read"))
-async def get_context(core: Core, user_id: HeaderUser, body: ContextRequest) -> Context:
+async def get_context(core: Core, grant: Caller, user_id: HeaderUser, body: ContextRequest) -> Context:
     """What a model should know before its turn, within `max_tokens`. It calls no chat model."""
-    return await core.context(user_id, body)
+    return await core.context(user_id, body, grant)
 
 
 @router.get(_MEMORY)
@@ -42,9 +42,9 @@ async def patch_working_memory(core: Core, user_id: PathUser, where: InQuery, bo
 
 @router.delete(_MEMORY)
 async def delete_working_memory(
-    core: Core, user_id: PathUser, query: Annotated[DeleteQuery, Query()]
+    core: Core, grant: Caller, user_id: PathUser, query: Annotated[DeleteQuery, Query()]
 ) -> MemoryRevision:
-    return await core.working_memory.delete(user_id, query)
+    return await core.working_memory.delete(user_id, query, grant)
 
 
 @router.post(f"{_MEMORY}:replace")

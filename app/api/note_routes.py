@@ -4,7 +4,7 @@ from typing import Annotated
 
 from fastapi import Header, Query
 
-from app.api.routing import Core, PathUser, make_router, needs, path_id
+from app.api.routing import Caller, Core, PathUser, make_router, needs, path_id
 from app.log.fields import Change, Deletion, Revert
 from app.log.schemas import Page
 from app.notes.dream_schemas import DreamReport, DreamRequest, Expired, ExpireRequest
@@ -85,8 +85,10 @@ async def update_note(core: Core, user_id: PathUser, note_id: PathNote, body: No
 
 
 @router.delete("/notes/{note_id}")
-async def delete_note(core: Core, user_id: PathUser, note_id: PathNote, query: Annotated[Deletion, Query()]) -> Note:
-    return await core.notes.book.delete(user_id, note_id, query)
+async def delete_note(
+    core: Core, grant: Caller, user_id: PathUser, note_id: PathNote, query: Annotated[Deletion, Query()]
+) -> Note:
+    return await core.notes.book.delete(user_id, note_id, query, grant)
 
 
 @router.get("/notes/{note_id}/history")

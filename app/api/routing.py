@@ -6,13 +6,15 @@ from urllib.parse import unquote
 
 from fastapi import APIRouter, Depends, Header, Path, Request, Response
 from fastapi.routing import APIRoute
-from pydantic import AfterValidator
+from pydantic import AfterValidator, TypeAdapter, ValidationError
 
-from app.access.grant import Scope, require_scope
-from app.api.bodies import json_text, parse_json
+from app.access.authorised import AuthorisedId
+from app.access.grant import Grant, Scope
+from app.api.bodies import PARSING_SPEED, json_text, parse_json, refuse_body
 from app.api.errors import ERROR_RESPONSES
-from app.errors import InvalidArgument, Unauthenticated
+from app.errors import InvalidArgument, Unauthenticated, invalid_fields
 from app.log.fields import checked_id
+from app.offload import in_thread
 from app.service import Service
 from app.settings import Settings
 
@@ -20,11 +22,20 @@ from app.settings import Settings
 class _JsonRequest(Request):
     """Reads the body as JSON whatever its Content-Type says, so that a bare `curl -d` works."""
 
-    async def read(self, settings: Settings) -> None:
+    async def read(self, settings: Settings, model: TypeAdapter[Any]) -> None:
+        """The body is validated here, where that can be done off the event loop."""
         text = await json_text(self, settings)
         self._body = text[:1].encode(errors="replace")  # FastAPI looks only at whether there is one.
         if text:
-            self._json = parse_json(text)
+            self._json = await in_thread(len(text) // PARSING_SPEED, lambda: _validated(parse_json(text), model))
+
+
+def _validated(body: Any, model: TypeAdapter[Any]) -> Any:
+    try:
+        return model.validate_python(body)
+    except ValidationError as error:
+        problems = error.errors(include_url=False, include_context=False, include_input=False)
+        raise invalid_fields([{**problem, "loc": problem["loc"] or ("body",)} for problem in problems]) from None
 
 
 def needs(scope: Scope) -> dict[str, Any]:
@@ -42,15 +53,20 @@ class StrictRoute(APIRoute):
         # A route takes its whole query string as one model.
         models: list[Any] = [each.field_info.annotation for each in self.dependant.query_params]
         known = {key for model in models for key in model.model_fields}
+        body_type: Any = self.body_field and self.body_field.field_info.annotation
+        body_model = TypeAdapter(body_type) if body_type else None
+        takes_no_body = self.methods not in ({"GET"}, {"HEAD"}) and "requestBody" not in self.openapi_extra
 
         async def handle_strictly(request: Request) -> Response:
-            require_scope(scope)
+            request.scope["grant"].require(scope)
             _check_query_keys(request, known)
-            if self.body_field:
+            if body_model:
                 headers = [(key, value) for key, value in request.scope["headers"] if key != b"content-type"]
                 request.scope["headers"] = [*headers, (b"content-type", b"application/json")]
                 request = _JsonRequest(request.scope, request.receive)
-                await request.read(request.app.state.service.settings)
+                await request.read(request.app.state.service.settings, body_model)
+            elif takes_no_body:
+                await refuse_body(request)
             return await handle(request)
 
         return handle_strictly
@@ -77,24 +93,35 @@ async def _service(request: Request) -> Service:
     return service
 
 
-def user_from_header(value: str | None) -> str:
+async def _grant(request: Request) -> Grant:
+    grant: Grant = request.scope["grant"]
+    return grant
+
+
+def user_from_header(grant: Grant, value: str | None) -> AuthorisedId:
     if not value:
         raise Unauthenticated("The X-User-Id header is needed, to say whose memory this is.")
     try:
         # The server has read the header's bytes as Latin-1.
-        return checked_id(unquote(value.encode("latin-1").decode(), errors="strict"), "user_id")
+        return grant.authorise(checked_id(unquote(value.encode("latin-1").decode(), errors="strict"), "user_id"))
     except UnicodeDecodeError:
         raise InvalidArgument("X-User-Id: is not UTF-8") from None
 
 
 async def _header_user(
+    request: Request,
     x_user_id: Annotated[str | None, Header(description="Required. UTF-8, percent-encoded.", examples=["ada"])] = None,
-) -> str:
-    return user_from_header(x_user_id)
+) -> AuthorisedId:
+    return user_from_header(await _grant(request), x_user_id)
+
+
+async def _path_user(request: Request, user_id: Annotated[str, Path(examples=["ada"])]) -> AuthorisedId:
+    return (await _grant(request)).authorise(checked_id(unquote(user_id), "user_id"))
 
 
 Core = Annotated[Service, Depends(_service)]
-HeaderUser = Annotated[str, Depends(_header_user)]
-PathUser = Annotated[str, *path_id("user_id", "ada")]
+Caller = Annotated[Grant, Depends(_grant)]
+HeaderUser = Annotated[AuthorisedId, Depends(_header_user)]
+PathUser = Annotated[AuthorisedId, Depends(_path_user)]
 PathMessage = Annotated[str, *path_id("message_id", "m1")]
 PathConversation = Annotated[str, *path_id("conversation_id", "dinner")]

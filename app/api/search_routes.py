@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import Query, Response
 from pydantic import BaseModel
 
-from app.api.routing import Core, PathUser, make_router, needs
+from app.api.routing import Caller, Core, PathUser, make_router, needs
 from app.search.schemas import (
     EmbeddingStatus,
     EnqueueRequest,
@@ -24,21 +24,21 @@ router = make_router("Search", "/v1")
 
 
 @router.post("/messages/search", response_model=RankedResult, openapi_extra=needs("read"))
-async def search(core: Core, request: RankedRequest) -> Response:
+async def search(core: Core, grant: Caller, request: RankedRequest) -> Response:
     """The best evidence for a question in natural language."""
-    return _render(await core.search(request), request)
+    return _render(await core.search(grant.authorise(request.user_id), request), request)
 
 
 @router.post("/messages/lexical_search", response_model=LexicalResult, openapi_extra=needs("read"))
-async def lexical_search(core: Core, request: LexicalRequest) -> Response:
+async def lexical_search(core: Core, grant: Caller, request: LexicalRequest) -> Response:
     """Keywords, ranked by BM25. No string is a syntax error."""
-    return _render(await core.lexical_search(request), request)
+    return _render(await core.lexical_search(grant.authorise(request.user_id), request), request)
 
 
 @router.post("/messages/semantic_search", response_model=SemanticResult, openapi_extra=needs("read"))
-async def semantic_search(core: Core, request: SemanticRequest) -> Response:
+async def semantic_search(core: Core, grant: Caller, request: SemanticRequest) -> Response:
     """The messages nearest in meaning to a text or a vector."""
-    return _render(await core.semantic_search(request), request)
+    return _render(await core.semantic_search(grant.authorise(request.user_id), request), request)
 
 
 @router.get("/users/{user_id}/embeddings/status")
@@ -53,9 +53,9 @@ async def enqueue_embeddings(
     query: Annotated[EnqueueRequest, Query()],
     body: EnqueueRequest | None = None,
 ) -> EnqueueResult:
-    """Retry failed messages now. Options may come in the query string or the body."""
+    """Retry failed messages and notes now. Options may come in the query string or the body."""
     options = query.model_copy(update=body.model_dump(exclude_none=True) if body else {})
-    return await core.embeddings.enqueue(user_id, options)
+    return await core.enqueue_embeddings(user_id, options)
 
 
 def _render(result: BaseModel, request: SearchRequest) -> Response:

@@ -79,6 +79,10 @@ def _last_event(working: asyncio.Task[Result]) -> str:
         if not isinstance(error, ClientDisconnect):
             logger.error("A streamed request failed: %s", describe_bug(error))
         error = QuothError("Internal error. The server's log has it.")
+    return error_event(error)
+
+
+def error_event(error: QuothError) -> str:
     return _event("error", dump_json(error_body(error) | {"status": error.status}))
 
 

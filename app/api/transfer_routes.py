@@ -1,14 +1,15 @@
 """Import and export."""
 
+from collections.abc import AsyncIterator
 from typing import Annotated
 
-from fastapi import Query, Request, Response
+from fastapi import Depends, Query, Request, Response
 from fastapi.responses import StreamingResponse
 
 from app.api.bodies import spooled_body
 from app.api.routing import Core, PathUser, make_router
 from app.api.streaming import EVENT_STREAM, stream_steps, while_connected
-from app.transfer.importer import OnProgress
+from app.transfer.importer import Import, OnProgress
 from app.transfer.schemas import ImportQuery, ImportReport
 
 router = make_router("Transfer", "/v1/users/{user_id}")
@@ -17,9 +18,15 @@ _JSON_LINES = "application/x-ndjson"
 _FILE = {"required": True, "content": {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}}
 
 
+async def _admitted(core: Core, user_id: PathUser) -> AsyncIterator[Import]:
+    """A dependency lasts until its response is sent, so this also covers an import whose progress is streamed."""
+    async with core.importer.admitted(user_id) as admitted:
+        yield admitted
+
+
 @router.get("/export", response_class=Response, responses={200: {"content": {_JSON_LINES: {}}}})
 async def export_user(core: Core, user_id: PathUser) -> Response:
-    """Every message, and every revision of working memory and notes, as JSON Lines."""
+    """Every message and retraction, and every revision of working memory and notes, as JSON Lines."""
     headers = {"Content-Disposition": 'attachment; filename="quoth-export.jsonl"'}
     return StreamingResponse(await core.export(user_id), media_type=_JSON_LINES, headers=headers)
 
@@ -31,7 +38,10 @@ async def export_user(core: Core, user_id: PathUser) -> Response:
     openapi_extra={"requestBody": _FILE},
 )
 async def import_file(
-    core: Core, user_id: PathUser, query: Annotated[ImportQuery, Query()], request: Request
+    core: Core,
+    admitted: Annotated[Import, Depends(_admitted)],
+    query: Annotated[ImportQuery, Query()],
+    request: Request,
 ) -> ImportReport | Response:
     """The body is the file itself: a ChatGPT, Claude or Quoth export, OpenAI messages, JSON Lines or CSV.
 
@@ -41,7 +51,7 @@ async def import_file(
 
     async def run(on_progress: OnProgress | None = None) -> ImportReport:
         with body:
-            return await core.importer.run(user_id, [(query.filename, body)], query, on_progress)
+            return await admitted.run([(query.filename, body)], query, on_progress)
 
     if EVENT_STREAM in request.headers.get("accept", ""):
         return await stream_steps(request, run)

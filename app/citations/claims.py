@@ -1,6 +1,5 @@
 """The check that a model's claims must pass. Only a claim whose quotes are in stored messages gets through."""
 
-import asyncio
 import json
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -10,7 +9,7 @@ from pydantic import BaseModel, BeforeValidator, Field, ValidationError
 
 from app.citations.evidence import Evidence
 from app.citations.lines import cite
-from app.citations.quotes import find_quote
+from app.citations.quotes import Quotable
 from app.citations.schemas import Citation, Claim
 from app.citations.submit_tool import SUBMIT
 from app.errors import InvalidArgument, invalid_fields
@@ -20,6 +19,7 @@ from app.log.visibility import Visibility
 from app.metrics import DROPPED_CITATIONS
 from app.models.chat import Json
 from app.models.chat_replies import json_object
+from app.offload import in_thread, total_chars
 from app.text.clean import clean_json
 
 
@@ -74,13 +74,15 @@ async def check_claims(reader: Reader, visible: Visibility, evidence: Evidence, 
     # Read again, because a message may have been erased since the model saw it.
     stored = await reader.messages(visible, list(cited & evidence.shown.keys()))
     checked = Checked(messages={message.message_id: message for message in stored})
-    await asyncio.to_thread(_check_each, submission.claims, evidence, checked)
+    chars = total_chars(message.content for message in stored) + 100 * len(submission.claims)
+    await in_thread(chars, lambda: _check_each(submission.claims, evidence, checked))
     return checked
 
 
 def _check_each(claims: list[_Claim], evidence: Evidence, checked: Checked) -> None:
+    texts = {message_id: Quotable(message.content) for message_id, message in checked.messages.items()}
     for number, claim in enumerate(claims, 1):
-        results = [_citation(each, evidence, checked.messages) for each in claim.citations]
+        results = [_citation(each, evidence, checked.messages, texts) for each in claim.citations]
         problems = [each for each in results if isinstance(each, str)]
         DROPPED_CITATIONS.inc(len(problems))
         if not (results and claim.text.strip()):
@@ -91,11 +93,13 @@ def _check_each(claims: list[_Claim], evidence: Evidence, checked: Checked) -> N
             checked.claims.append(Claim(text=claim.text.strip(), citations=citations))
 
 
-def _citation(given: _Quote, evidence: Evidence, stored: dict[str, Message]) -> Citation | str:
+def _citation(
+    given: _Quote, evidence: Evidence, stored: dict[str, Message], texts: dict[str, Quotable]
+) -> Citation | str:
     message_id = evidence.real_id(given.message_id)
     if message_id not in stored:  # The same words whether it is missing, hidden or another user's.
         return f"[{given.message_id[:60]}] is not among the messages that you were shown and may cite"
-    span = find_quote(stored[message_id].content, given.quote, evidence.shown[message_id].span.start)
+    span = texts[message_id].find(given.quote, evidence.shown[message_id].span.start)
     if not span:
         return f"the quote is not in [{given.message_id[:60]}]: copy one unbroken run of its words exactly"
     return cite(stored[message_id], span)

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from app.citations.lines import as_data, attribution
 from app.db.pool import dump_json
 from app.log.message import Message
-from app.search.passages import Clues, best_passage
+from app.offload import in_thread
+from app.search.passages import Clues, best_passage, chars_near_clues
 from app.text.chunking import Span
 from app.text.clean import one_line
 from app.text.tokens import count_tokens
@@ -41,10 +42,14 @@ class Evidence:
         bare = label.strip().removeprefix("[").removesuffix("]")
         return self._handles.get(bare) or (bare if label not in self.shown and bare in self.shown else label)
 
-    def show(
+    async def show(
         self, found: Sequence[tuple[Message, Clues]], room: int, each: int = PASSAGE_TOKENS
     ) -> tuple[str, list[str]]:
         """Lines for as many as fit in `room`, first come first served but printed by time, and their ids."""
+        chars = chars_near_clues(message.content for message, _ in found)
+        return await in_thread(chars, lambda: self._lines(found, room, each))
+
+    def _lines(self, found: Sequence[tuple[Message, Clues]], room: int, each: int) -> tuple[str, list[str]]:
         lines: list[tuple[Message, str]] = []
         for message, clues in found:
             earlier = self.shown.get(message.message_id)

@@ -12,6 +12,11 @@ class Citation(BaseModel):
     quote: str
     start: int = Field(description="`content[start:end] == quote`, counted in code points.")
     end: int
+    retracted: bool = Field(
+        False,
+        description="Present if the message was retracted after it was cited.",
+        exclude_if=lambda value: not value,
+    )
 
 
 class Claim(BaseModel):

@@ -1,16 +1,23 @@
 """Evidence that a caller attaches to what it stores. It passes recall's check, and is kept without its text."""
 
-import asyncio
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Annotated, Any, NamedTuple
 
 from pydantic import BaseModel, Field
 
-from app.citations.quotes import find_quote
+from app.access.authorised import AuthorisedId
+from app.citations.quotes import Quotable
 from app.citations.schemas import Citation
 from app.db.address import Connection
+from app.db.pool import Fetcher
 from app.errors import InvalidArgument
 from app.log.fields import Id, Request, Text
+from app.log.visibility import is_retracted
+from app.offload import in_thread
+
+_CITED = f"""SELECT seq, content, {is_retracted("$1", "m")} AS retracted FROM quoth.messages m
+    WHERE user_id = $1 AND message_id = $2"""
 
 
 class GivenCitation(Request):
@@ -18,6 +25,7 @@ class GivenCitation(Request):
     quote: Text
     start: int = Field(0, ge=0, lt=2**31, description="Chooses among several places of the quote.")
     end: int | None = Field(None, description="Ignored. It lets a citation from a view be sent as it stands.")
+    retracted: bool | None = Field(None, description="Ignored, for the same reason.")
 
 
 GivenEvidence = Annotated[list[GivenCitation], Field(max_length=50)]
@@ -34,19 +42,44 @@ class Source(NamedTuple):
     end: int
 
 
-async def check_evidence(connection: Connection, user_id: str, given: Sequence[GivenCitation]) -> list[Source]:
-    """Call this under the user's lock, so that no cited message is erased before the commit."""
-    sources = []
-    for index, each in enumerate(given):
-        row = await connection.fetchrow(
-            "SELECT seq, content FROM quoth.messages WHERE user_id = $1 AND message_id = $2", user_id, each.message_id
-        )
-        if not row:
-            raise InvalidArgument(f"evidence[{index}].message_id: this user has no message '{each.message_id[:300]}'")
-        if not (span := await asyncio.to_thread(find_quote, row["content"], each.quote, each.start)):
-            raise InvalidArgument(f"evidence[{index}].quote: is not in that message. Copy whole words of it exactly.")
-        sources.append(Source(row["seq"], *span))
-    return list(dict.fromkeys(sources))
+async def check_evidence(
+    connection: Connection, user_id: AuthorisedId, given: Sequence[GivenCitation], may_be_retracted: bool = False
+) -> list[Source]:
+    """Call this while writing, so that no cited message is erased before the commit."""
+    sources: dict[int, Source] = {}
+    for message_id in dict.fromkeys(citation.message_id for citation in given):
+        own = {place: citation for place, citation in enumerate(given) if citation.message_id == message_id}
+        field = f"evidence[{min(own)}].message_id"
+        if not (row := await connection.fetchrow(_CITED, user_id, message_id)):
+            raise InvalidArgument(f"{field}: this user has no message '{message_id[:300]}'")
+        if row["retracted"] and not may_be_retracted:
+            raise InvalidArgument(f"{field}: '{message_id}' was retracted, and is no evidence until it is reinstated")
+        sources |= await in_thread(len(row["content"]), partial(_find_each, row["seq"], row["content"], own))
+    return list(dict.fromkeys(sources[place] for place in sorted(sources)))
+
+
+def _find_each(seq: int, content: str, citations: Mapping[int, GivenCitation]) -> dict[int, Source]:
+    text, sources = Quotable(content), {}
+    for place, citation in citations.items():
+        if not (span := text.find(citation.quote, citation.start)):
+            raise InvalidArgument(f"evidence[{place}].quote: is not in that message. Copy whole words of it exactly.")
+        sources[place] = Source(seq, *span)
+    return sources
+
+
+async def read_citations(db: Fetcher, user_id: AuthorisedId, sources: Sequence[Source]) -> dict[Source, Citation]:
+    """Only the quotes are read, however long their messages. Those of erased messages are absent."""
+    if not sources:
+        return {}
+    rows = await db.fetch(
+        """SELECT source.seq, start, "end", cited.*
+        FROM unnest($2::bigint[], $3::int[], $4::int[]) source (seq, start, "end"),
+        LATERAL (SELECT message_id, substr(content, start + 1, "end" - start) AS quote FROM quoth.messages
+            WHERE user_id = $1 AND seq = source.seq OFFSET 0) cited""",
+        user_id,
+        *zip(*sources, strict=True),
+    )
+    return {Source(row["seq"], row["start"], row["end"]): Citation(**row) for row in rows}
 
 
 class CitationTable:
@@ -61,11 +94,19 @@ class CitationTable:
         return f"""CASE WHEN {alias}.cited = 0 THEN '[]' ELSE (
             SELECT coalesce(json_agg(json_build_object(
                 'message_id', m.message_id, 'start', c.span_start, 'end', c.span_end,
+                'retracted', {is_retracted("$1", "m")},
                 'quote', substr(m.content, c.span_start + 1, c.span_end - c.span_start)
             ) ORDER BY c.place), '[]')
             FROM quoth.{self._name} c JOIN quoth.messages m USING (user_id, seq)
             WHERE user_id = $1 AND c.{self._owner} = {alias}.{self._owner} AND c.version = {alias}.version
         ) END AS evidence"""
+
+    def size(self, alias: str) -> str:
+        """SQL for the length of that evidence, which it does not read."""
+        return f"""CASE WHEN {alias}.cited = 0 THEN 0 ELSE (
+            SELECT coalesce(sum(span_end - span_start), 0) FROM quoth.{self._name} c
+            WHERE user_id = $1 AND c.{self._owner} = {alias}.{self._owner} AND c.version = {alias}.version
+        ) END"""
 
     async def insert(self, connection: Connection, key: tuple[str, str, int], sources: Sequence[Source]) -> None:
         if sources:

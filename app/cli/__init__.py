@@ -8,11 +8,11 @@ from typing import Annotated
 import typer
 
 from app import __version__
-from app.cli import database, keys, notes, queries, skills, transfer, upkeep
+from app.cli import database, keys, notes, queries, removal, skills, transfer, upkeep
 from app.cli.common import User, plain
 
 cli = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for group in (transfer, queries, upkeep, database):
+for group in (transfer, queries, removal, upkeep, database):
     cli.add_typer(group.commands)
 cli.add_typer(keys.commands, name="keys")
 cli.add_typer(notes.commands, name="notes")

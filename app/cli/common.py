@@ -12,6 +12,8 @@ from typing import IO, TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 
+from app.access.authorised import AuthorisedId
+
 if TYPE_CHECKING:
     from pydantic import BaseModel
 
@@ -34,9 +36,20 @@ def checked(field: str) -> Callable[[str | None], str | None]:
     return check
 
 
+def operators_user(user_id: str) -> AuthorisedId:
+    from app.access.grant import OPERATOR
+    from app.log.fields import checked_id
+
+    return OPERATOR.authorise(checked_id(user_id, "user_id"))
+
+
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, for other programs.")]
 User = Annotated[
-    str, typer.Option("--user", "-u", envvar="QUOTH_USER", callback=checked("user_id"), help="Whose memory.")
+    AuthorisedId,
+    typer.Option("--user", "-u", envvar="QUOTH_USER", parser=operators_user, metavar="ID", help="Whose memory."),
+]
+AnyUser = Annotated[
+    AuthorisedId | None, typer.Option("--user", "-u", parser=operators_user, metavar="ID", show_default="everyone")
 ]
 AsOf = Annotated[str | None, typer.Option(help="Read what was known at this time.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Report what would happen, and change nothing.")]

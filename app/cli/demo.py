@@ -2,12 +2,13 @@
 
 from datetime import datetime, timedelta
 
+from app.access.grant import OPERATOR
 from app.errors import Conflict
 from app.log.schemas import Batch, NewMessage
 from app.recall.schemas import RecallRequest
 from app.service import Service
 
-USER = "demo"
+USER = OPERATOR.authorise("demo")
 _QUESTIONS = ("When is my trip to Kyoto?", "我有哪些饮食偏好？")
 # Each conversation has its start, then turns that alternate between the user and the assistant.
 _HISTORY = {

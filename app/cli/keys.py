@@ -10,7 +10,7 @@ import typer
 from app.cli.common import AsJson, checked, say, show, table, with_core
 
 if TYPE_CHECKING:
-    from app.access.keys import KeyList, NewKey
+    from app.access.keys import KeyInfo, KeyList, NewKey
 
 commands = typer.Typer(no_args_is_help=True, help="Create, list and revoke API keys.")
 
@@ -32,6 +32,10 @@ def create(
             "--user", "-u", callback=checked("user_id"), help="Bind it to one user.", show_default="all users"
         ),
     ] = None,
+    user_prefix: Annotated[
+        str | None,
+        typer.Option(callback=checked("user_prefix"), help="Bind it to a tenant: the users whose ids begin with this."),
+    ] = None,
     name: Annotated[str | None, typer.Option(callback=checked("name"), help="What it is for.")] = None,
     rate_limit: Annotated[
         int | None, typer.Option(min=1, max=2**31 - 1, help="Requests a minute.", show_default="QUOTH_RATE_LIMIT")
@@ -39,7 +43,9 @@ def create(
     as_json: AsJson = False,
 ) -> None:
     """Print a new key. Only its hash is stored, so it cannot be shown again."""
-    show(with_core(lambda core: core.keys.create(name, scope.value, user, rate_limit)), as_json, _print_key)
+    show(
+        with_core(lambda core: core.keys.create(name, scope.value, user, rate_limit, user_prefix)), as_json, _print_key
+    )
 
 
 @commands.command("list")
@@ -54,16 +60,20 @@ def revoke(key: Annotated[str, typer.Argument(help="Its id, or the key itself.")
     show(with_core(lambda core: core.keys.revoke(key)), as_json, lambda info: say(f"Revoked {info.key_id}."))
 
 
+def _bound_to(key: KeyInfo) -> str | None:
+    return f"{key.user_prefix}…" if key.user_prefix else key.user_id
+
+
 def _print_key(new: NewKey) -> None:
     """Standard output has only the key, so that a script can take it."""
-    say(f"Key {new.key_id}: {new.scope}, for {new.user_id or 'all users'}. It is shown only this once.", err=True)
+    say(f"Key {new.key_id}: {new.scope}, for {_bound_to(new) or 'all users'}. It is shown only this once.", err=True)
     say(new.key)
 
 
 def _print_keys(keys: KeyList) -> None:
     rows = (
         [
-            *(each.key_id, each.scope, each.user_id or "(all)", each.rate_limit, f"{each.created_at:%Y-%m-%d}"),
+            *(each.key_id, each.scope, _bound_to(each) or "(all)", each.rate_limit, f"{each.created_at:%Y-%m-%d}"),
             *(each.revoked_at and f"{each.revoked_at:%Y-%m-%d}", each.name),
         ]
         for each in keys.items

@@ -25,6 +25,7 @@ def note(shown: Note) -> None:
         "evidence": "; ".join(f"{each.message_id}: “{each.quote}”" for each in shown.evidence),
         "erased citations": shown.erased_citations,
         "conflicts with": ", ".join(shown.conflicts_with),
+        "withdrawn sources": ", ".join(shown.withdrawn_sources),
         "suggested winner": shown.suggested_winner,
     }
     say("\n".join([shown.content, *(f"  {name}: {value}" for name, value in facts.items() if value)]))

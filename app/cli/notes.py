@@ -1,5 +1,6 @@
 """`quoth notes`."""
 
+import math
 import sys
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Annotated
@@ -108,9 +109,10 @@ def delete(
     as_json: AsJson = False,
 ) -> None:
     """Delete a note. `revert` brings it back."""
+    from app.access.grant import OPERATOR
     from app.log.fields import Deletion
 
-    deleted = with_core(lambda core: core.notes.book.delete(user, note_id, Deletion(erase=erase)))
+    deleted = with_core(lambda core: core.notes.book.delete(user, note_id, Deletion(erase=erase), OPERATOR))
     show(deleted, as_json, lambda _: print("Erased." if erase else "Deleted."))
 
 
@@ -203,12 +205,17 @@ def resolve(
     user: User,
     keep: Annotated[bool, typer.Option("--keep/--reject", help="Keep it and reject its rivals, or reject it.")] = True,
     both: Annotated[bool, typer.Option("--both", help="Keep all: they do not conflict.")] = False,
+    saw: Annotated[
+        list[str] | None,
+        typer.Option(metavar="ID=VERSION", help="A note as you saw it. It refuses if others are involved."),
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Settle a conflict."""
     from app.notes.schemas import Resolution
 
-    asked = Resolution(keep="both" if both else keep)
+    versions = dict(each.rpartition("=")[::2] for each in saw) if saw else None
+    asked = request(Resolution, keep="both" if both else keep, expected_versions=versions)
     show(with_core(lambda core: core.notes.book.resolve(user, note_id, asked)), as_json, tables.note)
 
 
@@ -246,11 +253,11 @@ def status(user: User, as_json: AsJson = False) -> None:
     show(with_core(lambda core: core.notes.status(user)), as_json, tables.status)
 
 
-def _with_vectors(user: str, work: Callable[["Service"], Awaitable[Result]]) -> Result:
+def _with_vectors(user: User, work: Callable[["Service"], Awaitable[Result]]) -> Result:
     """With no server running, nothing else would embed the notes that commands wrote."""
 
     async def caught_up(core: "Service") -> Result:
-        await core.notes.vectors.embed_all(user)
+        await core.notes.vectors.embed_for(user, math.inf)
         return await work(core)
 
     return with_core(caught_up, embedder=True)

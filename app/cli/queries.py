@@ -1,4 +1,4 @@
-"""`quoth recall`, `search`, `messages` and `erase`."""
+"""`quoth recall`, `search` and `messages`."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from app.cli.common import AsJson, AsOf, Result, User, checked, progress, reques
 
 if TYPE_CHECKING:
     from app.log.message import Message
-    from app.log.schemas import Erased, Page
+    from app.log.schemas import Page
     from app.recall.schemas import RecallResult
     from app.search.schemas import LexicalResult, RankedResult, SemanticResult
     from app.service import Service
@@ -71,13 +71,13 @@ def search(
     found: LexicalResult | SemanticResult | RankedResult
     if by == "keyword":
         lexical = request(LexicalRequest, page_size=limit, **fields)
-        found = with_core(lambda core: core.lexical_search(lexical))
+        found = with_core(lambda core: core.lexical_search(user, lexical))
     elif by == "meaning":
         semantic = request(SemanticRequest, top_k=limit, **fields)
-        found = _with_vectors(user, lambda core: core.semantic_search(semantic))
+        found = _with_vectors(user, lambda core: core.semantic_search(user, semantic))
     else:
         ranked = request(RankedRequest, top_k=limit, **fields)
-        found = _with_vectors(user, lambda core: core.search(ranked))
+        found = _with_vectors(user, lambda core: core.search(user, ranked))
     show(found, as_json, lambda _: _print_messages(found.items))
 
 
@@ -91,38 +91,17 @@ def messages(
     since: Since = None,
     until: Until = None,
     cursor: Annotated[str | None, typer.Option(help="From the page before.")] = None,
+    include_retracted: Annotated[bool, typer.Option("--include-retracted", help="List those too, marked.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """List a user's messages, the newest first."""
     from app.log.schemas import RangeQuery
-    from app.log.visibility import Visibility
 
     narrowing = {"role": role, "conversation_id": conversation, "since": since, "until": until}
-    query = request(RangeQuery, page_size=limit, order=order, cursor=cursor, **narrowing)
-    show(with_core(lambda core: core.reader.range(Visibility(user), query)), as_json, _print_page)
-
-
-@commands.command()
-def erase(
-    user: User,
-    conversation: Conversation = None,
-    message: Annotated[str | None, typer.Option(callback=checked("message_id"), help="Only this message.")] = None,
-    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")] = False,
-    as_json: AsJson = False,
-) -> None:
-    """Erase a user, a conversation or a message, for good. It asks first."""
-    if conversation and message:
-        raise typer.BadParameter("give --conversation or --message, not both")
-    what = f"message {message}" if message else f"conversation {conversation}" if conversation else "EVERYTHING"
-    if not yes:
-        typer.confirm(f"Erase {what} of user {user}? This cannot be undone", abort=True, err=True)
-
-    def run(core: Service) -> Awaitable[Erased]:
-        if message:
-            return core.eraser.message(user, message)
-        return core.eraser.conversation(user, conversation) if conversation else core.eraser.user(user)
-
-    show(with_core(run), as_json, lambda erased: say(f"Erased {erased.messages} messages."))
+    query = request(
+        RangeQuery, page_size=limit, order=order, cursor=cursor, include_retracted=include_retracted, **narrowing
+    )
+    show(with_core(lambda core: core.reader.range(query.visibility(user), query)), as_json, _print_page)
 
 
 def _scope(
@@ -132,7 +111,7 @@ def _scope(
     return {"filter": {"role": role, "conversation_id": conversation, "time_range": times}, "as_of": as_of}
 
 
-def _with_vectors(user: str, work: Callable[[Service], Awaitable[Result]]) -> Result:
+def _with_vectors(user: User, work: Callable[[Service], Awaitable[Result]]) -> Result:
     """With no server running, nothing else would embed what was imported. The result says what is still pending."""
 
     async def caught_up(core: Service) -> Result:
@@ -157,9 +136,8 @@ def _print_messages(found: Sequence[Message]) -> None:
     from app.citations.lines import attribution
     from app.text.clean import one_line
 
-    def opening(text: str) -> str:
-        return one_line(text[:_SHOWN_CHARS]) + "…" * (len(text) > _SHOWN_CHARS)
+    def opening(message: Message) -> str:
+        text = one_line(message.content[:_SHOWN_CHARS]) + "…" * (len(message.content) > _SHOWN_CHARS)
+        return f"(retracted) {text}" if message.retracted else text
 
-    table(
-        ["Id", "Said", "Content"], ((m.message_id, attribution(m), opening(m.content)) for m in found), "No messages."
-    )
+    table(["Id", "Said", "Content"], ((m.message_id, attribution(m), opening(m)) for m in found), "No messages.")

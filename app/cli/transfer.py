@@ -15,7 +15,7 @@ from app.cli.common import AsJson, DryRun, User, progress, request, say, show, w
 
 if TYPE_CHECKING:
     from app.service import Service
-    from app.transfer.schemas import ImportReport
+    from app.transfer.schemas import ImportProgress, ImportReport
 
 commands = typer.Typer()
 
@@ -47,14 +47,12 @@ def import_files(
 
         async def run(core: Service) -> ImportReport:
             with progress("Importing") as update:
-                return await core.importer.run(
-                    user,
-                    uploads,
-                    options,
-                    lambda at: update(
-                        completed=at.bytes_read, total=at.bytes_total, description=f"{at.messages} messages"
-                    ),
-                )
+
+                def tell(at: ImportProgress) -> None:
+                    update(completed=at.bytes_read, total=at.bytes_total, description=f"{at.messages} messages")
+
+                async with core.importer.admitted(user) as admitted:
+                    return await admitted.run(uploads, options, tell)
 
         report = with_core(run)
     show(report, as_json, _print_report)
@@ -100,6 +98,8 @@ def _open(stack: ExitStack, path: Path) -> IO[bytes]:
 def _print_report(report: ImportReport) -> None:
     verb, formats = "Would import" if report.dry_run else "Imported", ", ".join(report.formats) or "no records"
     say(f"{verb} {report.inserted} messages ({formats}). {report.ignored} were already there.")
+    if report.inserted and report.import_id:
+        say(f"To undo it: quoth erase --import-id {report.import_id}")
     if report.revisions_inserted or report.revisions_ignored:
         say(f"{verb} {report.revisions_inserted} revisions. {report.revisions_ignored} were already there.")
     for each in report.preview if report.dry_run else []:

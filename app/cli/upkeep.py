@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from app.cli.common import AsJson, checked, progress, say, show, with_core
+from app.cli.common import AnyUser, AsJson, progress, say, show, with_core
 
 if TYPE_CHECKING:
     from app.service import Service
@@ -40,9 +40,7 @@ def worker(
 
 @commands.command()
 def reindex(
-    user: Annotated[
-        str | None, typer.Option("--user", "-u", callback=checked("user_id"), show_default="everyone")
-    ] = None,
+    user: AnyUser = None,
     only: Annotated[
         list[str] | None, typer.Option(help="terms, vectors, observations or notes. May be repeated.")
     ] = None,

@@ -3,19 +3,23 @@
 import asyncio
 from dataclasses import dataclass
 
+from app.access.authorised import AuthorisedId
 from app.context.blocks import Block, system_messages
+from app.context.history import History
 from app.context.note_blocks import NoteBlocks, read_note_blocks
 from app.context.recalled import ObservationBlock, evidence_block, evidence_tokens
 from app.context.schemas import Context, ContextRequest, Section
 from app.context.scratchpad import Scratchpad, read_scratchpad
-from app.context.window import Window, read_window
+from app.context.window import COUNTING_SPEED, Window, read_window
 from app.log.fields import check_id_length
 from app.log.read import Reader
 from app.log.visibility import Filter, Visibility
 from app.notes.notes import Notes
 from app.observations.observations import Observations, Observed
+from app.offload import in_thread, total_chars
 from app.search.ranking.ranker import Hit, Ranker
 from app.settings import Settings
+from app.text.fences import Fences
 from app.working_memory.keeper import WorkingMemory
 
 _DEFAULT_TOKENS = 8000
@@ -40,6 +44,16 @@ class _Parts:
     found: _Found | None
     notes: NoteBlocks | None
 
+    @property
+    def effort(self) -> int:
+        """How much work it is to fit and print them, as `in_thread` measures it."""
+        blocks = [self.notes.rules, self.notes.index, self.notes.found] if self.notes else []
+        blocks += [self.scratchpad.block] if self.scratchpad else []
+        chars = sum(exchange.chars for exchange in (*self.window.pinned, *self.window.others))
+        chars += total_chars(line.text for block in blocks for line in block.lines)
+        observed_tokens = sum(batch.tokens for batch in self.observed.stream.batches) if self.observed else 0
+        return chars // COUNTING_SPEED + observed_tokens
+
 
 class Assembler:
     def __init__(
@@ -50,7 +64,9 @@ class Assembler:
         memory: WorkingMemory,
         observations: Observations,
         notes: Notes,
+        fences: Fences,
     ) -> None:
+        self._fences = fences
         self._settings = settings
         self._reader = reader
         self._ranker = ranker
@@ -58,44 +74,30 @@ class Assembler:
         self._observations = observations
         self._notes = notes
 
-    async def assemble(self, user_id: str, request: ContextRequest) -> Context:
+    async def assemble(self, user_id: AuthorisedId, memory_owner: AuthorisedId, request: ContextRequest) -> Context:
         check_id_length(request.conversation_id, "conversation_id", self._settings)
         (window, observed), scratchpad, found, notes = await asyncio.gather(
             self._history(user_id, request),
-            self._scratchpad(user_id, request),
+            self._scratchpad(memory_owner, request),
             self._find(user_id, request),
             self._note_blocks(user_id, request),
         )
         parts = _Parts(window, observed, scratchpad, found, notes)
-        budget = request.max_tokens or _DEFAULT_TOKENS + (
-            observed.most_raw + self._settings.reflect_tokens if observed else 0
-        )
-        return _result(request, parts, budget, *await self._fit(request, parts, budget))
+        budget, effort = self._budget(request, observed), parts.effort
+        older, room = await in_thread(effort, lambda: _fit(request, parts, budget))
+        evidence = None
+        if found and (options := request.semantic_recall):
+            evidence = await evidence_block(
+                self._reader, found.visible, found.hits, options, window.seqs, older.quoted()
+            )
+            evidence.fit(room)
+        return await in_thread(effort, lambda: _result(request, parts, budget, older.block, evidence, self._fences))
 
-    async def _fit(self, request: ContextRequest, parts: _Parts, room: int) -> tuple[Block, Block | None]:
-        """The rules and the newest turn come first, then working memory. The other parts share the rest."""
-        window, pad, found, options = parts.window, parts.scratchpad, parts.found, request.semantic_recall
-        room -= parts.notes.rules.fit(room - window.least_tokens(room // 4)) if parts.notes else 0
-        room -= window.fit_pinned(room, spare=room // 2)
-        room -= pad.fit(room) if pad else 0
-        room -= parts.notes.fit(int(_NOTES_SHARE * room)) if parts.notes else 0
-        older = ObservationBlock(parts.observed.stream if parts.observed else None)
-        for_evidence = (
-            min(int(_EVIDENCE_SHARE * room), evidence_tokens(found.hits, options)) if found and options else 0
-        )
-        # Cutting the window brings out the notes on what was cut, which need room in turn.
-        for _ in range(2):
-            for_older = min(int(_OBSERVATIONS_SHARE * room), older.beside(window.seqs).tokens)
-            used = window.fit_others(room - for_evidence - for_older)
-        room -= used
-        room -= older.beside(window.seqs).fit(room - for_evidence)
-        if not (found and options):
-            return older.block, None
-        evidence = await evidence_block(self._reader, found.visible, found.hits, options, window.seqs, older.quoted())
-        evidence.fit(room)
-        return older.block, evidence
+    def _budget(self, request: ContextRequest, observed: Observed | None) -> int:
+        for_observing = observed.most_raw + self._settings.reflect_tokens if observed else 0
+        return request.max_tokens or _DEFAULT_TOKENS + for_observing
 
-    async def _history(self, user_id: str, request: ContextRequest) -> tuple[Window, Observed | None]:
+    async def _history(self, user_id: AuthorisedId, request: ContextRequest) -> tuple[Window, Observed | None]:
         observed = None
         if options := request.observations:
             by_user = (options.scope or self._settings.observe_scope) == "user"
@@ -105,16 +107,17 @@ class Assembler:
         if request.last_messages == 0:
             return Window(), observed
         visible = Visibility(user_id, as_of=request.as_of).narrowed(Filter(conversation_id=request.conversation_id))
-        return await read_window(self._reader, visible, request.last_messages, observed), observed
+        history = History(self._reader, visible, self._budget(request, observed))
+        return await read_window(history, request.last_messages, observed), observed
 
-    async def _scratchpad(self, user_id: str, request: ContextRequest) -> Scratchpad | None:
+    async def _scratchpad(self, user_id: AuthorisedId, request: ContextRequest) -> Scratchpad | None:
         options = request.working_memory
         return await read_scratchpad(self._memory, user_id, request, options) if options else None
 
-    async def _note_blocks(self, user_id: str, request: ContextRequest) -> NoteBlocks | None:
+    async def _note_blocks(self, user_id: AuthorisedId, request: ContextRequest) -> NoteBlocks | None:
         return await read_note_blocks(self._notes, user_id, request, request.notes) if request.notes else None
 
-    async def _find(self, user_id: str, request: ContextRequest) -> _Found | None:
+    async def _find(self, user_id: AuthorisedId, request: ContextRequest) -> _Found | None:
         options = request.semantic_recall
         if not (options and options.top_k and request.query and request.query.strip()):
             return None
@@ -126,7 +129,27 @@ class Assembler:
         return _Found(visible, ranking.hits, ranking.warnings)
 
 
-def _result(request: ContextRequest, parts: _Parts, budget: int, older: Block, evidence: Block | None) -> Context:
+def _fit(request: ContextRequest, parts: _Parts, room: int) -> tuple[ObservationBlock, int]:
+    """The rules and the newest turn come first, then working memory. Returns the room that is left for evidence."""
+    window, pad, found, options = parts.window, parts.scratchpad, parts.found, request.semantic_recall
+    room -= parts.notes.rules.fit(room - window.least_tokens(room // 4)) if parts.notes else 0
+    room -= window.fit_pinned(room, spare=room // 2)
+    room -= pad.fit(room) if pad else 0
+    room -= parts.notes.fit(int(_NOTES_SHARE * room)) if parts.notes else 0
+    older = ObservationBlock(parts.observed.stream if parts.observed else None)
+    for_evidence = min(int(_EVIDENCE_SHARE * room), evidence_tokens(found.hits, options)) if found and options else 0
+    # Cutting the window brings out the notes on what was cut, which need room in turn.
+    for _ in range(2):
+        for_older = min(int(_OBSERVATIONS_SHARE * room), older.beside(window.seqs).tokens)
+        used = window.fit_others(room - for_evidence - for_older)
+    room -= used
+    room -= older.beside(window.seqs).fit(room - for_evidence)
+    return older, room
+
+
+def _result(
+    request: ContextRequest, parts: _Parts, budget: int, older: Block, evidence: Block | None, fences: Fences
+) -> Context:
     pad, window, notes = parts.scratchpad, parts.window, parts.notes
     stable = [notes.rules, notes.index] if notes else []
     stable += [*([older] if parts.observed else []), *([pad.block] if pad else [])]
@@ -135,7 +158,8 @@ def _result(request: ContextRequest, parts: _Parts, budget: int, older: Block, e
     # Evidence changes with every query, so it goes behind all that a provider's cache could keep. A window that
     # slides is not among that.
     grows = parts.observed and request.last_messages is None
-    middle = [*earlier, *system_messages(recalled)] if grows else [*system_messages(recalled), *earlier]
+    for_query = system_messages(recalled, fences)
+    middle = [*earlier, *for_query] if grows else [*for_query, *earlier]
     sections = [block.section() for block in (*stable, *recalled)]
     sections += [window.section()] if request.last_messages != 0 else []
     sections += [pad.tools_section()] if pad and not request.read_only else []
@@ -143,7 +167,7 @@ def _result(request: ContextRequest, parts: _Parts, budget: int, older: Block, e
         dict.fromkeys(each for part in (parts.observed, parts.found, notes, window) if part for each in part.warnings)
     )
     return Context(
-        messages=[*system_messages(stable), *middle, *newest],
+        messages=[*system_messages(stable, fences), *middle, *newest],
         tools=pad.tools if pad else [],
         working_memory=pad.target if pad else None,
         sections=sections,

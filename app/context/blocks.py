@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from app.context.schemas import Section, SectionName
-from app.text.fences import defused, fence, fence_tokens
+from app.text.fences import Fences, defused, fence_tokens
 from app.text.tokens import MESSAGE_TOKENS, count_tokens
 
 
@@ -32,10 +32,9 @@ class Block:
     def tokens(self) -> int:
         return self._overhead + sum(line.tokens for line in self.lines) if self.lines else 0
 
-    @property
-    def text(self) -> str:
+    def text(self, fences: Fences) -> str:
         lines = sorted(self.lines, key=lambda line: line.order)
-        return fence(self.name, "\n".join([self.lead, *(line.text for line in lines)])) if lines else ""
+        return fences.around(self.name, "\n".join([self.lead, *(line.text for line in lines)])) if lines else ""
 
     def fit(self, room: int) -> int:
         """Returns its tokens."""
@@ -58,6 +57,6 @@ class Block:
         return MESSAGE_TOKENS + fence_tokens(self.name) + count_tokens(self.lead)
 
 
-def system_messages(blocks: Sequence[Block]) -> list[dict[str, str]]:
-    text = "\n\n".join(filter(None, (block.text for block in blocks)))
+def system_messages(blocks: Sequence[Block], fences: Fences) -> list[dict[str, str]]:
+    text = "\n\n".join(filter(None, (block.text(fences) for block in blocks)))
     return [{"role": "system", "content": text}] if text else []

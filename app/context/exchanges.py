@@ -2,12 +2,13 @@
 
 import re
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 from app.db.pool import dump_json
+from app.log.loading import SMALL_BYTES
 from app.log.message import Message
 from app.models.chat import Json
 from app.text.clean import one_line
@@ -15,6 +16,7 @@ from app.text.tokens import MESSAGE_TOKENS, count_tokens
 
 # Providers refuse a tool call that comes back without these.
 _REPLAYED_WITH_CALLS = ("reasoning_content", "reasoning", "extra_content")
+USED_KEYS = ("content", "tool_calls", "tool_call_id", *_REPLAYED_WITH_CALLS)  # Of a message's `extra`.
 _ACCEPTED_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 _GAP = " […] "
 _MOST_CHARS_PER_TOKEN = 8
@@ -32,13 +34,17 @@ class Exchange:
     def tokens(self) -> int:
         return sum(map(chat_tokens, self.chat))
 
+    @cached_property
+    def chars(self) -> int:
+        return sum(len(text) for message in self.chat for text in _texts(message))
+
     @property
     def role(self) -> str:
         return self.sources[0].role
 
     def fits(self, room: int) -> bool:
         """Spares counting a text of megabytes."""
-        return sum(len(each.content) for each in self.sources) <= _MOST_CHARS_PER_TOKEN * room and self.tokens <= room
+        return self.chars <= _MOST_CHARS_PER_TOKEN * room and self.tokens <= room
 
 
 class Pairer:
@@ -78,8 +84,24 @@ class Pairer:
 
 
 def chat_tokens(message: Json) -> int:
+    return MESSAGE_TOKENS + sum(map(count_tokens, _texts(message)))
+
+
+def trimmed(message: Message, max_tokens: int) -> Message:
+    """Without the middle of any text that could never fit. What is left still cannot, so it is never sent as whole."""
+    chars = max(SMALL_BYTES, _MOST_CHARS_PER_TOKEN * max_tokens)
+
+    def trim(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: trim(inner) for key, inner in value.items()}
+        return list(map(trim, value)) if isinstance(value, list) else _ends(value, chars)
+
+    return message.model_copy(update={"content": trim(message.content), "extra": trim(message.extra), "meta": None})
+
+
+def _texts(message: Json) -> Iterator[str]:
     values = (value for key, value in message.items() if value and key != "role")
-    return MESSAGE_TOKENS + sum(count_tokens(each if isinstance(each, str) else dump_json(each)) for each in values)
+    return (value if isinstance(value, str) else dump_json(value) for value in values)
 
 
 def shortened(exchanges: Sequence[Exchange], room: int) -> list[Exchange] | None:

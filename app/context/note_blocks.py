@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from itertools import islice
 
+from app.access.authorised import AuthorisedId
 from app.citations.lines import excerpt
 from app.context.blocks import Block, Line
 from app.context.schemas import ContextRequest, NoteOptions
@@ -11,6 +12,7 @@ from app.db.pool import dump_json
 from app.notes.notes import Notes
 from app.notes.schemas import NoteHit, NoteSearch
 from app.notes.standing import Standing
+from app.offload import in_thread, total_chars
 from app.search.passages import Clues, best_passage
 from app.text.analysis import topic_terms
 from app.text.chunking import Span
@@ -39,17 +41,23 @@ class NoteBlocks:
         return self.index.tokens + self.found.fit(room - self.index.tokens)
 
 
-async def read_note_blocks(notes: Notes, user_id: str, request: ContextRequest, options: NoteOptions) -> NoteBlocks:
+async def read_note_blocks(
+    notes: Notes, user_id: AuthorisedId, request: ContextRequest, options: NoteOptions
+) -> NoteBlocks:
     blocks, shelf = NoteBlocks(), await notes.standing(user_id, request.as_of)
     shown: dict[str, int] = {}  # For each text, how much of its start the standing blocks hold.
-    blocks.rules.lines, blocks.rules.cut = _standing_lines(shelf.rules, None, shown), shelf.more_rules
-    blocks.index.lines = _standing_lines(shelf.index, _INDEX_TOKENS, shown)
+    blocks.rules.cut = shelf.more_rules
+    blocks.rules.lines, blocks.index.lines = await in_thread(
+        total_chars(note.content for note in (*shelf.rules, *shelf.index)),
+        lambda: (_standing_lines(shelf.rules, None, shown), _standing_lines(shelf.index, _INDEX_TOKENS, shown)),
+    )
     if shelf.has_notes and options.top_k and request.query and request.query.strip():
         top_k = min(200, options.top_k + len(shown) + _SPARE_HITS)
         wanted = options.model_dump() | {"top_k": top_k} | ({"count_use": False} if request.read_only else {})
         hits = await notes.searcher.search(user_id, NoteSearch(query_text=request.query, as_of=request.as_of, **wanted))
-        lines = _found_lines(hits.items, Clues(dict.fromkeys(topic_terms(request.query), 1.0)), shown)
-        blocks.found.lines, blocks.warnings = list(islice(lines, options.top_k)), hits.warnings
+        lines = islice(_found_lines(hits.items, request.query, shown), options.top_k)
+        chars = total_chars([request.query, *(hit.content for hit in hits.items)])
+        blocks.found.lines, blocks.warnings = await in_thread(chars, lambda: list(lines)), hits.warnings
     return blocks
 
 
@@ -63,8 +71,9 @@ def _standing_lines(notes: list[Standing], max_tokens: int | None, shown: dict[s
     return lines
 
 
-def _found_lines(hits: list[NoteHit], clues: Clues, shown: dict[str, int]) -> Iterator[Line]:
+def _found_lines(hits: list[NoteHit], query: str, shown: dict[str, int]) -> Iterator[Line]:
     """Of each hit, the best of what is not shown already."""
+    clues = Clues(dict.fromkeys(topic_terms(query), 1.0))
     for hit in hits:
         start, shown[hit.content] = shown.get(hit.content, 0), len(hit.content)
         if (rest := hit.content[start:]).strip():

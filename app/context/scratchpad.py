@@ -1,13 +1,17 @@
 """Working memory in a prompt, and the tool with which the model changes it."""
 
 import asyncio
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
+from app.access.authorised import AuthorisedId
 from app.context.blocks import Block, Line
 from app.context.schemas import ContextRequest, MemoryTarget, Section, WorkingMemoryOptions
+from app.context.window import COUNTING_SPEED
 from app.db.pool import dump_json
 from app.models.chat import Json, function_tool
+from app.offload import in_thread
 from app.text.json_schema import as_parameter, without_keyword
 from app.text.tokens import count_tokens
 from app.working_memory.document import Document
@@ -42,13 +46,19 @@ class Scratchpad:
 
 
 async def read_scratchpad(
-    memory: WorkingMemory, user_id: str, request: ContextRequest, options: WorkingMemoryOptions
+    memory: WorkingMemory, owner: AuthorisedId, request: ContextRequest, options: WorkingMemoryOptions
 ) -> Scratchpad:
     """The tool changes the conversation's document if there is one, and otherwise the user's."""
-    owner = options.user_id or user_id
     both = dict.fromkeys([None, request.conversation_id])
     places = [None] if options.scope == "user" else [request.conversation_id] if options.scope else list(both)
     revisions = await asyncio.gather(*(memory.latest(owner, place, request.as_of) for place in places))
+    chars = sum(len(str([each.content, each.template, each.json_schema])) for each in revisions if each)
+    return await in_thread(chars // COUNTING_SPEED, lambda: _scratchpad(owner, request, places, revisions))
+
+
+def _scratchpad(
+    owner: AuthorisedId, request: ContextRequest, places: Sequence[str | None], revisions: list[MemoryRevision | None]
+) -> Scratchpad:
     moment = request.as_of or datetime.now(UTC)
     found = [(place, each, Document.of(each, moment)) for place, each in zip(places, revisions, strict=True)]
     shown = [

@@ -1,22 +1,22 @@
 """The last messages of a conversation: reading those that are wanted, and keeping those that fit."""
 
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import Sequence
 from contextlib import aclosing
 from dataclasses import dataclass, field
+from functools import partial
 
 from app.context.exchanges import Exchange, Pairer, cut_to, shortened
+from app.context.history import MOST_MESSAGES, PAGE, History
 from app.context.schemas import Section
 from app.errors import InvalidArgument
 from app.log.message import Message
-from app.log.read import Reader
-from app.log.visibility import Visibility
 from app.models.chat import Json
 from app.observations.observations import Observed
-from app.observations.stream import Stream
+from app.offload import in_thread
 
 DEFAULT_MESSAGES = 10
-_MOST_MESSAGES = 6000  # Read at all, even if they are all empty.
-_PAGE = 200
+# Counting tokens is about this many times as quick as the analysis by which `in_thread` measures work.
+COUNTING_SPEED = 4
 
 
 @dataclass
@@ -79,34 +79,36 @@ def tokens_of(exchanges: Sequence[Exchange]) -> int:
     return sum(each.tokens for each in exchanges)
 
 
-async def read_window(reader: Reader, visible: Visibility, count: int | None, observed: Observed | None) -> Window:
+async def read_window(history: History, count: int | None, observed: Observed | None) -> Window:
     """The last `count` messages, and with observations no more than they leave raw."""
     if count is None and not observed:
         count = DEFAULT_MESSAGES
     wanted, pairer = _Wanted(count, observed), Pairer()
-    async with aclosing(_newest_first(reader, visible, min(_PAGE, count + 2) if count else _PAGE)) as messages:
-        async for message in messages:
-            if (exchange := pairer.take(message)) and not wanted.offer(exchange):
+
+    def offer_each(run: list[Message]) -> bool:
+        return all(map(wanted.offer, filter(None, map(pairer.take, run))))
+
+    async with aclosing(history.newest_first(min(PAGE, count + 2) if count else PAGE)) as runs:
+        async for run, chars in runs:
+            if not await in_thread(chars // COUNTING_SPEED, partial(offer_each, run)):
                 break
     window = wanted.window()
     if observed and count is None and window.pinned and not window.cut:
-        window.others[:0] = await _late_arrivals(reader, visible, observed.stream, window.exchanges[0].sources[0])
+        # Messages with old times that are not yet observed lie behind observed ones, where the window ended.
+        late = await history.before(window.exchanges[0].sources[0], observed.stream.active_seq)
+        window.others[:0] = list(filter(None, map(Pairer().take, late)))[::-1]
     if pairer.unpaired:
         window.warnings.append(f"{pairer.unpaired} tool calls or results lack their other half, and were left out.")
+    if history.is_spent:
+        window.warnings.append("The last messages are so long that older ones were not read.")
     return window
-
-
-async def _late_arrivals(reader: Reader, visible: Visibility, stream: Stream, oldest: Message) -> list[Exchange]:
-    """Messages with old times that are not yet observed. They lie behind observed ones, where the window ended."""
-    late = await reader.before(visible, oldest, _PAGE, after_seq=stream.active_seq)
-    return list(filter(None, map(Pairer().take, late)))[::-1]
 
 
 class _Wanted:
     """Takes exchanges, newest first, until it has enough."""
 
     def __init__(self, count: int | None, observed: Observed | None) -> None:
-        self._messages_left = _MOST_MESSAGES if count is None else count
+        self._messages_left = MOST_MESSAGES if count is None else count
         self._observed = observed
         self._tokens = 0
         self._taken: list[Exchange] = []
@@ -142,17 +144,6 @@ class _Wanted:
         if not (fits := exchange.fits(observed.most_raw - self._tokens)):
             self._trimmed = len(exchange.sources)
         return fits
-
-
-async def _newest_first(reader: Reader, visible: Visibility, first_page: int) -> AsyncGenerator[Message, None]:
-    anchor, size, read = None, first_page, 0
-    while read < _MOST_MESSAGES:
-        page = await reader.before(visible, anchor, size)
-        for message in page:
-            yield message
-        if len(page) < size:
-            return
-        anchor, size, read = page[-1], _PAGE, read + size
 
 
 def _chat(exchanges: Sequence[Exchange]) -> list[Json]:

@@ -31,6 +31,8 @@ class Address:
     names_statements: bool = True
     # Starts the server again and returns its new DSN. Only the embedded server can do that.
     revive: Callable[[], Awaitable[str]] | None = None
+    # Raises SetupError if the DSN no longer leads to the database that this process began with.
+    check: Callable[[], None] = lambda: None
 
     @classmethod
     def from_url(cls, url: str) -> "Address":
@@ -46,6 +48,7 @@ class Address:
         return cls(dsn, names_statements=dict(parse_qsl(query.lower())).get("pgbouncer") not in ("true", "1"))
 
     async def connect(self, **options: Any) -> "asyncpg.Connection[asyncpg.Record]":
+        self.check()
         options["timeout"] = _CONNECT_TIMEOUT_SECONDS
         options["statement_cache_size"] = _KEPT_STATEMENTS if self.names_statements else 0
         try:

@@ -3,11 +3,8 @@
 import base64
 import hmac
 import json
-import secrets
 from typing import Any
 
-from app.db.instance import settle_value
-from app.db.pool import Database
 from app.errors import BadCursor
 
 
@@ -16,10 +13,6 @@ class Cursors:
 
     def __init__(self, key: bytes) -> None:
         self._key = key
-
-    @classmethod
-    async def load(cls, db: Database) -> "Cursors":
-        return cls(bytes.fromhex(await settle_value(db, "cursor_key", secrets.token_hex(32))))
 
     def seal(self, scope: object, position: object) -> str:
         payload = _encode(json.dumps(position, separators=(",", ":")).encode())

@@ -76,13 +76,16 @@ class Database:
         except _AWAY as error:
             if isinstance(error, ValueError):  # An argument that the driver cannot encode is our bug.
                 raise
+            if isinstance(error, SetupError):
+                raise Unavailable(error.message) from error
             raise Unavailable(f"The database is unavailable ({type(error).__name__}). Try again.") from error
 
     @asynccontextmanager
-    async def transaction(self, dry_run: bool = False) -> AsyncIterator[Connection]:
+    async def transaction(self, dry_run: bool = False, opening: str = "") -> AsyncIterator[Connection]:
+        """`opening` has statements without parameters, which share the round trip of BEGIN."""
         async with self.connection() as connection:
             try:
-                await connection.execute("BEGIN")
+                await connection.execute(f"BEGIN; {opening}")
                 yield connection
             except BaseException:
                 await _roll_back(connection)

@@ -106,8 +106,12 @@ api_keys = Table(
     Column("rate_limit", Integer),
     _required("created_at", Time, "now()"),
     Column("revoked_at", Time),
+    Column("user_prefix", Id),
     UniqueConstraint("hash", name="api_keys_hash"),
 )
+
+# That something was erased, and when. A digest is a keyed hash of its ids. Rows outlive their users.
+erasures = Table("erasures", metadata, _key("digest", LargeBinary), _required("erased_at", Time))
 
 users = Table(
     "users",
@@ -116,7 +120,7 @@ users = Table(
     _required("epoch", Uuid),  # Tells this user from an erased one of the same id, whose seqs also began at 1.
     _required("last_seq", BigInteger, "0"),
     _required("message_count", BigInteger, "0"),
-    _required("chunk_count", BigInteger, "0"),  # With token_count, BM25's statistics of `terms`.
+    _required("chunk_count", BigInteger, "0"),  # With token_count, BM25's statistics of `terms`, retracted ones aside.
     _required("token_count", BigInteger, "0"),
     _required("created_at", Time, "now()"),
     _required("note_seq", BigInteger, "0"),
@@ -138,11 +142,28 @@ messages = Table(
     Column("name", Text),
     Column("meta", JSONB),
     Column("extra", JSON),  # Not JSONB, which rewrites numbers: a retry must compare equal.
+    Column("attached_bytes", BigInteger),  # About what meta and extra take in memory. NULL in rows from before 0006.
+    Column("import_id", Uuid),
     _dies_with("users"),
     UniqueConstraint("user_id", "message_id", name="messages_id"),
     Index("messages_order", "user_id", "ts", "seq"),
     Index("messages_conversation", "user_id", "conversation_id", "ts", "seq"),
 )
+
+# The record. A trigger refuses UPDATE. A message's operations alternate: retract, reinstate, retract.
+retractions = Table(
+    "retractions",
+    metadata,
+    _key("user_id", Id),
+    _key("seq", BigInteger),
+    _key("version", Integer),
+    _required("operation", Text),
+    _required("updated_at", Time),
+    _dies_with("messages", "seq"),
+)
+
+# The messages whose latest operation is a retraction. Every search reads it.
+retracted = Table("retracted", metadata, _key("user_id", Id), _key("seq", BigInteger), _dies_with("messages", "seq"))
 
 terms = Table(
     "terms",
@@ -275,6 +296,9 @@ notes = Table(
     *_note_fields(),
     _required("model", Id, "''"),  # That embedded and related it. Under any other, it is pending.
     _required("failed", Boolean, "false"),
+    _required("attempts", SmallInteger, "0"),
+    Column("retry_at", Time),
+    _required("quotes_sources", Boolean, "false"),  # It holds its sources' own words, so it is erased with them.
     _dies_with("users"),
     Index("notes_order", "user_id", "number"),
     Index("notes_text", "user_id", "seq"),
@@ -350,5 +374,6 @@ jobs = Table(
     Column("lease", Uuid),
     Column("leased_until", Time),
     Column("error", Text),
+    _required("bugs", SmallInteger, "0"),  # Internal errors since its last success. Enough of them park it.
     Index("jobs_next", "priority", "run_at"),
 )

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from uuid import UUID, uuid4
 
+from app.access.authorised import AuthorisedId
 from app.db.address import Connection
 from app.db.pool import Database
 
@@ -13,17 +14,21 @@ LEASE_SECONDS = 10.0
 # Fresh requests go before backlogs, so that one user's import never delays another's new message.
 FRESH, BACKLOG = 0, 1
 
+# A job that meets this many bugs with no success between them is parked: it stays, and is not claimed.
+MOST_BUGS = 5
+
 _HELD = "user_id = $1 AND kind = $2 AND subject = $3 AND lease = $4"
 
 
 @dataclass(frozen=True)
 class Job:
-    user_id: str
+    user_id: AuthorisedId
     kind: str
     subject: str
     lease: UUID
     requests: int
     attempts: int
+    bugs: int
 
     @property
     def held(self) -> tuple[str, str, str, UUID]:
@@ -35,6 +40,7 @@ class QueueState:
     due: int  # Without those that are failing or wait for their time.
     running: int
     failing: int
+    parked: int
     oldest_seconds: float
     errors: list[str]
 
@@ -64,7 +70,7 @@ class Queue:
             subject,
         )
 
-    async def ensure(self, kind: str, user_id: str) -> None:
+    async def ensure(self, kind: str, user_id: AuthorisedId) -> None:
         """Request a job unless there is one, without disturbing it."""
         await self._db.fetch(
             """INSERT INTO quoth.jobs (user_id, kind, subject, priority) VALUES ($1, $2, '', $3)
@@ -75,16 +81,16 @@ class Queue:
         )
 
     async def hurry(self, kind: str, user_id: str | None = None) -> None:
-        """End the backoff of jobs whose obstacle is known to be gone."""
+        """End the backoff of jobs whose obstacle may be gone, and try parked ones again."""
         await self._db.fetch(
-            """UPDATE quoth.jobs SET run_at = now(), attempts = 0, error = NULL
+            """UPDATE quoth.jobs SET run_at = now(), attempts = 0, bugs = 0, error = NULL
             WHERE kind = $1 AND attempts > 0 AND ($2::text IS NULL OR user_id = $2)""",
             kind,
             user_id,
         )
         self.wakeup.set()
 
-    async def last_error(self, kind: str, user_id: str, subject: str | None = None) -> str | None:
+    async def last_error(self, kind: str, user_id: AuthorisedId, subject: str | None = None) -> str | None:
         error: str | None = await self._db.fetchval(
             "SELECT max(error) FROM quoth.jobs WHERE user_id = $1 AND kind = $2 AND subject = coalesce($3, subject)",
             user_id,
@@ -95,30 +101,32 @@ class Queue:
 
     async def backlog(self, kinds: Sequence[str]) -> QueueState:
         [row] = await self._db.fetch(
-            """
+            f"""
             SELECT count(*) FILTER (WHERE run_at <= now() AND error IS NULL),
                 count(*) FILTER (WHERE leased_until > now()),
-                count(error), greatest(date_part('epoch', now() - min(run_at)), 0),
-                coalesce(array_agg(DISTINCT error) FILTER (WHERE error IS NOT NULL), '{}')
+                count(error), count(*) FILTER (WHERE bugs >= {MOST_BUGS}),
+                greatest(date_part('epoch', now() - min(run_at) FILTER (WHERE bugs < {MOST_BUGS})), 0),
+                coalesce(array_agg(DISTINCT error) FILTER (WHERE error IS NOT NULL), '{{}}')
             FROM quoth.jobs WHERE kind = ANY($1)
             """,
             kinds,
         )
         return QueueState(*row)
 
-    async def forget_user(self, connection: Connection, user_id: str) -> None:
+    async def forget_user(self, connection: Connection, user_id: AuthorisedId) -> None:
         await connection.execute("DELETE FROM quoth.jobs WHERE user_id = $1", user_id)
 
     async def claim(self, kinds: Sequence[str]) -> Job | None:
         row = await self._db.fetchrow(
-            """
+            f"""
             UPDATE quoth.jobs SET lease = $2, leased_until = now() + make_interval(secs => $3)
             WHERE (user_id, kind, subject) = (
                 SELECT user_id, kind, subject FROM quoth.jobs
                 WHERE kind = ANY($1) AND run_at <= now() AND (leased_until IS NULL OR leased_until < now())
+                    AND bugs < {MOST_BUGS}
                 ORDER BY priority, run_at LIMIT 1 FOR UPDATE SKIP LOCKED
             )
-            RETURNING user_id, kind, subject, lease, requests, attempts
+            RETURNING user_id, kind, subject, lease, requests, attempts, bugs
             """,
             kinds,
             uuid4(),
@@ -140,7 +148,7 @@ class Queue:
         """Put a job that has more to do at the back of the queue."""
         await self._db.fetch(
             f"""
-            UPDATE quoth.jobs SET lease = NULL, leased_until = NULL, attempts = 0, error = NULL,
+            UPDATE quoth.jobs SET lease = NULL, leased_until = NULL, attempts = 0, bugs = 0, error = NULL,
                 priority = CASE WHEN requests = $5 THEN {BACKLOG} ELSE priority END,
                 run_at = now() + make_interval(secs => CASE WHEN requests = $5 THEN $6::float8 ELSE 0 END)
             WHERE {_HELD}
@@ -150,14 +158,15 @@ class Queue:
             delay,
         )
 
-    async def postpone(self, job: Job, delay: float, error: str) -> None:
+    async def postpone(self, job: Job, delay: float, error: str, is_bug: bool = False) -> None:
         await self._db.fetch(
             f"""
             UPDATE quoth.jobs SET lease = NULL, leased_until = NULL, attempts = attempts + 1, error = $6,
-                run_at = now() + make_interval(secs => $5)
+                bugs = $7, run_at = now() + make_interval(secs => $5)
             WHERE {_HELD}
             """,
             *job.held,
             delay,
             error,
+            job.bugs + is_bug,
         )

@@ -6,8 +6,8 @@ import random
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
-from app.errors import Unavailable, describe_bug
-from app.jobs.queue import LEASE_SECONDS, Job, Queue
+from app.errors import ErasedMeanwhile, Unavailable, describe_bug
+from app.jobs.queue import LEASE_SECONDS, MOST_BUGS, Job, Queue
 from app.metrics import JOB_RUNS
 
 logger = logging.getLogger(__name__)
@@ -66,6 +66,8 @@ class Worker:
     async def _attempt(self, job: Job) -> None:
         try:
             delay = await self._handler(job)
+        except ErasedMeanwhile:
+            await self._queue.finish(job)  # A user who has come back has requested a job of their own.
         except Unavailable as error:
             JOB_RUNS.labels(job.kind, "postponed").inc()
             if not job.attempts:
@@ -74,7 +76,7 @@ class Worker:
         except Exception as error:  # noqa: BLE001 - the job boundary
             JOB_RUNS.labels(job.kind, "error").inc()
             logger.error("Job %s failed: %s", job.kind, describe_bug(error))
-            await self._queue.postpone(job, _backoff(job), f"Internal error ({type(error).__name__}).")
+            await self._queue.postpone(job, _backoff(job), _bug_report(job, error), is_bug=True)
         else:
             JOB_RUNS.labels(job.kind, "ok").inc()
             await (self._queue.finish(job) if delay is None else self._queue.resume(job, delay))
@@ -84,6 +86,12 @@ class Worker:
             await asyncio.sleep(LEASE_SECONDS / 3)
             with suppress(Unavailable):
                 await self._queue.renew(job)
+
+
+def _bug_report(job: Job, error: Exception) -> str:
+    if job.bugs + 1 < MOST_BUGS:
+        return f"Internal error ({type(error).__name__})."
+    return f"The job {job.kind} is parked after {MOST_BUGS} internal errors ({type(error).__name__})."
 
 
 def _backoff(job: Job) -> float:

@@ -1,127 +1,168 @@
 """Appending to the log. When a batch is acknowledged, it is durable and its keywords are indexed."""
 
-import asyncio
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
-from typing import Any
+from uuid import UUID
 
+from app.access.authorised import AuthorisedId
 from app.db.address import Connection
-from app.db.pool import Database, Fetcher, among, dump_json
+from app.db.budget import groups
+from app.db.pool import Database, Fetcher, among
 from app.errors import Conflict
-from app.jobs.queue import Queue
 from app.log.drafts import Draft, Drafter
-from app.log.message import COLUMNS, Message, from_rows
-from app.log.schemas import Batch, BatchResult
-from app.log.terms import Indexed, insert_terms
-from app.log.users import lock_user
-from app.settings import Settings
+from app.log.loading import COLUMNS, load_whole, row_bytes
+from app.log.message import Message
+from app.log.schemas import Batch, BatchResult, NewMessage
+from app.log.terms import Owner, analysed, insert_terms
+from app.log.transactions import LogChange, UserTransactions, Watch
+from app.offload import LONG, in_thread, total_chars
+from app.settings import MIB, Settings
+from app.text.fences import Fences
+from app.text.indexing import Text
 
 _MAX_WARNINGS = 20
+_STATEMENT_BYTES = MIB
+_LARGE_CHARS = 1_000_000  # Storing this much can hold a connection for seconds.
 
-# Requests the jobs that new messages call for, in their transaction. It is given their user and conversations.
-FollowUp = Callable[[Connection, str, list[str]], Awaitable[None]]
-Clash = tuple[Draft, str]
+
+@dataclass
+class Sorted:
+    """What becomes of some drafts. Those that are neither new nor clash are stored already."""
+
+    new: list[Draft] = field(default_factory=list)
+    clashes: list[tuple[Draft, str]] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Importing:
+    import_id: UUID
+    watch: Watch
 
 
 class Appender:
-    def __init__(self, db: Database, queue: Queue, settings: Settings, follow_ups: Sequence[FollowUp]) -> None:
+    def __init__(self, db: Database, transactions: UserTransactions, settings: Settings, fences: Fences) -> None:
         self._db = db
-        self._queue = queue
+        self._transactions = transactions
         self._settings = settings
-        self._follow_ups = follow_ups
+        self._fences = fences
 
-    async def append(self, user_id: str, batch: Batch, idempotency_key: str | None = None) -> BatchResult:
-        drafter = Drafter(self._settings, user_id, idempotency_key)
-        drafts = await asyncio.to_thread(drafter.drafts, batch.items)
-        new = (await self._store(user_id, drafts, drafter.warnings))[0] if drafts else []
-        warnings = drafter.warnings[:_MAX_WARNINGS]
-        if more := len(drafter.warnings) - len(warnings):
-            warnings.append(f"and {more} more warnings")
+    def drafter(self, user_id: AuthorisedId, idempotency_key: str | None = None) -> Drafter:
+        return Drafter(self._settings, self._fences, user_id, idempotency_key)
+
+    async def append(self, user_id: AuthorisedId, batch: Batch, idempotency_key: str | None = None) -> BatchResult:
+        drafter = self.drafter(user_id, idempotency_key)
+        drafts = await in_thread(sum(map(_rough_size, batch.items)), lambda: drafter.drafts(batch.items))
+        stored = await self.store(user_id, drafts) if drafts else Sorted()
+        warnings = drafter.warnings + stored.warnings
+        more = [f"and {len(warnings) - _MAX_WARNINGS} more warnings"] if len(warnings) > _MAX_WARNINGS else []
         return BatchResult(
-            inserted=len(new),
-            ignored=len(drafts) - len(new),
+            inserted=len(stored.new),
+            ignored=len(drafts) - len(stored.new),
             message_ids=[draft.message_id for draft in drafts],
-            warnings=warnings,
+            warnings=warnings[:_MAX_WARNINGS] + more,
         )
 
-    async def append_each(self, user_id: str, drafts: list[Draft], dry_run: bool) -> tuple[int, list[Clash], list[str]]:
-        """For imports, where one bad record must not stop the rest. Returns how many were new, and any warnings."""
-        warnings: list[str] = []
-        if dry_run:
-            new, clashes = _sort_out(drafts, await _stored(self._db, user_id, drafts), warnings)
-        else:
-            new, clashes = await self._store(user_id, drafts, warnings, atomic=False)
-        return len(new), clashes, warnings
+    async def preview(self, user_id: AuthorisedId, drafts: list[Draft]) -> Sorted:
+        return await _sort_out(self._db, user_id, drafts)
 
-    async def _store(
-        self, user_id: str, drafts: list[Draft], warnings: list[str], atomic: bool = True
-    ) -> tuple[list[Draft], list[Clash]]:
-        async with self._db.transaction() as connection:
-            last_seq = await lock_user(connection, user_id)
-            new, clashes = _sort_out(drafts, await _stored(connection, user_id, drafts), warnings)
-            if clashes and atomic:
-                draft, problem = clashes[0]
-                raise Conflict(
-                    f"{draft.place}: {problem}. Messages never change: use a new message_id or Idempotency-Key. "
-                    "Nothing was stored.",
-                    {"message_id": draft.message_id},
-                )
-            if new:
-                await _insert(connection, user_id, last_seq, new)
-                conversations = list({draft.conversation_id for draft in new if draft.conversation_id})
-                for follow_up in self._follow_ups:
-                    await follow_up(connection, user_id, conversations)
-        self._queue.wakeup.set()
-        return new, clashes
+    async def store(self, user_id: AuthorisedId, drafts: list[Draft], importing: Importing | None = None) -> Sorted:
+        """All or nothing, except in an import, where one bad record must not stop the rest."""
+        watch = importing.watch.also(draft.conversation_id for draft in drafts) if importing else None
+        is_large = total_chars(draft.content for draft in drafts) > _LARGE_CHARS
+        async with (
+            analysed(_texts(drafts)) as terms,
+            self._transactions.writing(user_id, watch, is_large=is_large) as connection,
+        ):
+            result = await _sort_out(connection, user_id, drafts)
+            if result.clashes and not importing:
+                raise _refusal(*result.clashes[0])
+            if result.new:
+                owners = await _insert(connection, user_id, result.new, importing.import_id if importing else None)
+                await insert_terms(connection, user_id, terms, owners)
+                seqs = [owner.seq for owner in owners.values()]
+                conversations = list({draft.conversation_id for draft in result.new if draft.conversation_id})
+                await self._transactions.tell(connection, LogChange("append", user_id, seqs, conversations))
+        return result
 
 
-async def _stored(connection: Fetcher, user_id: str, drafts: list[Draft]) -> list[Message]:
-    sql = f"SELECT {COLUMNS} FROM quoth.messages WHERE user_id = $1 AND message_id = {among('$2', 'text')}"
-    return from_rows(await connection.fetch(sql, user_id, [draft.message_id for draft in drafts]))
+def _rough_size(item: NewMessage) -> int:
+    """Measuring nested values would be as much work as checking them, so they count as enough for a thread."""
+    is_nested = item.meta or item.model_extra or isinstance(item.content, list)
+    return len(item.content or "") + (LONG // 10 if is_nested else 100)
 
 
-def _sort_out(drafts: list[Draft], stored: list[Message], warnings: list[str]) -> tuple[list[Draft], list[Clash]]:
-    known: dict[str, Draft | Message] = {message.message_id: message for message in stored}
-    new, clashes = [], []
+def _texts(drafts: list[Draft]) -> list[Text]:
+    """Of several drafts with one id, only the first can be stored."""
+    firsts = {draft.message_id: draft for draft in reversed(drafts)}.values()
+    return [Text(draft.message_id, draft.content, (draft.ts or datetime.now(UTC)).date()) for draft in reversed(firsts)]
+
+
+def _refusal(draft: Draft, problem: str) -> Conflict:
+    advice = "Messages never change: use a new message_id or Idempotency-Key. Nothing was stored."
+    return Conflict(f"{draft.place}: {problem}. {advice}", {"message_id": draft.message_id})
+
+
+async def _sort_out(db: Fetcher, user_id: AuthorisedId, drafts: list[Draft]) -> Sorted:
+    by_id: dict[str, list[Draft]] = {}
     for draft in drafts:
-        first = known.setdefault(draft.message_id, draft)
-        if first is draft:
-            new.append(draft)
-        elif changed := [key for key in ("role", "content", "extra") if getattr(first, key) != getattr(draft, key)]:
-            clashes.append((draft, f"message '{draft.message_id}' exists with another {' and '.join(changed)}"))
+        by_id.setdefault(draft.message_id, []).append(draft)
+    sql = f"SELECT {COLUMNS} FROM quoth.messages WHERE user_id = $1 AND message_id = {among('$2', 'text')}"
+    result = Sorted()
+    for rows in groups(await db.fetch(sql, user_id, list(by_id)), row_bytes, _STATEMENT_BYTES):
+        for stored in await load_whole(db, rows):
+            _compare(stored, by_id.pop(stored.message_id), result)
+    for first, *repeats in by_id.values():
+        result.new.append(first)
+        _compare(first, repeats, result)
+    places = {draft.place: at for at, draft in enumerate(drafts)}
+    result.clashes.sort(key=lambda clash: places[clash[0].place])
+    return result
+
+
+def _compare(first: Draft | Message, repeats: Sequence[Draft], result: Sorted) -> None:
+    for draft in repeats:
+        if changed := [key for key in ("role", "content", "extra") if getattr(first, key) != getattr(draft, key)]:
+            result.clashes.append((draft, f"message '{draft.message_id}' exists with another {' and '.join(changed)}"))
         elif changed := [
             key
             for key in ("ts", "conversation_id", "name", "meta")
             if getattr(draft, key) not in (None, getattr(first, key))
         ]:
-            warnings.append(f"{draft.place}: already stored, and keeps its first {' and '.join(changed)}")
-    return new, clashes
+            result.warnings.append(f"{draft.place}: already stored, and keeps its first {' and '.join(changed)}")
 
 
-async def _insert(connection: Connection, user_id: str, last_seq: int, drafts: list[Draft]) -> None:
-    now = datetime.now(UTC)
-    messages, indexed = [], []
-    for seq, draft in enumerate(drafts, last_seq + 1):
-        ts = draft.ts or now
-        shared = (seq, ts, draft.role, draft.conversation_id)
-        offset = int((ts.utcoffset() or timedelta()).total_seconds())
-        messages.append(
-            (*shared, draft.message_id, offset, draft.content, draft.name, _json(draft.meta), _json(draft.extra))
-        )
-        indexed.append(Indexed(shared, draft.terms, draft.traits))
-    await connection.execute(_INSERT_MESSAGES, user_id, *zip(*messages, strict=True))
-    await insert_terms(connection, user_id, indexed, new_messages=len(drafts))
+async def _insert(
+    connection: Connection, user_id: AuthorisedId, drafts: list[Draft], import_id: UUID | None
+) -> dict[str, Owner]:
+    now, last_seq = datetime.now(UTC), await connection.fetchval(_TAKE_SEQS, user_id, len(drafts))
+    owners = {
+        draft.message_id: Owner(seq, draft.ts or now, draft.role, draft.conversation_id)
+        for seq, draft in enumerate(drafts, last_seq - len(drafts) + 1)
+    }
+    for group in groups(drafts, lambda draft: draft.size, _STATEMENT_BYTES):
+        columns = zip(*(_row(draft, owners[draft.message_id]) for draft in group), strict=True)
+        await connection.execute(_INSERT_MESSAGES, user_id, import_id, *columns)
+    return owners
 
 
-def _json(value: dict[str, Any] | None) -> str | None:
-    return None if value is None else dump_json(value)
+def _row(draft: Draft, owner: Owner) -> tuple[object, ...]:
+    offset = int((owner.ts.utcoffset() or timedelta()).total_seconds())
+    attachments = (draft.meta_json, draft.extra_json, draft.attached_bytes)
+    return (*owner, draft.message_id, offset, draft.content, draft.name, *attachments)
 
 
+_TAKE_SEQS = """
+UPDATE quoth.users SET last_seq = last_seq + $2, message_count = message_count + $2 WHERE user_id = $1
+RETURNING last_seq
+"""
 _INSERT_MESSAGES = """
 INSERT INTO quoth.messages
-    (user_id, seq, ts, role, conversation_id, message_id, utc_offset, content, name, meta, extra)
-SELECT $1, * FROM unnest(
-    $2::bigint[], $3::timestamptz[], $4::text[], $5::text[], $6::text[], $7::int[], $8::text[], $9::text[],
-    $10::text[]::jsonb[], $11::text[]::json[]
+    (user_id, import_id, seq, ts, role, conversation_id, message_id, utc_offset, content, name, meta, extra,
+    attached_bytes)
+SELECT $1, $2, * FROM unnest(
+    $3::bigint[], $4::timestamptz[], $5::text[], $6::text[], $7::text[], $8::int[], $9::text[], $10::text[],
+    $11::text[]::jsonb[], $12::text[]::json[], $13::bigint[]
 )
 """

@@ -1,30 +1,29 @@
 """Turns the items of a batch into rows that can be stored, or refuses the batch."""
 
+import dataclasses
 import uuid
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from datetime import UTC, datetime
+from collections.abc import Iterator
+from datetime import datetime
 from typing import Any
 
+from app.access.authorised import AuthorisedId
 from app.db.pool import dump_json
 from app.errors import InvalidArgument, TooLarge
 from app.log.fields import check_id_length, checked_id, keyed_id
+from app.log.loading import attached_bytes
 from app.log.schemas import NewMessage
 from app.settings import Settings
 from app.text.clean import clean_json, clean_text
-from app.text.fences import without_fenced
-from app.text.traits import Traits, traits_of
-from app.text.tsvector import TermChunk, term_chunks
+from app.text.fences import Fences
 
 CHAT_KEYS = frozenset(
     "annotations audio content extra_content function_call reasoning reasoning_content refusal "
     "tool_call_id tool_calls".split()
 )
 _TEXT_PARTS = {"text": "text", "input_text": "text", "output_text": "text", "refusal": "refusal"}
-_NO_TRAITS = Traits()
 
 
-@dataclass
+@dataclasses.dataclass
 class Draft:
     place: str
     message_id: str
@@ -35,12 +34,23 @@ class Draft:
     name: str | None
     meta: dict[str, Any] | None
     extra: dict[str, Any] | None
-    terms: Sequence[TermChunk] = ()
-    traits: Traits = _NO_TRAITS
+    # Worked out with the draft, which is made off the event loop.
+    meta_json: str | None = dataclasses.field(init=False)
+    extra_json: str | None = dataclasses.field(init=False)
+    attached_bytes: int = dataclasses.field(init=False)
+
+    def __post_init__(self) -> None:
+        self.meta_json, self.extra_json = _json(self.meta), _json(self.extra)
+        self.attached_bytes = attached_bytes(self.meta_json, self.extra_json)
+
+    @property
+    def size(self) -> int:
+        return len(self.content) + self.attached_bytes
 
 
 class Drafter:
-    def __init__(self, settings: Settings, user_id: str, idempotency_key: str | None) -> None:
+    def __init__(self, settings: Settings, fences: Fences, user_id: AuthorisedId, idempotency_key: str | None) -> None:
+        self._fences = fences
         self._settings = settings
         self._user_id = user_id
         self._key = idempotency_key
@@ -51,17 +61,11 @@ class Drafter:
         self._check_length(self._key, "Idempotency-Key")
         if len(items) > (limit := self._settings.max_batch_items):
             raise TooLarge(f"items: {len(items)} items, and a batch holds {limit} (QUOTH_MAX_BATCH_ITEMS)")
-        # All are checked before any is analysed, so that a refusal is quick.
-        checked = [
-            self._checked(item, f"items[{at}]", item.message_id or self._generated_id(at))
-            for at, item in enumerate(items)
+        return [
+            self.draft(item, f"items[{at}]", item.message_id or self._generated_id(at)) for at, item in enumerate(items)
         ]
-        return list(map(_analysed, checked))
 
     def draft(self, item: NewMessage, place: str, message_id: str) -> Draft:
-        return _analysed(self._checked(item, place, message_id))
-
-    def _checked(self, item: NewMessage, place: str, message_id: str) -> Draft:
         content = self._content(item, f"{place}.content")
         meta = self._meta(item.meta, f"{place}.meta")
         self._check_length(message_id, f"{place}.message_id")
@@ -87,7 +91,7 @@ class Drafter:
         content: str = self._cleaned(text or "", field)
         if (size := len(content.encode())) > (limit := self._settings.max_content_bytes):
             raise TooLarge(f"{field}: {size} bytes, and the limit is {limit} (QUOTH_MAX_CONTENT_BYTES)")
-        if (said := without_fenced(content)) != content:
+        if (said := self._fences.removed_from(content)) != content:
             self.warnings.append(f"{field}: the memory that /v1/context wrote was left out, since no one said it")
         return said
 
@@ -144,10 +148,8 @@ class Drafter:
         check_id_length(value, field, self._settings)
 
 
-def _analysed(draft: Draft) -> Draft:
-    draft.terms = list(term_chunks(draft.content))
-    draft.traits = traits_of(draft.content, (draft.ts or datetime.now(UTC)).date())
-    return draft
+def _json(value: dict[str, Any] | None) -> str | None:
+    return None if value is None else dump_json(value)
 
 
 def _texts(parts: list[Any], field: str) -> Iterator[str]:

@@ -1,83 +1,141 @@
-"""Erasure, the only way that a row leaves the record. All derived rows go with it."""
+"""Erasure, the only way that a row leaves the record. All derived rows go with it.
 
-from collections.abc import Awaitable, Callable, Sequence
+It goes in short steps, oldest messages first, so the user's other requests are served between them. One that is
+interrupted has erased only a part, and is finished by asking again. Erasing what is not there succeeds.
+"""
+
+from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import datetime
+from uuid import UUID
 
+from asyncpg import Record
+
+from app.access.authorised import AuthorisedId
 from app.db.address import Connection
-from app.db.pool import BULK_SECONDS, Database, among
+from app.db.budget import leading
+from app.db.pool import BULK_SECONDS, Database, Params
 from app.jobs.queue import Queue
-from app.log.schemas import Erased
+from app.log.erasures import WHOLE_USER, Erasures, Target
+from app.log.schemas import Erased, ErasedMessages, ErasureQuery
+from app.log.terms import CHOSEN, count_terms
+from app.log.transactions import LogChange, UserTransactions
+from app.log.users import user_state
+from app.log.visibility import Filter, TimeRange, Visibility
+from app.settings import MIB
+
+# About a tenth of a second's work.
+_STEP_MESSAGES, _STEP_BYTES, _STEP_NOTES = 500, MIB, 100
 
 
 @dataclass(frozen=True)
-class Erasure:
-    user_id: str
-    seqs: list[int]
-    conversation_id: str | None  # Set when a whole conversation goes.
+class _Selection:
+    user_id: AuthorisedId
+    filter: Filter | None = None
+    message_id: str | None = None
+    import_id: UUID | None = None
+    whole: Target | None = None  # The user or the conversation, if all of it goes and not only its messages.
 
+    def where(self, params: Params) -> str:
+        tests = [Visibility(self.user_id, include_retracted=True).narrowed(self.filter).on_messages(params)]
+        ids = {"message_id": self.message_id, "import_id": self.import_id}
+        return " AND ".join([*tests, *(f"m.{column} = {params(value)}" for column, value in ids.items() if value)])
 
-# Removes what no foreign key can reach. It runs in the erasure's transaction, while the messages are still there.
-Forget = Callable[[Connection, Erasure], Awaitable[None]]
+    def targets(self, conversations: list[str]) -> list[Target]:
+        if self.whole:
+            return [self.whole]
+        parts = [Target("part of conversation", name) for name in conversations]
+        return [*parts, Target("import", str(self.import_id))] if self.import_id else parts
 
 
 class Eraser:
-    """Erasing what is not there succeeds with counts of 0, so a retry is safe."""
-
-    def __init__(self, db: Database, queue: Queue, dependents: Sequence[Forget]) -> None:
+    def __init__(self, db: Database, transactions: UserTransactions, queue: Queue, erasures: Erasures) -> None:
         self._db = db
+        self._transactions = transactions
         self._queue = queue
-        self._dependents = dependents
+        self._erasures = erasures
 
-    async def user(self, user_id: str) -> Erased:
-        async with self._db.transaction() as connection:
-            messages = await _lock_user(connection, user_id)
-            if messages is None:
-                return Erased(user_id=user_id, messages=0, vectors=0)
-            # In bulk first: the cascade would look these up once for each message.
-            vectors = await _delete(connection, "vectors WHERE user_id = $1", user_id)
-            await _delete(connection, "sentences WHERE user_id = $1", user_id)
-            await _delete(connection, "terms WHERE user_id = $1", user_id)
-            await _delete(connection, "users WHERE user_id = $1", user_id)
+    async def user(self, user_id: AuthorisedId) -> Erased:
+        erased = await self._erase(_Selection(user_id, whole=WHOLE_USER))
+        while await self._erase_some_notes(user_id):
+            pass
+        async with self._transactions.exclusive(user_id) as connection:
+            # The cascade takes whatever was written during the steps.
+            erased.messages += (await user_state(connection, user_id)).messages
+            await connection.execute("DELETE FROM quoth.users WHERE user_id = $1", user_id, timeout=BULK_SECONDS)
             await self._queue.forget_user(connection, user_id)
-        return Erased(user_id=user_id, messages=messages, vectors=vectors)
+            await self._erasures.remember(connection, user_id, [WHOLE_USER])
+        return erased
 
-    async def conversation(self, user_id: str, conversation_id: str) -> Erased:
-        return await self._erase(user_id, "conversation_id", conversation_id)
+    async def conversation(self, user_id: AuthorisedId, conversation_id: str) -> Erased:
+        whole = Target("conversation", conversation_id)
+        return await self._erase(_Selection(user_id, Filter(conversation_id=conversation_id), whole=whole))
 
-    async def message(self, user_id: str, message_id: str) -> Erased:
-        return await self._erase(user_id, "message_id", message_id)
+    async def message(self, user_id: AuthorisedId, message_id: str) -> Erased:
+        return await self._erase(_Selection(user_id, message_id=message_id))
 
-    async def _erase(self, user_id: str, column: str, value: str) -> Erased:
-        async with self._db.transaction() as connection:
-            if await _lock_user(connection, user_id) is None:
-                return Erased(user_id=user_id, messages=0, vectors=0)
-            select = f"SELECT seq FROM quoth.messages WHERE user_id = $1 AND {column} = $2"
-            seqs = [row["seq"] for row in await connection.fetch(select, user_id, value)]
-            for forget in self._dependents:
-                await forget(connection, Erasure(user_id, seqs, value if column == "conversation_id" else None))
-            await connection.execute(_UNCOUNT, user_id, seqs)
-            vectors = await _delete(connection, f"vectors WHERE {_CHOSEN}", user_id, seqs)
-            await _delete(connection, f"messages WHERE {_CHOSEN}", user_id, seqs)
-        return Erased(user_id=user_id, messages=len(seqs), vectors=vectors)
+    async def messages(self, user_id: AuthorisedId, query: ErasureQuery) -> ErasedMessages:
+        times = TimeRange(since=query.since, until=query.until)
+        wanted = Filter(conversation_id=query.conversation_id, time_range=times)
+        selection = _Selection(user_id, wanted, import_id=query.import_id)
+        erased = await (self._count(selection) if query.dry_run else self._erase(selection))
+        return ErasedMessages(**vars(erased), dry_run=query.dry_run)
+
+    async def _count(self, selection: _Selection) -> Erased:
+        params = Params()
+        own_vectors = f"SELECT count(*) FROM quoth.vectors WHERE user_id = {params(selection.user_id)} AND seq = m.seq"
+        [counts] = await self._db.fetch(
+            f"""SELECT count(*) AS messages, coalesce(sum(({own_vectors})), 0)::bigint AS vectors
+            FROM quoth.messages m WHERE {selection.where(params)}""",
+            *params,
+        )
+        return Erased(user_id=selection.user_id, **counts)
+
+    async def _erase(self, selection: _Selection) -> Erased:
+        erased = Erased(user_id=selection.user_id, messages=0, vectors=0)
+        # Later messages are left, or a busy writer could keep this from ever ending.
+        last_seq: int | None = None
+        after: tuple[datetime, int] | None = None
+        while True:
+            async with self._transactions.exclusive(selection.user_id) as connection:
+                last_seq = last_seq or (await user_state(connection, selection.user_id)).last_seq
+                found = await _next_messages(connection, selection, last_seq, after)
+                step = leading(found, lambda row: row["size"], _STEP_BYTES)
+                erased.vectors += await self._erase_step(connection, selection, step)
+                erased.messages += len(step)
+            if len(step) == len(found) < _STEP_MESSAGES:
+                return erased
+            after = step[-1]["ts"], step[-1]["seq"]
+
+    async def _erase_step(self, connection: Connection, selection: _Selection, rows: Sequence[Record]) -> int:
+        """Returns the number of vectors that went."""
+        user_id, seqs = selection.user_id, [row["seq"] for row in rows]
+        conversations = list({row["conversation_id"] for row in rows if row["conversation_id"]})
+        await self._erasures.remember(connection, user_id, selection.targets(conversations))
+        await self._transactions.tell(connection, LogChange("erasure", user_id, seqs, conversations, selection.whole))
+        await count_terms(connection, user_id, seqs, -1)
+        uncount = "UPDATE quoth.users SET message_count = message_count - $2 WHERE user_id = $1"
+        await connection.execute(uncount, user_id, len(seqs))
+        command_tag = await connection.execute(f"DELETE FROM quoth.vectors WHERE {CHOSEN}", user_id, seqs)
+        await connection.execute(f"DELETE FROM quoth.messages WHERE {CHOSEN}", user_id, seqs)
+        return int(command_tag.removeprefix("DELETE "))
+
+    async def _erase_some_notes(self, user_id: AuthorisedId) -> bool:
+        """Whether there may be more."""
+        some = f"SELECT note_id FROM quoth.notes WHERE user_id = $1 LIMIT {_STEP_NOTES}"
+        async with self._transactions.exclusive(user_id) as connection:
+            sql = f"DELETE FROM quoth.notes WHERE user_id = $1 AND note_id = ANY(ARRAY({some})) RETURNING true"
+            return len(await connection.fetch(sql, user_id)) == _STEP_NOTES
 
 
-async def _lock_user(connection: Connection, user_id: str) -> int | None:
-    """Wait for appends, and for jobs that are storing results. Returns the number of messages."""
-    messages: int | None = await connection.fetchval(
-        "SELECT message_count FROM quoth.users WHERE user_id = $1 FOR UPDATE", user_id
-    )
-    return messages
-
-
-async def _delete(connection: Connection, rows: str, *args: object) -> int:
-    command_tag = await connection.execute(f"DELETE FROM quoth.{rows}", *args, timeout=BULK_SECONDS)
-    return int(command_tag.rpartition(" ")[2])
-
-
-_CHOSEN = f"user_id = $1 AND seq = {among('$2')}"
-_UNCOUNT = f"""
-UPDATE quoth.users SET message_count = message_count - cardinality($2::bigint[]),
-    chunk_count = chunk_count - gone.chunks, token_count = token_count - gone.tokens
-FROM (SELECT count(*) AS chunks, coalesce(sum(length), 0) AS tokens FROM quoth.terms WHERE {_CHOSEN}) gone
-WHERE user_id = $1
-"""
+async def _next_messages(
+    connection: Connection, selection: _Selection, last_seq: int, after: tuple[datetime, int] | None
+) -> list[Record]:
+    params = Params()
+    # The sum keeps the planner from choosing the primary key, through which it would read all of the user's rows.
+    where = f"{selection.where(params)} AND seq + 0 <= {params(last_seq)}"
+    if after:
+        where += f" AND (ts, seq) > ({params(after[0])}, {params(after[1])})"
+    select = f"SELECT seq, ts, conversation_id, octet_length(content) AS size FROM quoth.messages m WHERE {where}"
+    order = "" if selection.message_id else "ORDER BY ts, seq"
+    return await connection.fetch(f"{select} {order} LIMIT {_STEP_MESSAGES}", *params)

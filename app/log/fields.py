@@ -3,7 +3,7 @@
 import re
 import uuid
 from datetime import datetime
-from typing import Annotated, Any, Literal, Self, get_args
+from typing import Annotated, Any, Literal, get_args
 
 from pydantic import (
     AfterValidator,
@@ -13,10 +13,9 @@ from pydantic import (
     Field,
     PlainSerializer,
     WithJsonSchema,
-    model_validator,
 )
 
-from app.access.grant import check_user, require_scope
+from app.access.grant import Grant
 from app.errors import InvalidArgument
 from app.settings import Settings
 from app.text.clean import clean_text
@@ -57,7 +56,6 @@ def _user_id(value: str) -> str:
         raise ValueError("may not hold % or /")
     if value != value.strip():  # A header would lose it, and so name another user.
         raise ValueError("may not begin or end with white space")
-    check_user(value)
     return value
 
 
@@ -87,7 +85,7 @@ def checked_id(value: str, field: str) -> str:
     """Check an id that comes from outside a request body."""
     try:
         _id(value)
-        return _user_id(value) if field == "user_id" else value
+        return _user_id(value) if field in ("user_id", "user_prefix") else value
     except ValueError as error:
         raise InvalidArgument(f"{field}: {error}") from None
 
@@ -142,8 +140,5 @@ class Revert(Change):
 class Deletion(Change):
     erase: bool = Field(False, description="Also removes its history, for good. It needs the scope admin.")
 
-    @model_validator(mode="after")
-    def _may_erase(self) -> Self:
-        if self.erase:
-            require_scope("admin")
-        return self
+    def check_allowed(self, grant: Grant) -> None:
+        grant.require("admin" if self.erase else "write")

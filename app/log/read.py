@@ -1,81 +1,113 @@
 """Reading the log by position: ranges and neighbours."""
 
+from collections.abc import AsyncGenerator, Sequence
 from datetime import datetime
 
+from asyncpg import Record
+
+from app.db.budget import ReadBudget, groups
 from app.db.cursors import Cursors
 from app.db.pool import Database, Params, among
 from app.errors import NotFound
-from app.log.message import COLUMNS, Message, from_rows
-from app.log.schemas import (
-    NeighborsQuery,
-    Page,
-    RangeQuery,
-)
+from app.log.loading import COLUMNS, attach, attach_outlines, first_page, load, load_whole, row_bytes
+from app.log.message import Message
+from app.log.schemas import Neighbors, NeighborsQuery, Page, RangeQuery
 from app.log.users import user_state
-from app.log.visibility import Filter, TimeRange, Visibility
-
-# With the page, since a statement of its own would cost as much again.
-_EPOCH = ", (SELECT epoch::text FROM quoth.users WHERE user_id = $1) AS epoch"
+from app.log.visibility import Filter, TimeRange, Visibility, is_retracted
+from app.settings import MIB
 
 
 class Reader:
+    """`message`, `range` and `neighbors` give messages whole. The others leave large attachments unread."""
+
     def __init__(self, db: Database, cursors: Cursors) -> None:
         self._db = db
         self._cursors = cursors
 
     async def message(self, visible: Visibility, message_id: str) -> Message:
-        if not (found := await self.messages(visible, [message_id])):
-            raise NotFound(f"There is no message '{message_id[:300]}' for this user.")
-        return found[0]
+        await attach(self._db, [message := await self._anchor(visible, message_id)])
+        return message
 
     async def messages(self, visible: Visibility, message_ids: list[str]) -> list[Message]:
         params = Params()
-        where = f"{visible.on_messages(params)} AND message_id = {among(params(message_ids), 'text')}"
-        return from_rows(await self._db.fetch(f"SELECT {COLUMNS} FROM quoth.messages m WHERE {where}", *params))
+        select = f"{_select(visible, params)} AND message_id = {among(params(message_ids), 'text')}"
+        return await load(self._db, await self._db.fetch(select, *params))
 
     async def range(self, visible: Visibility, query: RangeQuery) -> Page[Message]:
+        """A page of large messages holds fewer than `page_size`."""
         times = TimeRange(since=query.since, until=query.until)
         visible = visible.narrowed(Filter(role=query.role, conversation_id=query.conversation_id, time_range=times))
         scope = ["range", visible.identity(), query.order]
         params = Params()
-        where = visible.on_messages(params)
+        # The epoch comes with the page, since a statement of its own would cost as much again.
+        with_epoch = f", (SELECT epoch::text FROM quoth.users WHERE user_id = {params(visible.user_id)}) AS epoch"
+        select = _select(visible, params, with_epoch)
         if query.cursor:
             epoch = (await user_state(self._db, visible.user_id)).epoch
             ts, seq = self._cursors.open([epoch, *scope], query.cursor)
             beyond = "<" if query.order == "desc" else ">"
-            where += f" AND (ts, seq) {beyond} ({params(datetime.fromisoformat(ts))}, {params(seq)})"
-        sql = _ordered(where, query.order, params(query.page_size + 1), also=_EPOCH)
-        rows = await self._db.fetch(sql, *params)
-        if len(items := from_rows(rows[: query.page_size])) == len(rows):
-            return Page[Message](items=items, next_cursor=None)
-        cursor = self._cursors.seal([rows[0]["epoch"], *scope], [items[-1].ts.isoformat(), items[-1].seq])
-        return Page[Message](items=items, next_cursor=cursor)
+            select += f" AND (ts, seq) {beyond} ({params(datetime.fromisoformat(ts))}, {params(seq)})"
+        rows = await self._db.fetch(_ordered(select, query.order, params(query.page_size + 1)), *params)
+        page, cursor = first_page(rows[: query.page_size]), None
+        if len(page) < len(rows):
+            cursor = self._cursors.seal([rows[0]["epoch"], *scope], [page[-1]["ts"].isoformat(), page[-1]["seq"]])
+        return Page[Message](items=await load_whole(self._db, page), next_cursor=cursor)
 
-    async def neighbors(self, visible: Visibility, message_id: str, query: NeighborsQuery) -> list[Message]:
-        return await self.around(visible, await self.message(visible, message_id), query)
+    async def neighbors(self, visible: Visibility, message_id: str, query: NeighborsQuery) -> Neighbors:
+        anchor, budget = await self._anchor(visible, message_id), ReadBudget()
+        items = await self.around(visible, anchor, query, budget)
+        place = items.index(anchor)
+        nearest_first = [items[at] for at in sorted(range(len(items)), key=lambda at: abs(at - place))]
+        return Neighbors(items=items, warnings=budget.warnings() + await attach(self._db, nearest_first))
 
-    async def before(
-        self, visible: Visibility, anchor: Message | None, limit: int, after_seq: int = 0
+    async def around(
+        self, visible: Visibility, anchor: Message, query: NeighborsQuery, budget: ReadBudget
     ) -> list[Message]:
-        """The newest first. Without an anchor, from the end."""
+        """Oldest first, with the anchor. Of long messages, the nearest are the ones that are read."""
         params = Params()
-        where = visible.on_messages(params) + (f" AND seq > {params(after_seq)}" if after_seq else "")
-        if anchor:
-            where += f" AND (ts, seq) < ({params(anchor.ts)}, {params(anchor.seq)})"
-        return from_rows(await self._db.fetch(_ordered(where, "desc", params(limit)), *params))
-
-    async def around(self, visible: Visibility, anchor: Message, query: NeighborsQuery) -> list[Message]:
-        params = Params()
-        where = visible.on_messages(params)
+        select = _select(visible, params)
         if query.scope == "conversation":
             same = "IS NULL" if anchor.conversation_id is None else f"= {params(anchor.conversation_id)}"
-            where += f" AND conversation_id {same}"
+            select += f" AND conversation_id {same}"
         position = f"({params(anchor.ts)}, {params(anchor.seq)})"
-        before = _ordered(f"{where} AND (ts, seq) < {position}", "desc", params(query.before))
-        after = _ordered(f"{where} AND (ts, seq) > {position}", "asc", params(query.after))
-        around = from_rows(await self._db.fetch(f"({before}) UNION ALL ({after})", *params))
+        before = _ordered(f"{select} AND (ts, seq) < {position}", "desc", params(query.before))
+        after = _ordered(f"{select} AND (ts, seq) > {position}", "asc", params(query.after))
+        rows = await self._db.fetch(f"({before}) UNION ALL ({after})", *params)
+        around = await load(self._db, _nearest_first(rows, anchor), budget)
         return sorted([*around, anchor], key=lambda message: message.order)
 
+    async def newest_first(
+        self, visible: Visibility, limit: int, before: Message | None = None, after_seq: int = 0
+    ) -> AsyncGenerator[list[Message], None]:
+        """Up to `limit` messages, in runs of a bounded size. A run is read only when it is asked for."""
+        params = Params()
+        select = _select(visible, params) + (f" AND seq > {params(after_seq)}" if after_seq else "")
+        if before:
+            select += f" AND (ts, seq) < ({params(before.ts)}, {params(before.seq)})"
+        rows = await self._db.fetch(_ordered(select, "desc", params(limit)), *params)
+        for run in groups(rows, row_bytes, MIB):
+            yield await load(self._db, run)
 
-def _ordered(where: str, order: str, limit: str, also: str = "") -> str:
-    return f"SELECT {COLUMNS}{also} FROM quoth.messages m WHERE {where} ORDER BY ts {order}, seq {order} LIMIT {limit}"
+    async def attach_outlines(self, messages: Sequence[Message], keys: Sequence[str]) -> None:
+        await attach_outlines(self._db, messages, keys)
+
+    async def _anchor(self, visible: Visibility, message_id: str) -> Message:
+        if not (found := await self.messages(visible, [message_id])):
+            raise NotFound(f"There is no message '{message_id[:300]}' for this user.")
+        return found[0]
+
+
+def _select(visible: Visibility, params: Params, also: str = "") -> str:
+    if visible.include_retracted:
+        also += f", {is_retracted(params(visible.user_id), 'm')} AS retracted"
+    return f"SELECT {COLUMNS}{also} FROM quoth.messages m WHERE {visible.on_messages(params)}"
+
+
+def _ordered(select: str, order: str, limit: str) -> str:
+    return f"{select} ORDER BY ts {order}, seq {order} LIMIT {limit}"
+
+
+def _nearest_first(rows: Sequence[Record], anchor: Message) -> list[Record]:
+    in_order = sorted(rows, key=lambda row: (row["ts"], row["seq"]))
+    middle = sum((row["ts"], row["seq"]) < anchor.order for row in rows) - 0.5
+    return [in_order[at] for at in sorted(range(len(rows)), key=lambda at: abs(at - middle))]

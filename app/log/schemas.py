@@ -1,12 +1,14 @@
 """Requests and results of the log."""
 
-from typing import Any, Generic, Literal, TypeVar
+from typing import Any, Generic, Literal, Self, TypeVar
+from uuid import UUID
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from app.access.authorised import AuthorisedId
 from app.log.fields import Id, PageSize, Request, Role, Text, Time, UtcTime
 from app.log.message import Message
-from app.log.visibility import TimeRange
+from app.log.visibility import TimeRange, Visibility
 
 Item = TypeVar("Item")
 
@@ -32,6 +34,7 @@ class Batch(Request):
                 {
                     "items": [
                         {"role": "user", "content": "I am allergic to peanuts.", "conversation_id": "dinner"},
+                        {"role": "assistant", "content": "I will remember that.", "message_id": "m1"},
                         {"role": "user", "content": "我不吃辣", "ts": "2026-02-02T08:00:00+08:00"},
                     ]
                 }
@@ -55,18 +58,28 @@ class PageQuery(Request):
     cursor: Text | None = None
 
 
-class RangeQuery(TimeRange, PageQuery):
+class UserQuery(PageQuery):
+    prefix: Text = Field("", description="Only users whose ids begin with this.")
+
+
+class _LogQuery(Request):
+    as_of: Time | None = Field(None, description="Hides messages with a later `ts`.")
+    include_retracted: bool = False
+
+    def visibility(self, user_id: AuthorisedId) -> Visibility:
+        return Visibility(user_id, as_of=self.as_of, include_retracted=self.include_retracted)
+
+
+class RangeQuery(_LogQuery, TimeRange, PageQuery):
     role: Role | None = None
     conversation_id: Id | None = None
     order: Literal["desc", "asc"] = "desc"
-    as_of: Time | None = Field(None, description="Hides messages with a later `ts`.")
 
 
-class NeighborsQuery(Request):
+class NeighborsQuery(_LogQuery):
     before: int = Field(20, ge=0, le=200)
     after: int = Field(0, ge=0, le=200)
     scope: Literal["user", "conversation"] = "user"
-    as_of: Time | None = Field(None, description="Hides messages with a later `ts`.")
 
 
 class ActivityQuery(TimeRange):
@@ -91,6 +104,7 @@ class Page(BaseModel, Generic[Item]):
 
 class Neighbors(BaseModel):
     items: list[Message] = Field(description="Oldest first, with the anchor.")
+    warnings: list[str] = Field([])
 
 
 class UserSummary(BaseModel):
@@ -106,7 +120,60 @@ class ConversationSummary(BaseModel):
     last_ts: UtcTime
 
 
+class Conversation(BaseModel):
+    conversation_id: str
+    messages: int = Field(description="Retracted ones included. 0 for a conversation that is unknown.")
+    erased: bool = Field(description="Whether it, any of its messages, or its user was ever erased.")
+
+
+class ErasureQuery(TimeRange):
+    until: Time | None = Field(None, description="Exclusive. It is needed unless `import_id` is given.")
+    conversation_id: Id | None = None
+    import_id: UUID | None = Field(None, description="From an import's report: the messages that it added.")
+    dry_run: bool = Field(False, description="Counts what would go, and erases nothing.")
+
+    @model_validator(mode="after")
+    def _is_bounded(self) -> Self:
+        if not (self.until or self.import_id):
+            raise ValueError("until: say before what time messages are to be erased, or give an import_id")
+        return self
+
+
 class Erased(BaseModel):
     user_id: str
     messages: int
     vectors: int
+
+
+class ErasedMessages(Erased):
+    dry_run: bool
+
+
+RetractionOperation = Literal["retract", "reinstate"]
+
+
+class MessageIds(Request):
+    model_config = ConfigDict(json_schema_extra={"examples": [{"message_ids": ["m1"]}]})
+
+    message_ids: list[Id] = Field(min_length=1)
+
+
+class RetractionResult(BaseModel):
+    user_id: str
+    changed: int
+    unchanged: int = Field(description="Messages that were in that state already.")
+
+
+class Retraction(BaseModel):
+    """One operation on a message, as an export has it."""
+
+    message_id: Id
+    version: int = Field(ge=1, lt=2**30)
+    operation: RetractionOperation
+    updated_at: Time
+
+    @model_validator(mode="after")
+    def _alternates(self) -> Self:
+        if (self.operation == "retract") != bool(self.version % 2):
+            raise ValueError("operation: an odd version retracts, and an even one reinstates")
+        return self

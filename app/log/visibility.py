@@ -7,6 +7,7 @@ from typing import Annotated, Any, ClassVar, Protocol, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
+from app.access.authorised import AuthorisedId
 from app.db.pool import Params
 from app.log.fields import Id, Request, Role, Text, Time
 from app.text.clean import clean_json
@@ -48,6 +49,11 @@ def _operators(value: Any, is_nested: bool = False) -> Iterator[str]:
         yield from _operators(inner, is_nested=True)
 
 
+def is_retracted(user: str, alias: str) -> str:
+    """SQL for a row with a `seq`. `IS TRUE` keeps it a hashed list, whatever the statistics say."""
+    return f"(({alias}.seq IN (SELECT seq FROM quoth.retracted WHERE user_id = {user})) IS TRUE)"
+
+
 class Passages(Protocol):
     """What the searches run over: chunks of texts that each have a `seq`."""
 
@@ -64,16 +70,17 @@ class Visibility:
     terms_table: ClassVar[str] = "quoth.terms"
     vectors_table: ClassVar[str] = "quoth.vectors"
 
-    user_id: str
+    user_id: AuthorisedId
     filters: tuple[Filter, ...] = ()
     as_of: datetime | None = None
+    include_retracted: bool = False
 
     def narrowed(self, by: Filter | None) -> "Visibility":
         return replace(self, filters=(*self.filters, by)) if by and by != Filter() else self
 
     @property
     def is_whole_history(self) -> bool:
-        return not self.filters and self.as_of is None
+        return not self.filters and self.as_of is None and not self.include_retracted
 
     @property
     def time_range(self) -> tuple[datetime | None, datetime | None]:
@@ -98,7 +105,8 @@ class Visibility:
 
     def identity(self) -> object:
         """What a cursor is bound to."""
-        return [self.user_id, [each.model_dump(exclude_none=True) for each in self.filters], self.as_of]
+        filters = [each.model_dump(exclude_none=True) for each in self.filters]
+        return [self.user_id, filters, self.as_of, *(["retracted too"] if self.include_retracted else [])]
 
     def on_messages(self, params: Params, alias: str = "m") -> str:
         return " AND ".join([*self._shared_columns(params, alias), *self._message_columns(params, alias)])
@@ -124,7 +132,9 @@ class Visibility:
         ]
         for each in self.filters:
             tests += [("role =", each.role), ("conversation_id =", each.conversation_id)]
-        return (f"{alias}.{test} {params(value)}" for test, value in tests if value is not None)
+        yield from (f"{alias}.{test} {params(value)}" for test, value in tests if value is not None)
+        if not self.include_retracted:
+            yield f"NOT {is_retracted(params(self.user_id), alias)}"
 
     def _message_columns(self, params: Params, alias: str) -> Iterator[str]:
         for each in self.filters:

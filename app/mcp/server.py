@@ -12,7 +12,8 @@ from pydantic import BaseModel, ValidationError
 from starlette.types import Receive, Scope, Send
 
 from app import __version__
-from app.access.grant import current_grant, require_scope
+from app.access.authorised import AuthorisedId
+from app.access.grant import Grant
 from app.db.pool import dump_json
 from app.errors import NotFound, QuothError, describe_bug, invalid_fields
 from app.mcp.tools import TOOLS
@@ -30,7 +31,8 @@ _QUESTION = types.PromptArgument(name="question", description="What to recall.",
 
 
 class UserServer:
-    def __init__(self, core: Service, user_id: str) -> None:
+    def __init__(self, core: Service, user_id: AuthorisedId, grant: Grant) -> None:
+        self._grant = grant
         self._core = core
         self._user_id = user_id
         self._server: Server[Any] = Server(
@@ -58,7 +60,7 @@ class UserServer:
             await manager.handle_request(scope, receive, send)
 
     async def _list_tools(self, *_: object) -> types.ListToolsResult:
-        may_write = current_grant().allows("write")
+        may_write = self._grant.allows("write")
         return types.ListToolsResult(
             tools=[each for each in _definitions() if may_write or not TOOLS[each.name].writes]
         )
@@ -68,7 +70,7 @@ class UserServer:
         try:
             if not (tool := TOOLS.get(params.name)):
                 raise NotFound(f"There is no tool {params.name[:60]}.")
-            require_scope("write" if tool.writes else "read")
+            self._grant.require("write" if tool.writes else "read")
             result = await tool.run(self._core, self._user_id, tool.arguments.model_validate(params.arguments or {}))
         except ValidationError as error:
             problem = invalid_fields(error.errors()).message

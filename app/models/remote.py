@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import httpx
@@ -35,6 +36,8 @@ class RemoteEmbedder:
         self.batch_size = settings.embedding_batch_size
         self.chunk_tokens = settings.embedding_chunk_tokens
         self._timeout = settings.embedding_timeout_seconds
+        self._urgent_timeout = min(self._timeout, _URGENT_TIMEOUT_SECONDS)
+        self._watcher: asyncio.Task[None] | None = None  # Set while the endpoint is silent.
         self._url = base_url.removesuffix("/embeddings") + "/embeddings"
         # Floats, because some servers fail on base64.
         self._body: dict[str, Any] = {"model": self.name, "encoding_format": "float"}
@@ -51,12 +54,17 @@ class RemoteEmbedder:
         """There is nothing to load."""
 
     async def embed(self, texts: Sequence[str], *, urgent: bool) -> list[Vector]:
-        timeout = min(self._timeout, _URGENT_TIMEOUT_SECONDS) if urgent else self._timeout
+        """Once one caller has waited in vain, the next are spared that until the endpoint answers again."""
+        timeout = self._urgent_timeout if urgent else self._timeout
+        silent = EmbedderDown(f"The embeddings endpoint did not answer within {timeout:g} s.")
+        if urgent and self._watcher:
+            raise silent
         try:
             async with asyncio.timeout(timeout):
-                response = await self._client.post(self._url, json={**self._body, "input": list(texts)})
+                response = await self._post(texts)
         except TimeoutError:
-            raise EmbedderDown(f"The embeddings endpoint did not answer within {timeout:g} s.") from None
+            self._watcher = self._watcher or asyncio.create_task(self._wait_for_an_answer())
+            raise silent from None
         except httpx.HTTPError as error:
             raise EmbedderDown(
                 f"The embeddings endpoint cannot be reached ({type(error).__name__}). Check QUOTH_EMBEDDING_BASE_URL."
@@ -64,7 +72,21 @@ class RemoteEmbedder:
         return _vectors(_checked_body(response), len(texts))
 
     async def close(self) -> None:
+        if self._watcher:
+            self._watcher.cancel()
         await self._client.aclose()
+
+    async def _post(self, texts: Sequence[str]) -> httpx.Response:
+        return await self._client.post(self._url, json={**self._body, "input": list(texts)})
+
+    async def _wait_for_an_answer(self) -> None:
+        """A failure that comes in time counts too, since it keeps nobody waiting."""
+        while self._watcher:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(self._urgent_timeout):
+                    with suppress(httpx.HTTPError):
+                        await self._post(["Are you there?"])
+                self._watcher = None
 
 
 def _checked_body(response: httpx.Response) -> Any:

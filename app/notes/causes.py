@@ -51,7 +51,8 @@ def cause_between(cause: str, effect: str) -> tuple[float, str] | None:
 
 
 def _read(text: str) -> _Reading | None:
-    match = next(filter(None, (form.fullmatch(text[:_READ_CHARS]) for form in _FORMS)), None)
+    opening = one_line(text[:_READ_CHARS])
+    match = next(filter(None, (form.fullmatch(opening) for form in _FORMS)), None)
     return _Reading(match["cause"], match["effect"]) if match else None
 
 

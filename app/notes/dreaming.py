@@ -4,10 +4,12 @@ import asyncio
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
+from app.access.authorised import AuthorisedId
+from app.db.budget import READ_BYTES, leading_rows
 from app.db.pool import Database
 from app.errors import Conflict
 from app.jobs.queue import Job
-from app.log.users import lock_known_user
+from app.log.transactions import UserTransactions
 from app.notes import links, patterns, promotion, store
 from app.notes.dream_schemas import (
     Deep,
@@ -24,6 +26,7 @@ from app.notes.graph import GraphReader
 from app.notes.notebook import Notebook
 from app.notes.promotion import Dreamt
 from app.notes.selection import in_conflict
+from app.offload import in_thread, total_chars
 
 DREAM_JOB = "dream"
 _MOST_REPORTED = 100
@@ -34,20 +37,32 @@ class _Material:
     notes: dict[str, Dreamt]
     close: list[tuple[str, str, float]]
     reflected: list[list[str]]
+    unread: int
 
 
 class Dreamer:
-    def __init__(self, db: Database, notebook: Notebook, graph: GraphReader, interval_hours: float | None) -> None:
+    def __init__(
+        self,
+        db: Database,
+        transactions: UserTransactions,
+        notebook: Notebook,
+        graph: GraphReader,
+        interval_hours: float | None,
+    ) -> None:
+        self._transactions = transactions
         self._db = db
         self._notebook = notebook
         self._graph = graph
         self._interval_seconds = 3600 * (interval_hours or 0)
 
-    async def dream(self, user_id: str, request: DreamRequest) -> DreamReport:
+    async def dream(self, user_id: AuthorisedId, request: DreamRequest) -> DreamReport:
         """It goes by a threshold and not by a quota, so a second run finds nothing more to promote."""
         warnings = await self._graph.catch_up(user_id)
         material, relations = await asyncio.gather(self._read(user_id), self._graph.count_edges(user_id))
-        light, deep, proposals = await asyncio.to_thread(_plan, material, request)
+        if material.unread:
+            warnings.append(f"The {material.unread} oldest notes were passed over, since there is too much text.")
+        chars = total_chars(note.content for note in material.notes.values())
+        light, deep, proposals = await in_thread(chars, lambda: _plan(material, request))
         if unknown := set(request.accept) - {each.proposal_id for each in proposals} - material.notes.keys():
             raise Conflict(
                 f"accept: '{min(unknown)[:100]}' is not proposed now. Dream again, and accept from that report."
@@ -73,28 +88,28 @@ class Dreamer:
         await self.dream(job.user_id, DreamRequest())
         return self._interval_seconds
 
-    async def expire(self, user_id: str, request: ExpireRequest) -> Expired:
+    async def expire(self, user_id: AuthorisedId, request: ExpireRequest) -> Expired:
         cutoff = (request.now or datetime.now(UTC)).timestamp() - 86_400 * request.max_age_days
-        async with self._db.transaction() as connection:
-            await lock_known_user(connection, user_id)
+        async with self._transactions.exclusive(user_id) as connection:
             note_ids = [row[0] for row in await connection.fetch(_EXPIRED, user_id, cutoff, request.max_hits)]
             if note_ids and not request.dry_run:
                 await store.revise(connection, user_id, note_ids, "expire", {"state": "archived"})
                 await links.unlink(connection, user_id, note_ids)
         return Expired(dry_run=request.dry_run, count=len(note_ids), note_ids=note_ids)
 
-    async def _read(self, user_id: str) -> _Material:
+    async def _read(self, user_id: AuthorisedId) -> _Material:
         rows, usage, close, reflected = await asyncio.gather(
             *(self._db.fetch(sql, user_id) for sql in (_NOTES, _USAGE, _CLOSE, _REFLECTED))
         )
         used = {row[0]: row[1:] for row in usage}
-        notes = {row[0]: Dreamt(*row, *used.get(row[0], ())) for row in rows}
-        return _Material(notes, [(row[0], row[1], row[2]) for row in close], [row[0] for row in reflected])
+        notes = {row[0]: Dreamt(*row[:-2], *used.get(row[0], ())) for row in rows}
+        pairs = [(first, second, score) for first, second, score in close if first in notes and second in notes]
+        unread = rows[0]["selected"] - len(rows) if rows else 0
+        return _Material(notes, pairs, [row[0] for row in reflected], unread)
 
-    async def _promote(self, user_id: str, notes: list[Dreamt]) -> None:
+    async def _promote(self, user_id: AuthorisedId, notes: list[Dreamt]) -> None:
         """A note that changed during the dream waits for the next."""
-        async with self._db.transaction() as connection:
-            await lock_known_user(connection, user_id)
+        async with self._transactions.exclusive(user_id) as connection:
             await connection.execute(
                 "UPDATE quoth.users SET dreamed_at = $2 WHERE user_id = $1", user_id, datetime.now(UTC)
             )
@@ -147,10 +162,11 @@ def _obstacle(note: Dreamt, copies: set[str]) -> str | None:
     return "It is a duplicate." if note.note_id in copies else None
 
 
-_NOTES = f"""
+_ACTIVE = f"""
 SELECT note_id, number, content, type, tags, confidence, source, tier, reinforced, {in_conflict("$1")}, updated_at
-FROM quoth.notes WHERE user_id = $1 AND state = 'active' ORDER BY number
+FROM quoth.notes WHERE user_id = $1 AND state = 'active'
 """
+_NOTES = leading_rows(_ACTIVE, "octet_length(content)", "number DESC", 2 * READ_BYTES) + " ORDER BY number"
 _USAGE = "SELECT note_id, hits, relevance, cardinality(queries), used_at FROM quoth.note_usage WHERE user_id = $1"
 _CLOSE = f"""
 SELECT from_id, to_id, score FROM quoth.note_relations

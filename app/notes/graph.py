@@ -4,13 +4,14 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
+from app.access.authorised import AuthorisedId
 from app.db.pool import Database
 from app.log.fields import PageSize, Request
 from app.notes import store
 from app.notes.notebook import Notebook
 from app.notes.schemas import Note, NoteQuery
 from app.notes.selection import Selection
-from app.notes.vectors import NoteVectors
+from app.search.pipeline import Pipeline
 
 RelationType = Literal["same_topic", "causal", "contradiction"]
 
@@ -71,12 +72,12 @@ GROUP BY kind, from_id, to_id ORDER BY kind = 'contradiction' DESC, kind, score 
 
 
 class GraphReader:
-    def __init__(self, db: Database, notebook: Notebook, vectors: NoteVectors) -> None:
+    def __init__(self, db: Database, notebook: Notebook, vectors: Pipeline) -> None:
         self._db = db
         self._notebook = notebook
         self._vectors = vectors
 
-    async def relations(self, user_id: str, note_id: str, query: RelationQuery) -> Relations:
+    async def relations(self, user_id: AuthorisedId, note_id: str, query: RelationQuery) -> Relations:
         await self._notebook.read(user_id, note_id, NoteQuery())
         warnings = await self.catch_up(user_id)
         sql = _EDGES.format("(from_id = $3 OR to_id = $3)") + "LIMIT $4"
@@ -84,7 +85,7 @@ class GraphReader:
         items = [Relation(**row, note_id=row["to_id" if row["from_id"] == note_id else "from_id"]) for row in rows]
         return Relations(items=items, warnings=warnings)
 
-    async def related(self, user_id: str, note_id: str, query: RelationQuery) -> RelatedNotes:
+    async def related(self, user_id: AuthorisedId, note_id: str, query: RelationQuery) -> RelatedNotes:
         found = await self.relations(user_id, note_id, query)
         order = list(dict.fromkeys(each.note_id for each in found.items))
         items = [
@@ -93,9 +94,11 @@ class GraphReader:
         ]
         return RelatedNotes(items=sorted(items, key=lambda note: order.index(note.note_id)), warnings=found.warnings)
 
-    async def graph(self, user_id: str, query: GraphQuery) -> Graph:
+    async def graph(self, user_id: AuthorisedId, query: GraphQuery) -> Graph:
         warnings = await self.catch_up(user_id)
-        nodes = await store.read_notes(self._db, Selection(user_id), limit=query.limit)
+        nodes, selected = await store.read_some(self._db, Selection(user_id), limit=query.limit)
+        if selected > len(nodes):
+            warnings.append(f"Only the newest {len(nodes)} notes fit in one reply.")
         shown = {note.note_id for note in nodes}
         rows = await self._db.fetch(_EDGES.format("from_id = ANY($3)"), user_id, query.type, list(shown))
         counts = {kind: n for kind, n in (await self.count_edges(user_id)).items() if query.type in (None, kind)}
@@ -109,7 +112,7 @@ class GraphReader:
             warnings=warnings,
         )
 
-    async def count_edges(self, user_id: str) -> dict[str, int]:
+    async def count_edges(self, user_id: AuthorisedId) -> dict[str, int]:
         rows = await self._db.fetch(
             """SELECT kind, count(*) FROM (SELECT DISTINCT from_id, to_id, kind FROM quoth.note_relations
             WHERE user_id = $1) edges GROUP BY kind ORDER BY kind""",
@@ -117,8 +120,7 @@ class GraphReader:
         )
         return {row[0]: row[1] for row in rows}
 
-    async def catch_up(self, user_id: str) -> list[str]:
+    async def catch_up(self, user_id: AuthorisedId) -> list[str]:
         """Returns a warning if relations by meaning are missing all the same."""
-        await self._vectors.catch_up(user_id)
-        pending = await self._vectors.pending(user_id)
+        pending = (await self._vectors.catch_up(user_id)).pending
         return [f"{pending} notes have no vector yet, and so no relations by meaning."] if pending else []

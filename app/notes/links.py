@@ -1,9 +1,9 @@
 """Finding a note's relations. Each is compared with a bounded number of others, so a write never meets them all."""
 
-import asyncio
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
+from app.access.authorised import AuthorisedId
 from app.db.address import Connection
 from app.notes import store
 from app.notes.causes import cause_between, states_cause
@@ -11,6 +11,7 @@ from app.notes.conflicts import contradiction, frame_terms
 from app.notes.schemas import Note
 from app.notes.selection import Selection
 from app.notes.statements import Statement, statements
+from app.offload import in_thread, total_chars
 from app.search import bm25
 from app.search.query import LexicalQuery
 from app.text.analysis import key_terms
@@ -26,6 +27,7 @@ _MOST_TERMS = 32
 _SHARED_WORDS = 0.5
 _WORTH_COMPARING = 0.25  # The part of the shorter note's terms that a rival shares.
 _TYPICAL_LENGTH = 12
+_EFFORT = 4  # Reading statements takes about this many times as long as finding terms.
 
 
 class Link(NamedTuple):
@@ -43,17 +45,17 @@ class _Reading(NamedTuple):
     frame: list[str]
 
 
-async def link(connection: Connection, user_id: str, note: Note, is_new_text: bool = True) -> None:
+async def link(connection: Connection, user_id: AuthorisedId, note: Note, is_new_text: bool = True) -> None:
     """All that needs no model. Relations by meaning follow with the note's vector."""
     if note.status in ("active", "conflict"):
-        said = statements(note.content)
-        own = _Reading(note, said, key_terms(note.content), frame_terms(said))
+        own = await in_thread(_EFFORT * len(note.content), lambda: _read(note))
         others = await _candidates(connection, user_id, own)
-        await save(connection, user_id, await asyncio.to_thread(_compare, own, others, is_new_text))
+        chars = _EFFORT * total_chars(each.content for each in (note, *others))
+        await save(connection, user_id, await in_thread(chars, lambda: _compare(own, others, is_new_text)))
         await link_by_tags(connection, user_id, note)
 
 
-async def link_by_tags(connection: Connection, user_id: str, note: Note) -> None:
+async def link_by_tags(connection: Connection, user_id: AuthorisedId, note: Note) -> None:
     ends = "user_id = $1 AND (from_id = $2 OR to_id = $2) AND basis = 'tags'"
     await connection.execute(f"DELETE FROM quoth.note_relations WHERE {ends}", user_id, note.note_id)
     if not note.tags or note.status not in ("active", "conflict"):
@@ -73,22 +75,24 @@ async def link_by_tags(connection: Connection, user_id: str, note: Note) -> None
     await save(connection, user_id, _best(found, TOPIC_LINKS))
 
 
-async def unlink(connection: Connection, user_id: str, note_ids: Sequence[str]) -> None:
+async def unlink(connection: Connection, user_id: AuthorisedId, note_ids: Sequence[str]) -> None:
     for end in ("from_id", "to_id"):
         await connection.execute(
             f"DELETE FROM quoth.note_relations WHERE user_id = $1 AND {end} = ANY($2)", user_id, note_ids
         )
 
 
-async def end_conflicts(connection: Connection, user_id: str, note_id: str) -> None:
+async def end_conflicts(connection: Connection, user_id: AuthorisedId, note_id: str, rivals: Sequence[str]) -> None:
     await connection.execute(
-        "DELETE FROM quoth.note_relations WHERE user_id = $1 AND kind = 'contradiction' AND $2 IN (from_id, to_id)",
+        """DELETE FROM quoth.note_relations WHERE user_id = $1 AND kind = 'contradiction'
+            AND (from_id = $2 AND to_id = ANY($3) OR to_id = $2 AND from_id = ANY($3))""",
         user_id,
         note_id,
+        rivals,
     )
 
 
-async def save(connection: Connection, user_id: str, found: Sequence[Link]) -> None:
+async def save(connection: Connection, user_id: AuthorisedId, found: Sequence[Link]) -> None:
     """Only a cause has a direction. The others are stored once, from the lesser id."""
     await connection.executemany(
         """INSERT INTO quoth.note_relations (user_id, from_id, to_id, basis, score, reason, kind)
@@ -104,7 +108,7 @@ def _kind(found: Link) -> str:
     return _KINDS.get(found.basis, "same_topic")
 
 
-async def _candidates(connection: Connection, user_id: str, own: _Reading) -> list[Note]:
+async def _candidates(connection: Connection, user_id: AuthorisedId, own: _Reading) -> list[Note]:
     # Only the order matters here, so the user's counter can stand in for a count of the notes.
     total = await connection.fetchval("SELECT note_seq FROM quoth.users WHERE user_id = $1", user_id)
     stats, seqs = bm25.Statistics(total, total, _TYPICAL_LENGTH * total), set()
@@ -116,6 +120,11 @@ async def _candidates(connection: Connection, user_id: str, own: _Reading) -> li
     sql = "SELECT note_id FROM quoth.notes WHERE user_id = $1 AND seq = ANY($2::bigint[])"
     note_ids = [row[0] for row in await connection.fetch(sql, user_id, list(seqs))]
     return await store.read_notes(connection, Selection(user_id, note_ids=note_ids)) if note_ids else []
+
+
+def _read(note: Note) -> _Reading:
+    said = statements(note.content)
+    return _Reading(note, said, key_terms(note.content), frame_terms(said))
 
 
 def _compare(own: _Reading, others: list[Note], is_new_text: bool) -> list[Link]:

@@ -5,6 +5,8 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
 from typing import Any
 
+from app.access.authorised import AuthorisedId
+from app.access.grant import Grant
 from app.citations.stored import Source, check_evidence
 from app.db.address import Connection
 from app.db.cursors import Cursors
@@ -12,9 +14,9 @@ from app.db.pool import Database, Fetcher
 from app.errors import Conflict, InvalidArgument, NotFound, TooLarge, check_version
 from app.log.fields import Change, Deletion, Revert, check_id_length, keyed_id
 from app.log.schemas import Page
-from app.log.users import lock_user
-from app.notes import links, store
-from app.notes.patterns import THEME_LEADS
+from app.log.transactions import UserTransactions
+from app.notes import links, resolving, store
+from app.notes.provenance import erase_with_quotations, record_quoting
 from app.notes.schemas import (
     NewNote,
     Note,
@@ -29,28 +31,36 @@ from app.notes.schemas import (
 )
 from app.notes.selection import Selection
 from app.notes.usage import forget_use
+from app.notes.vectors import PENDING
 from app.settings import Settings
 
 _DESCRIBING = ("content", "type", "tags", "confidence", "source", "tier")
 
 # Requests the jobs that a change to a user's notes calls for, in its transaction.
-NoteFollowUp = Callable[[Connection, str], Awaitable[None]]
+NoteFollowUp = Callable[[Connection, AuthorisedId], Awaitable[None]]
 
 
 class Notebook:
-    def __init__(self, db: Database, cursors: Cursors, settings: Settings, follow_up: NoteFollowUp) -> None:
+    def __init__(
+        self,
+        db: Database,
+        transactions: UserTransactions,
+        cursors: Cursors,
+        settings: Settings,
+        follow_up: NoteFollowUp,
+    ) -> None:
         self._db = db
+        self._transactions = transactions
         self._cursors = cursors
         self._settings = settings
         self._follow_up = follow_up
 
-    async def write(self, user_id: str, new: NewNote, idempotency_key: str | None = None) -> Note:
+    async def write(self, user_id: AuthorisedId, new: NewNote, idempotency_key: str | None = None) -> Note:
         note_id = new.note_id or (keyed_id(f"note:{idempotency_key}") if idempotency_key else str(uuid.uuid4()))
         for field, value in (("user_id", user_id), ("note_id", note_id), ("Idempotency-Key", idempotency_key)):
             check_id_length(value, field, self._settings)
         self.check_size(new.content)
-        async with self._db.transaction() as connection:
-            await lock_user(connection, user_id)
+        async with self._transactions.writing(user_id) as connection:
             if first := await store.read_revisions(connection, user_id, note_id, "version = 1"):
                 return _as_retry(new, first[0], await _get(connection, user_id, note_id))
             await _check_sources(connection, user_id, new.sources)
@@ -58,8 +68,10 @@ class Notebook:
             await self._create(connection, user_id, fields, await check_evidence(connection, user_id, new.evidence))
             return await _get(connection, user_id, note_id)
 
-    async def replay(self, connection: Connection, user_id: str, row: dict[str, Any], sources: list[Source]) -> None:
-        """Store a revision from an export, which must be the note's next. The caller holds the user's lock."""
+    async def replay(
+        self, connection: Connection, user_id: AuthorisedId, row: dict[str, Any], sources: list[Source]
+    ) -> None:
+        """Store a revision from an export, which must be the note's next. The caller is writing."""
         if row["version"] == 1:
             return await self._create(connection, user_id, row, sources)
         note = await _get(connection, user_id, row["note_id"])
@@ -68,17 +80,18 @@ class Notebook:
         await self._revise(connection, user_id, note, row["operation"], changes, sources)
         return None
 
-    async def read(self, user_id: str, note_id: str, query: NoteQuery) -> Note:
+    async def read(self, user_id: AuthorisedId, note_id: str, query: NoteQuery) -> Note:
         return _existing(await _get(self._db, user_id, note_id, NoteFilter(status="all", as_of=query.as_of)))
 
-    async def page(self, user_id: str, query: NoteListQuery) -> Page[Note]:
+    async def page(self, user_id: AuthorisedId, query: NoteListQuery) -> Page[Note]:
         scope = ["notes", user_id, query.model_dump(include=set(NoteFilter.model_fields))]
         below = self._cursors.open(scope, query.cursor) if query.cursor else None
-        notes = await store.read_notes(self._db, Selection(user_id, query), below, query.page_size + 1)
+        notes, selected = await store.read_some(self._db, Selection(user_id, query), below, query.page_size + 1)
         items = notes[: query.page_size]
-        return Page(items=items, next_cursor=self._cursors.seal(scope, items[-1].number) if notes != items else None)
+        cursor = self._cursors.seal(scope, items[-1].number) if selected > len(items) else None
+        return Page(items=items, next_cursor=cursor)
 
-    async def history(self, user_id: str, note_id: str, query: NoteHistoryQuery) -> Page[NoteRevision]:
+    async def history(self, user_id: AuthorisedId, note_id: str, query: NoteHistoryQuery) -> Page[NoteRevision]:
         current = await _get(self._db, user_id, note_id, NoteFilter(status="all", as_of=query.as_of))
         scope = ["note history", user_id, note_id, query.as_of]
         last = self._cursors.open(scope, query.cursor) if query.cursor else current.version
@@ -87,7 +100,7 @@ class Notebook:
         rest = items[-1].version - 1 if items else 0
         return Page(items=items, next_cursor=self._cursors.seal(scope, rest) if rest else None)
 
-    async def update(self, user_id: str, note_id: str, update: NoteUpdate) -> Note:
+    async def update(self, user_id: AuthorisedId, note_id: str, update: NoteUpdate) -> Note:
         self.check_size(update.content or "")
         async with self._editing(user_id, note_id, update) as (connection, note):
             given = update.model_dump(include=set(_DESCRIBING), exclude_none=True)
@@ -102,15 +115,16 @@ class Notebook:
                 return _existing(note)
             return await self._revise(connection, user_id, _existing(note), "update", changes, sources)
 
-    async def delete(self, user_id: str, note_id: str, deletion: Deletion) -> Note:
+    async def delete(self, user_id: AuthorisedId, note_id: str, deletion: Deletion, grant: Grant) -> Note:
+        deletion.check_allowed(grant)
         async with self._editing(user_id, note_id, deletion) as (connection, note):
             if note.status != "deleted":
                 note = await self._revise(connection, user_id, note, "delete", {"state": "deleted"})
             if deletion.erase:
-                await connection.execute(_ERASE, user_id, note_id, [f"{lead}%" for lead in THEME_LEADS])
+                await erase_with_quotations(connection, user_id, note_id)
             return note
 
-    async def revert(self, user_id: str, note_id: str, request: Revert) -> Note:
+    async def revert(self, user_id: AuthorisedId, note_id: str, request: Revert) -> Note:
         async with self._editing(user_id, note_id, request) as (connection, note):
             target = await _revert_target(connection, user_id, note, request.version)
             wanted = {name: getattr(target, name) for name in (*_DESCRIBING, "reinforced", "settled")}
@@ -118,41 +132,42 @@ class Notebook:
             changes |= {"state": target.status} if target.status != _state(note) else {}
             sources = await store.CITATIONS.sources(connection, (user_id, note_id, target.version))
             changes["cited"] = len(sources) + target.erased_citations
+            for rival, settled in await resolving.settled_with(connection, user_id, note, target):
+                await self._revise(connection, user_id, rival, "revert", {"settled": settled})
             return await self._revise(connection, user_id, note, "revert", changes, sources)
 
-    async def reinforce(self, user_id: str, note_id: str, change: Change) -> Note:
+    async def reinforce(self, user_id: AuthorisedId, note_id: str, change: Change) -> Note:
         async with self._editing(user_id, note_id, change) as (connection, note):
             changes: dict[str, Any] = {"reinforced": _existing(note).reinforced + 1}
             changes |= {"state": "active"} if note.status == "archived" else {}
             return await self._revise(connection, user_id, note, "reinforce", changes)
 
-    async def resolve(self, user_id: str, note_id: str, request: Resolution) -> Note:
+    async def resolve(self, user_id: AuthorisedId, note_id: str, request: Resolution) -> Note:
         async with self._editing(user_id, note_id, request) as (connection, note):
             if not _existing(note).conflicts_with:
                 raise Conflict(f"Note '{note_id}' is in no conflict. Its status is {note.status}.")
             if request.keep == "both":
-                changes = {"settled": [*note.settled, *note.conflicts_with]}
-                return await self._revise(connection, user_id, note, "resolve", changes)
-            if isinstance(request.keep, str) and request.keep not in (note_id, *note.conflicts_with):
-                raise InvalidArgument("keep: must be true, false, both, or the id of a note in this conflict")
-            winner = await _get(connection, user_id, request.keep) if isinstance(request.keep, str) else note
-            losers = winner.conflicts_with if request.keep else [note_id]
-            await store.revise(connection, user_id, losers, "resolve", {"state": "rejected"})
-            await links.unlink(connection, user_id, losers)
+                await resolving.keep_all(connection, user_id, note, request)
+            else:
+                losers = await resolving.losers(connection, user_id, note, request)
+                await store.revise(connection, user_id, losers, "resolve", {"state": "rejected"})
+                await links.unlink(connection, user_id, losers)
             return await _get(connection, user_id, note_id)
 
     async def _create(
-        self, connection: Connection, user_id: str, fields: dict[str, Any], sources: list[Source]
+        self, connection: Connection, user_id: AuthorisedId, fields: dict[str, Any], sources: list[Source]
     ) -> None:
         await store.insert(connection, user_id, fields, sources)
+        await record_quoting(connection, user_id, fields["note_id"], fields["content"], fields["sources"])
         await links.link(connection, user_id, await _get(connection, user_id, fields["note_id"]))
         await self._follow_up(connection, user_id)
 
     @asynccontextmanager
-    async def _editing(self, user_id: str, note_id: str, change: Change) -> AsyncIterator[tuple[Connection, Note]]:
+    async def _editing(
+        self, user_id: AuthorisedId, note_id: str, change: Change
+    ) -> AsyncIterator[tuple[Connection, Note]]:
         check_id_length(user_id, "user_id", self._settings)
-        async with self._db.transaction() as connection:
-            await lock_user(connection, user_id)
+        async with self._transactions.writing(user_id) as connection:
             note = await _get(connection, user_id, note_id)
             check_version(change.expected_version, note.version)
             yield connection, note
@@ -160,7 +175,7 @@ class Notebook:
     async def _revise(
         self,
         connection: Connection,
-        user_id: str,
+        user_id: AuthorisedId,
         note: Note,
         operation: Operation,
         changes: dict[str, Any],
@@ -171,8 +186,9 @@ class Notebook:
         if "content" in changes:
             changes |= {"seq": await store.next_seq(connection, user_id), "settled": changes.get("settled", [])}
             await store.index_text(connection, user_id, note_id, changes["seq"], changes["content"])
+            await record_quoting(connection, user_id, note_id, changes["content"], note.sources)
         if relink and changes.get("state", _state(note)) == "active":
-            changes |= {"model": "", "failed": False}
+            changes |= PENDING
         if evidence is not None:
             changes.setdefault("cited", len(evidence))
         await store.revise(connection, user_id, [note_id], operation, changes, keep_evidence=evidence is None)
@@ -182,7 +198,7 @@ class Notebook:
         if relink:
             await links.unlink(connection, user_id, [note_id])
         elif "settled" in changes:
-            await links.end_conflicts(connection, user_id, note_id)
+            await links.end_conflicts(connection, user_id, note_id, changes["settled"])
         revised = await _get(connection, user_id, note_id)
         if relink:
             await links.link(connection, user_id, revised, is_new_text="content" in changes)
@@ -196,7 +212,7 @@ class Notebook:
             raise TooLarge(f"content: {len(content)} characters, and the limit is {limit} (QUOTH_MAX_NOTE_CHARS)")
 
 
-async def _get(db: Fetcher, user_id: str, note_id: str, wanted: NoteFilter = store.ANY_STATUS) -> Note:
+async def _get(db: Fetcher, user_id: AuthorisedId, note_id: str, wanted: NoteFilter = store.ANY_STATUS) -> Note:
     if not (found := await store.read_notes(db, Selection(user_id, wanted, [note_id]))):
         raise NotFound(f"There is no note '{note_id[:300]}' for this user.")
     return found[0]
@@ -226,13 +242,15 @@ def _state(note: Note) -> str:
     return "active" if note.status == "conflict" else note.status
 
 
-async def _check_sources(connection: Connection, user_id: str, note_ids: list[str]) -> None:
+async def _check_sources(connection: Connection, user_id: AuthorisedId, note_ids: list[str]) -> None:
     found = await store.read_notes(connection, Selection(user_id, store.ANY_STATUS, note_ids)) if note_ids else []
     if unknown := set(note_ids) - {note.note_id for note in found}:
         raise InvalidArgument(f"sources: this user has no note '{min(unknown)[:300]}'")
 
 
-async def _revert_target(connection: Connection, user_id: str, note: Note, version: int | None) -> NoteRevision:
+async def _revert_target(
+    connection: Connection, user_id: AuthorisedId, note: Note, version: int | None
+) -> NoteRevision:
     test = "version < $3 AND state <> 'deleted' ORDER BY version DESC LIMIT 1" if version is None else "version = $3"
     bound = note.version if version is None else version
     found = await store.read_revisions(connection, user_id, note.note_id, test, bound)
@@ -241,10 +259,3 @@ async def _revert_target(connection: Connection, user_id: str, note: Note, versi
     if found[0].status == "deleted":
         raise InvalidArgument(f"version: {version} is a deletion. Use DELETE, or name another version.")
     return found[0]
-
-
-# A proposal that was accepted as it stood quotes its sources, in words that Quoth copied. It goes with them.
-_ERASE = """
-DELETE FROM quoth.notes n WHERE user_id = $1 AND (note_id = $2 OR ($2 = ANY(sources) AND EXISTS (
-    SELECT FROM quoth.note_revisions WHERE user_id = $1 AND note_id = n.note_id AND content LIKE ANY($3))))
-"""

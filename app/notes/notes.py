@@ -4,12 +4,13 @@ from collections import Counter
 from collections.abc import Awaitable, Callable
 from datetime import datetime
 
+from app.access.authorised import AuthorisedId
 from app.db.address import Connection
 from app.db.cursors import Cursors
 from app.db.pool import Database
 from app.jobs.queue import BACKLOG, Queue
 from app.jobs.worker import Handler
-from app.log.users import lock_known_user
+from app.log.transactions import UserTransactions
 from app.models.chat import ChatModel
 from app.models.embedding import EmbeddingModel
 from app.notes import links, store
@@ -22,14 +23,18 @@ from app.notes.schemas import NotesStatus
 from app.notes.search import NoteSearcher
 from app.notes.selection import Selection, in_conflict
 from app.notes.standing import Shelf, read_standing
-from app.notes.vectors import EMBED_NOTES_JOB, NoteVectors
+from app.notes.vectors import EMBED_NOTES_JOB, SET_PENDING, NoteBacklog
+from app.search.pipeline import Pipeline
 from app.settings import Settings
+
+_ALL_CHUNKS = 2**31  # A note is short enough to embed whole.
 
 
 class Notes:
     def __init__(
         self,
         db: Database,
+        transactions: UserTransactions,
         queue: Queue,
         cursors: Cursors,
         settings: Settings,
@@ -37,22 +42,23 @@ class Notes:
         chat: ChatModel | None,
     ) -> None:
         self._db = db
+        self._transactions = transactions
         self._queue = queue
-        self.vectors = NoteVectors(db, queue, model)
-        self.book = Notebook(db, cursors, settings, self.follow_change)
-        self.searcher = NoteSearcher(db, model, self.vectors)
-        self.recaller = NoteRecaller(db, model, self.searcher)
+        self.vectors = Pipeline(db, queue, model, _ALL_CHUNKS, NoteBacklog(db, transactions, model))
+        self.book = Notebook(db, transactions, cursors, settings, self.follow_change)
+        self.searcher = NoteSearcher(db, transactions, model, self.vectors)
+        self.recaller = NoteRecaller(db, transactions, model, self.searcher)
         self.graph = GraphReader(db, self.book, self.vectors)
-        self.dreamer = Dreamer(db, self.book, self.graph, settings.dream_interval_hours)
+        self.dreamer = Dreamer(db, transactions, self.book, self.graph, settings.dream_interval_hours)
         self.handlers: dict[str, Handler] = {}
         if model.embedder:
             self.handlers[EMBED_NOTES_JOB] = self.vectors.run_job
         if chat:
-            self.handlers[CONFIRM_JOB] = Referee(db, chat).run_job
+            self.handlers[CONFIRM_JOB] = Referee(db, transactions, chat).run_job
         if settings.dream_interval_hours:
             self.handlers[DREAM_JOB] = self.dreamer.run_job
 
-    async def follow_change(self, connection: Connection, user_id: str) -> None:
+    async def follow_change(self, connection: Connection, user_id: AuthorisedId) -> None:
         for kind in self.handlers:
             await self._queue.request(connection, kind, [user_id])
 
@@ -69,35 +75,33 @@ class Notes:
                     connection, kind, [row[0] for row in await connection.fetch(users[kind])], BACKLOG
                 )
 
-    async def rebuild(self, user_id: str) -> int:
+    async def rebuild(self, user_id: AuthorisedId) -> int:
         """Terms and relations now, and vectors in the background. Returns the number of notes."""
         await self._for_each_note(user_id, _unlink, _reindex)
         count = await self._for_each_note(user_id, _relink)
-        async with self._db.transaction() as connection:
-            if count and await lock_known_user(connection, user_id):
-                await connection.execute(
-                    "UPDATE quoth.notes SET model = '', failed = false WHERE user_id = $1", user_id
-                )
+        async with self._transactions.exclusive(user_id) as connection:
+            if await connection.fetch(f"{SET_PENDING} WHERE user_id = $1 RETURNING true", user_id):
                 await self.follow_change(connection, user_id)
         return count
 
-    async def rebuild_terms(self, user_id: str) -> None:
+    async def rebuild_terms(self, user_id: AuthorisedId) -> None:
         await self._for_each_note(user_id, _reindex)
 
-    async def _for_each_note(self, user_id: str, *steps: Callable[[Connection, str, str], Awaitable[None]]) -> int:
+    async def _for_each_note(
+        self, user_id: AuthorisedId, *steps: Callable[[Connection, AuthorisedId, str], Awaitable[None]]
+    ) -> int:
         """One transaction a note, so that writes go on meanwhile. Returns the number of notes."""
         rows = await self._db.fetch("SELECT note_id FROM quoth.notes WHERE user_id = $1 ORDER BY seq", user_id)
         for (note_id,) in rows:
-            async with self._db.transaction() as connection:
-                await lock_known_user(connection, user_id)
+            async with self._transactions.exclusive(user_id) as connection:
                 for step in steps:
                     await step(connection, user_id, note_id)
         return len(rows)
 
-    async def standing(self, user_id: str, as_of: datetime | None) -> Shelf:
+    async def standing(self, user_id: AuthorisedId, as_of: datetime | None) -> Shelf:
         return await read_standing(self._db, user_id, as_of)
 
-    async def status(self, user_id: str) -> NotesStatus:
+    async def status(self, user_id: AuthorisedId) -> NotesStatus:
         rows = await self._db.fetch(
             f"""SELECT CASE WHEN {in_conflict("$1")} THEN 'conflict' ELSE state END, coalesce(type, 'untyped'), tier,
                 count(*) FROM quoth.notes WHERE user_id = $1 GROUP BY 1, 2, 3 ORDER BY 1, 2, 3""",
@@ -117,17 +121,17 @@ class Notes:
             by_type=by_type,
             by_tier=by_tier,
             open_conflicts=await self._db.fetchval(conflicts, user_id),
-            pending=await self.vectors.pending(user_id),
+            pending=(await self.vectors.coverage(user_id)).pending,
             dreamed_at=await self._db.fetchval("SELECT dreamed_at FROM quoth.users WHERE user_id = $1", user_id),
             warnings=[f"Background work is held up. {error}" for error in errors if error],
         )
 
 
-async def _unlink(connection: Connection, user_id: str, note_id: str) -> None:
+async def _unlink(connection: Connection, user_id: AuthorisedId, note_id: str) -> None:
     await links.unlink(connection, user_id, [note_id])
 
 
-async def _reindex(connection: Connection, user_id: str, note_id: str) -> None:
+async def _reindex(connection: Connection, user_id: AuthorisedId, note_id: str) -> None:
     own = "user_id = $1 AND note_id = $2"
     await connection.execute(f"DELETE FROM quoth.note_terms WHERE {own}", user_id, note_id)
     for seq, content in await connection.fetch(
@@ -137,6 +141,6 @@ async def _reindex(connection: Connection, user_id: str, note_id: str) -> None:
     await store.mark_current(connection, user_id, [note_id])
 
 
-async def _relink(connection: Connection, user_id: str, note_id: str) -> None:
+async def _relink(connection: Connection, user_id: AuthorisedId, note_id: str) -> None:
     for note in await store.read_notes(connection, Selection(user_id, note_ids=[note_id])):
         await links.link(connection, user_id, note, is_new_text=False)

@@ -13,12 +13,13 @@ from app.notes.statements import particulars
 from app.text.analysis import is_chinese
 from app.text.clean import one_line
 
-THEME_LEADS = ("A recurring theme", "反复出现的主题")
+_THEME_LEADS = ("A recurring theme", "反复出现的主题")
 THEME_SIMILARITY = 0.55
 _DUPLICATE_SIMILARITY = 0.9
 _LEAST_IN_THEME, _MOST_SOURCES, _QUOTED = 3, 20, 5
 _MOST_PROPOSALS = 10
-_EDGE_PUNCTUATION = re.compile(r"[\s.,;!。，；！]+$")
+_QUOTED_CHARS = 150
+_EDGE_PUNCTUATION = re.compile(r"(?<![\s.,;!。，；！])[\s.,;!。，；！]++$")
 
 Notes = Mapping[str, Dreamt]
 Closeness = Sequence[tuple[str, str, float]]
@@ -84,12 +85,10 @@ def _neighbours(close: Closeness, least: float) -> defaultdict[str, list[str]]:
 
 def _proposal(tag: str | None, size: int, sources: list[Dreamt]) -> Proposal:
     """It only gathers what the notes say. Drawing a conclusion is left to the caller."""
-    texts = [one_line(each.content) for each in sources[-_QUOTED:]]
-    quoted = " ".join(f"“{text[:150]}{'…' if len(text) > 150 else ''}”" for text in texts)
-    lead = THEME_LEADS[is_chinese(quoted)] + (f" ({tag})" if tag else "")
+    quoted = " ".join(_quotation(source.content) for source in sources[-_QUOTED:])
+    lead = _THEME_LEADS[is_chinese(quoted)] + (f" ({tag})" if tag else "")
     content = f"{lead}: {quoted}"
-    identity = "\n".join([content, *(each.note_id for each in sources)])
-    proposal_id = f"reflection-{blake2b(identity.encode(), digest_size=6).hexdigest()}"
+    proposal_id = _proposal_id(content, [source.note_id for source in sources])
     note = NewNote(
         note_id=proposal_id,
         content=content,
@@ -101,3 +100,19 @@ def _proposal(tag: str | None, size: int, sources: list[Dreamt]) -> Proposal:
     )
     reason = f"{size} notes are tagged {tag}." if tag else f"{size} notes are close in meaning."
     return Proposal(proposal_id=proposal_id, reason=reason, note=note)
+
+
+def quotes_sources(note_id: str, content: str, sources: Mapping[str, str]) -> bool:
+    """Whether a note that is being stored holds words that a dream copied. `sources` has their texts by id."""
+    is_as_proposed = note_id == _proposal_id(content, list(sources))
+    return is_as_proposed or any(_quotation(text) in content for text in sources.values() if text)
+
+
+def _quotation(content: str) -> str:
+    text = one_line(content)
+    return f"“{text[:_QUOTED_CHARS]}{'…' if len(text) > _QUOTED_CHARS else ''}”"
+
+
+def _proposal_id(content: str, source_ids: list[str]) -> str:
+    identity = "\n".join([content, *source_ids])
+    return f"reflection-{blake2b(identity.encode(), digest_size=6).hexdigest()}"

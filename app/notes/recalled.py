@@ -2,7 +2,9 @@
 
 from datetime import datetime
 
+from app.access.authorised import AuthorisedId
 from app.db.pool import Database
+from app.log.transactions import UserTransactions
 from app.models.embedding import EmbeddingModel
 from app.models.tuning import LIKELY_COSINE
 from app.notes.schemas import Note, NoteFilter, NoteSearch
@@ -20,12 +22,15 @@ _WIDEST_GAP = 0.15  # Below the best note's cosine.
 
 
 class NoteRecaller:
-    def __init__(self, db: Database, model: EmbeddingModel, searcher: NoteSearcher) -> None:
+    def __init__(
+        self, db: Database, transactions: UserTransactions, model: EmbeddingModel, searcher: NoteSearcher
+    ) -> None:
+        self._transactions = transactions
         self._db = db
         self._model = model
         self._searcher = searcher
 
-    async def bearing_on(self, user_id: str, question: Question, as_of: datetime | None) -> list[RecalledNote]:
+    async def bearing_on(self, user_id: AuthorisedId, question: Question, as_of: datetime | None) -> list[RecalledNote]:
         """The best first. Being shown counts as a use, as in a search."""
         if not await self._db.fetchval("SELECT note_seq > 0 FROM quoth.users WHERE user_id = $1", user_id):
             return []
@@ -41,7 +46,9 @@ class NoteRecaller:
             if len(best) < _MOST_NOTES:
                 best.setdefault(note.note_id, (note, score))
         if best and not as_of:
-            await count_use(self._db, user_id, question.gist, {key: score for key, (_, score) in best.items()})
+            await count_use(
+                self._transactions, user_id, question.gist, {key: score for key, (_, score) in best.items()}
+            )
         return [RecalledNote.model_validate(note, from_attributes=True) for note, _ in best.values()]
 
     async def _needed(self, selection: Selection, question: Question) -> list[tuple[Note, float]]:

@@ -5,7 +5,8 @@ from asyncpg import Record
 from app.db.pool import Database, dump_json
 from app.errors import Unavailable
 from app.jobs.queue import Job
-from app.log.users import lock_known_user, user_state
+from app.log.transactions import UserTransactions
+from app.log.users import user_state
 from app.models.chat import ChatModel, ModelError
 from app.models.chat_replies import json_object
 from app.notes.links import Link, save
@@ -29,7 +30,8 @@ _SAME_PAIR = """user_id = $1 AND from_id = $2 AND to_id = $3 AND basis = 'confli
 
 
 class Referee:
-    def __init__(self, db: Database, model: ChatModel) -> None:
+    def __init__(self, db: Database, transactions: UserTransactions, model: ChatModel) -> None:
+        self._transactions = transactions
         self._db = db
         self._model = model
 
@@ -38,9 +40,7 @@ class Referee:
         if not (pair := await self._db.fetchrow(_NEXT, job.user_id)):
             return None
         conflict, key = await self._ask(pair), (job.user_id, *pair[:4])
-        async with self._db.transaction() as connection:
-            if await lock_known_user(connection, job.user_id) != epoch:
-                return 0
+        async with self._transactions.exclusive(job.user_id, epoch) as connection:
             if conflict is not False:
                 sql = f"UPDATE quoth.note_relations SET verdict = $6 WHERE {_SAME_PAIR}"
                 await connection.execute(sql, *key, "confirmed" if conflict else "unclear")

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, AliasChoices, BaseModel, BeforeValidator, Field, StrictBool, StringConstraints
 
 from app.citations.stored import Cited, GivenEvidence
-from app.log.fields import Change, Id, PageSize, QueryText, Request, Text, Time, UtcTime
+from app.log.fields import Change, Id, PageSize, QueryText, Request, Text, Time, UtcTime, Version
 from app.log.schemas import PageQuery
 from app.search.schemas import Coverage, example
 
@@ -71,6 +71,11 @@ class Resolution(Change):
     keep: StrictBool | Id = Field(
         description="True keeps this note and rejects its rivals, and false rejects it. Or the winner's id, or `both`."
     )
+    expected_versions: dict[Id, Version] | None = Field(
+        None,
+        max_length=1000,
+        description="The notes that you saw, by id. It is a 409 if one has changed, or if another is involved.",
+    )
 
 
 class NoteQuery(Request):
@@ -124,6 +129,9 @@ class NoteRevision(Cited):
 class Note(NoteRevision):
     conflicts_with: list[str] = Field([])
     suggested_winner: str | None = Field(None, description="The user's own word over an inference, and then the later.")
+    withdrawn_sources: list[str] = Field(
+        [], description="Its sources that no longer stand. While there are any, it is left out of searches and prompts."
+    )
 
 
 class NoteHit(Note):

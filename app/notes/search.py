@@ -3,17 +3,19 @@
 import asyncio
 from dataclasses import replace
 
+from app.access.authorised import AuthorisedId
 from app.db.pool import Database, Params
+from app.log.transactions import UserTransactions
 from app.models.embedder import EmbedderError, Vector
 from app.models.embedding import EmbeddingModel
 from app.notes import store
 from app.notes.schemas import Note, NoteHit, NoteHits, NoteSearch
 from app.notes.selection import Selection
 from app.notes.usage import count_use
-from app.notes.vectors import NoteVectors
+from app.offload import in_thread, total_chars
 from app.search import bm25
-from app.search.embeddings import gap_warnings
 from app.search.passages import Clues
+from app.search.pipeline import Pipeline, gap_warnings
 from app.search.query import LexicalQuery
 from app.search.vectors import nearest
 from app.text.analysis import topic_terms
@@ -26,12 +28,13 @@ _USEFUL_SCORE, _USEFUL_SHARE = 0.35, 0.8
 
 
 class NoteSearcher:
-    def __init__(self, db: Database, model: EmbeddingModel, vectors: NoteVectors) -> None:
+    def __init__(self, db: Database, transactions: UserTransactions, model: EmbeddingModel, vectors: Pipeline) -> None:
+        self._transactions = transactions
         self._db = db
         self._model = model
         self._vectors = vectors
 
-    async def search(self, user_id: str, request: NoteSearch) -> NoteHits:
+    async def search(self, user_id: AuthorisedId, request: NoteSearch) -> NoteHits:
         selection, depth = Selection(user_id, request), request.top_k + _SPARE
         (by_words, clues), (vector, by_meaning, warnings) = await asyncio.gather(
             self._by_words(selection, request.query_text, depth), self._by_meaning(selection, request.query_text, depth)
@@ -41,13 +44,14 @@ class NoteSearcher:
         )
         if vector is not None and (others := [note.note_id for note in notes if note.seq not in by_meaning]):
             by_meaning |= await self._cosines(replace(selection, note_ids=others), vector, len(others))
-        scored = await asyncio.to_thread(lambda: [self._hit(note, clues, by_meaning.get(note.seq)) for note in notes])
+        chars = total_chars(note.content for note in notes)
+        scored = await in_thread(chars, lambda: [self._hit(note, clues, by_meaning.get(note.seq)) for note in notes])
         hits = sorted((hit for hit in scored if hit.score >= request.min_score), key=lambda hit: -hit.score)
         hits = hits[: request.top_k]
         if hits and request.count_use and not request.as_of:
             least = max(_USEFUL_SCORE, _USEFUL_SHARE * hits[0].score)
             await count_use(
-                self._db,
+                self._transactions,
                 user_id,
                 request.query_text,
                 {each.note_id: each.score for each in hits if each.score >= least},
@@ -55,7 +59,7 @@ class NoteSearcher:
         return NoteHits(items=hits, coverage=coverage, warnings=warnings or gap_warnings(coverage, "notes"))
 
     async def _by_words(self, selection: Selection, text: str, depth: int) -> tuple[list[int], Clues]:
-        terms = topic_terms(text)
+        terms = await in_thread(len(text), lambda: topic_terms(text))
         stats = await bm25.count_statistics(self._db, selection, 2**63 - 1)
         matches, stats = await bm25.best_matches(self._db, selection, LexicalQuery(terms, any_of(terms)), stats, depth)
         return [match.seq for match in matches], Clues(stats.weights(terms))
@@ -75,10 +79,12 @@ class NoteSearcher:
         return {match.seq: match.cosine for match in matches}
 
     async def notes_by_seq(self, selection: Selection, seqs: set[int]) -> list[Note]:
+        """A reflection whose sources were withdrawn is found only by a search that names a status."""
         params = Params()
         sql = f"SELECT note_id {selection.source(params)} AND seq = ANY({params(list(seqs))}::bigint[])"
         note_ids = [row[0] for row in await self._db.fetch(sql, *params)]
-        return await store.read_notes(self._db, replace(selection, note_ids=note_ids))
+        notes = await store.read_notes(self._db, replace(selection, note_ids=note_ids))
+        return [note for note in notes if selection.filter.status or not note.withdrawn_sources]
 
     def _hit(self, note: Note, clues: Clues, cosine: float | None) -> NoteHit:
         words = clues.share(note.content)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import ClassVar
 
+from app.access.authorised import AuthorisedId
 from app.db.pool import Params
 from app.notes.schemas import NoteFilter
 
@@ -18,7 +19,7 @@ class Selection:
     terms_table: ClassVar[str] = "quoth.note_terms"
     vectors_table: ClassVar[str] = "quoth.note_vectors"
 
-    user_id: str
+    user_id: AuthorisedId
     filter: NoteFilter = field(default_factory=NoteFilter)
     note_ids: list[str] | None = None
 

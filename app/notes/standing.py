@@ -4,11 +4,16 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple
 
+from app.access.authorised import AuthorisedId
+from app.db.budget import leading_rows
 from app.db.pool import Database, Params
+from app.notes.provenance import WITHDRAWN_SOURCES
 from app.notes.schemas import NoteFilter
 from app.notes.selection import Selection, in_conflict
+from app.settings import MIB
 
 _MOST = {"L0": 1000, "L1": 30}
+_MOST_BYTES = 4 * MIB
 
 
 class Standing(NamedTuple):
@@ -26,17 +31,23 @@ class Shelf:
     more_rules: int = 0
 
 
-async def read_standing(db: Database, user_id: str, as_of: datetime | None) -> Shelf:
+async def read_standing(db: Database, user_id: AuthorisedId, as_of: datetime | None) -> Shelf:
     """One statement, since it runs before every turn. A row with no tier says that the user has notes."""
     params = Params()
-    tiers = [
-        f"""(SELECT tier, note_id, number, content, {"false" if as_of else in_conflict("$1")}, count(*) OVER ()
-        {Selection(user_id, NoteFilter(as_of=as_of)).source(params)} AND tier = '{tier}'
-        ORDER BY number DESC LIMIT {most})"""
-        for tier, most in _MOST.items()
-    ]
+    tiers = [_tier(Selection(user_id, NoteFilter(as_of=as_of)), params, tier) for tier in _MOST]
     any_note = "SELECT NULL, NULL, NULL, NULL, NULL, NULL FROM quoth.users WHERE user_id = $1 AND note_seq > 0"
     rows = await db.fetch(" UNION ALL ".join([*tiers, any_note]), *params)
     rules, index = ([row for row in rows if row[0] == tier] for tier in _MOST)
     more = rules[0][5] - len(rules) if rules else 0
     return Shelf(bool(rows), [Standing(*row[1:5]) for row in rules], [Standing(*row[1:5]) for row in index], more)
+
+
+def _tier(selection: Selection, params: Params, tier: str) -> str:
+    """Conflicts and withdrawn sources are derived and have no history, so as of a time there are none."""
+    is_present = not selection.filter.as_of
+    stands = f"AND cardinality({WITHDRAWN_SOURCES}) = 0" if is_present else ""
+    newest = f"""SELECT tier, note_id, number, content, {in_conflict("$1") if is_present else "false"} AS in_conflict,
+        count(*) OVER () AS total {selection.source(params)} AND tier = '{tier}' {stands}
+        ORDER BY number DESC LIMIT {_MOST[tier]}"""
+    fitting = leading_rows(newest, "octet_length(content)", "number DESC", _MOST_BYTES)
+    return f"(SELECT tier, note_id, number, content, in_conflict, total FROM ({fitting}) notes ORDER BY number DESC)"

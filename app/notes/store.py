@@ -1,4 +1,4 @@
-"""The SQL of notes and their revisions. Writes need the user's lock.
+"""The SQL of notes and their revisions. Writes belong in one of the user's transactions.
 
 `notes` holds each note as it is now. A change updates that row and then copies it to `note_revisions`.
 """
@@ -6,12 +6,16 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from app.access.authorised import AuthorisedId
 from app.citations.stored import CitationTable, Source, with_losses
 from app.db.address import Connection
+from app.db.budget import leading_rows
 from app.db.pool import Fetcher, Params
 from app.log.users import next_moment
+from app.notes.provenance import WITHDRAWN_SOURCES
 from app.notes.schemas import USER_EXPLICIT, Note, NoteFilter, NoteRevision, Operation
 from app.notes.selection import Selection
+from app.offload import in_thread
 from app.text import analysis
 from app.text.tsvector import term_chunks
 
@@ -20,39 +24,51 @@ ANY_STATUS = NoteFilter(status="all")
 COLUMNS = """note_id, version, operation, number, seq, content, type, tags, confidence, source, tier, state,
     reinforced, sources, settled, cited, created_at, updated_at"""
 _READ = f"SELECT {COLUMNS}, state AS status, {CITATIONS.column('n')}"
+_BYTES = f"octet_length(content) + {CITATIONS.size('chosen')}"
 # By way of UTC the sum is immutable, as Citus wants of whatever an UPDATE makes of a column.
 _JUST_AFTER = "timezone('UTC', timezone('UTC', updated_at) + interval '1 microsecond')"
 _CHOSEN = "user_id = $1 AND note_id = ANY($2)"
 
 
-async def read_notes(
+async def read_notes(db: Fetcher, selection: Selection) -> list[Note]:
+    """For a few notes that are named by id. The newest first."""
+    return (await read_some(db, selection))[0]
+
+
+async def read_some(
     db: Fetcher, selection: Selection, below: int | None = None, limit: int | None = None
-) -> list[Note]:
-    """The newest first."""
-    params = Params()
+) -> tuple[list[Note], int]:
+    """The newest notes as far as they fit in one reply, and how many there would be otherwise."""
+    params, is_present = Params(), not selection.filter.as_of
     source = selection.source(params) + (f" AND number < {params(below)}" if below else "")
-    page = f"SELECT * {source} ORDER BY number DESC LIMIT {params(limit)}"
-    rows = await db.fetch(f"{_READ} FROM ({page}) n ORDER BY number DESC", *params)
+    page = leading_rows(f"SELECT * {source} ORDER BY number DESC LIMIT {params(limit)}", _BYTES, "number DESC")
+    withdrawn = f", {WITHDRAWN_SOURCES} AS withdrawn_sources" if is_present else ""
+    rows = await db.fetch(f"{_READ}, selected{withdrawn} FROM ({page}) n ORDER BY number DESC", *params)
     notes = [Note(**with_losses(dict(row))) for row in rows]
-    if notes and not selection.filter.as_of:
+    if notes and is_present:
         await _mark_conflicts(db, selection.user_id, notes)
-    return notes
+    return notes, rows[0]["selected"] if rows else 0
 
 
-async def read_revisions(db: Fetcher, user_id: str, note_id: str, test: str, *args: object) -> list[NoteRevision]:
-    """`test` is the rest of the statement, whose arguments begin at $3."""
-    sql = f"{_READ} FROM quoth.note_revisions n WHERE user_id = $1 AND note_id = $2 AND {test}"
+async def read_revisions(
+    db: Fetcher, user_id: AuthorisedId, note_id: str, test: str, *args: object
+) -> list[NoteRevision]:
+    """The newest first, as far as they fit in one reply. `test` ends the statement, and its arguments begin at $3."""
+    chosen = f"SELECT * FROM quoth.note_revisions WHERE user_id = $1 AND note_id = $2 AND {test}"
+    sql = f"{_READ} FROM ({leading_rows(chosen, _BYTES, 'version DESC')}) n ORDER BY version DESC"
     return [NoteRevision(**with_losses(dict(row))) for row in await db.fetch(sql, user_id, note_id, *args)]
 
 
-async def next_seq(connection: Connection, user_id: str) -> int:
+async def next_seq(connection: Connection, user_id: AuthorisedId) -> int:
     """Each text that a note has had gets a number of its own, which its terms and vectors carry."""
     sql = "UPDATE quoth.users SET note_seq = note_seq + 1 WHERE user_id = $1 RETURNING note_seq"
     seq: int = await connection.fetchval(sql, user_id)
     return seq
 
 
-async def insert(connection: Connection, user_id: str, fields: Mapping[str, Any], sources: Sequence[Source]) -> None:
+async def insert(
+    connection: Connection, user_id: AuthorisedId, fields: Mapping[str, Any], sources: Sequence[Source]
+) -> None:
     """`fields` may also hold those that are otherwise a new note's, for a note that is being restored."""
     now, seq = next_moment(None), await next_seq(connection, user_id)
     first = {"version": 1, "operation": "create", "state": "active", "reinforced": 0, "settled": []}
@@ -74,7 +90,7 @@ async def insert(connection: Connection, user_id: str, fields: Mapping[str, Any]
 
 async def revise(
     connection: Connection,
-    user_id: str,
+    user_id: AuthorisedId,
     note_ids: Sequence[str],
     operation: Operation,
     changes: Mapping[str, Any],
@@ -94,21 +110,22 @@ async def revise(
         await mark_current(connection, user_id, note_ids)
 
 
-async def mark_current(connection: Connection, user_id: str, note_ids: Sequence[str]) -> None:
+async def mark_current(connection: Connection, user_id: AuthorisedId, note_ids: Sequence[str]) -> None:
     for table in (Selection.terms_table, Selection.vectors_table):
         await connection.execute(_MARK_CURRENT.format(table), user_id, note_ids)
 
 
-async def index_text(connection: Connection, user_id: str, note_id: str, seq: int, content: str) -> None:
+async def index_text(connection: Connection, user_id: AuthorisedId, note_id: str, seq: int, content: str) -> None:
+    chunks = await in_thread(len(content), lambda: list(term_chunks(content)))
     await connection.executemany(
         f"""INSERT INTO quoth.note_terms
             (user_id, note_id, seq, span_start, span_end, length, terms, analyser, is_current)
         VALUES ($1, $2, $3, $4, $5, $6, $7::text::tsvector, {analysis.VERSION}, true)""",
-        [(user_id, note_id, seq, *chunk) for chunk in term_chunks(content)],
+        [(user_id, note_id, seq, *chunk) for chunk in chunks],
     )
 
 
-async def _record(connection: Connection, user_id: str, note_ids: Sequence[str]) -> None:
+async def _record(connection: Connection, user_id: AuthorisedId, note_ids: Sequence[str]) -> None:
     await connection.execute(
         f"""INSERT INTO quoth.note_revisions (user_id, {COLUMNS})
         SELECT user_id, {COLUMNS} FROM quoth.notes WHERE {_CHOSEN}""",
@@ -117,7 +134,7 @@ async def _record(connection: Connection, user_id: str, note_ids: Sequence[str])
     )
 
 
-async def _mark_conflicts(db: Fetcher, user_id: str, notes: list[Note]) -> None:
+async def _mark_conflicts(db: Fetcher, user_id: AuthorisedId, notes: list[Note]) -> None:
     rows = await db.fetch(
         """
         SELECT own, other, rival.source, rival.seq FROM quoth.note_relations,

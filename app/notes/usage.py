@@ -3,20 +3,24 @@
 from collections.abc import Mapping
 from hashlib import blake2b
 
+from app.access.authorised import AuthorisedId
 from app.db.address import Connection
-from app.db.pool import Database
-from app.log.users import hold_user, next_moment
+from app.log.transactions import UserTransactions
+from app.log.users import next_moment, user_state
+from app.offload import in_thread
 from app.text.analysis import topic_terms
 
 KEPT_QUERIES = 16
 
 
-async def count_use(db: Database, user_id: str, query: str, scores: Mapping[str, float]) -> None:
-    async with db.transaction() as connection:
-        if not (epoch := await hold_user(connection, user_id)):
+async def count_use(
+    transactions: UserTransactions, user_id: AuthorisedId, query: str, scores: Mapping[str, float]
+) -> None:
+    # The same words in another order or case are the same query.
+    words = " ".join(sorted(await in_thread(len(query), lambda: topic_terms(query)))).encode()
+    async with transactions.deriving(user_id) as connection:
+        if not (epoch := (await user_state(connection, user_id)).epoch):
             return
-        # The same words in another order or case are the same query.
-        words = " ".join(sorted(topic_terms(query))).encode()
         digest = int.from_bytes(blake2b(words, digest_size=8, key=epoch.bytes).digest(), signed=True)
         # `trim_array`, since Citus 14.0 crashes on a slice here.
         await connection.executemany(
@@ -33,5 +37,5 @@ async def count_use(db: Database, user_id: str, query: str, scores: Mapping[str,
         )
 
 
-async def forget_use(connection: Connection, user_id: str, note_id: str) -> None:
+async def forget_use(connection: Connection, user_id: AuthorisedId, note_id: str) -> None:
     await connection.execute("DELETE FROM quoth.note_usage WHERE user_id = $1 AND note_id = $2", user_id, note_id)

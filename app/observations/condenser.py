@@ -1,6 +1,5 @@
 """The observer and the reflector. They submit claims as the recall agent does, and face the same check."""
 
-import asyncio
 from collections.abc import Iterator, Mapping, Sequence
 
 from app.citations.claims import Checked, check_claims, parse_submission, submission_in
@@ -13,6 +12,7 @@ from app.log.read import Reader
 from app.log.visibility import Visibility
 from app.models.chat import ChatModel, Json, ModelError, Reply
 from app.observations.observation import Observation, passages
+from app.offload import in_thread, total_chars
 from app.settings import Settings
 from app.text.chunking import Span
 from app.text.clean import one_line
@@ -54,7 +54,8 @@ class Condenser:
         """Raises ModelError."""
         evidence = Evidence()
         lines = (evidence.admit(each, span).line() for each in messages for span in passages(each))
-        return await self._condense(_OBSERVE, visible, evidence, await asyncio.to_thread(lambda: list(lines)))
+        chars = total_chars(message.content for message in messages)
+        return await self._condense(_OBSERVE, visible, evidence, await in_thread(chars, lambda: list(lines)))
 
     async def reflect(
         self, visible: Visibility, observations: Sequence[Observation], cited: Mapping[int, Message]
@@ -71,7 +72,7 @@ class Condenser:
         self, rules: str, visible: Visibility, evidence: Evidence, lines: list[str]
     ) -> list[Observation]:
         observations = []
-        for page, tokens in _pages(lines, self._page_tokens):
+        for page, tokens in await in_thread(total_chars(lines), lambda: list(_pages(lines, self._page_tokens))):
             limit = f"Keep the notes within {max(50, min(self._most_tokens, round(_SHARE * tokens)))} tokens."
             prompt = [{"role": "system", "content": rules}, {"role": "user", "content": f"{page}\n\n{limit}"}]
             checked = await self._ask(prompt, visible, evidence)

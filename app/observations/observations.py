@@ -2,25 +2,24 @@
 
 import asyncio
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 
-from app.citations.lines import cite
+from app.access.authorised import AuthorisedId
+from app.citations.schemas import Citation
+from app.citations.stored import Source, read_citations
 from app.db.address import Connection
 from app.db.cursors import Cursors
 from app.db.pool import Database
 from app.jobs.queue import Queue
-from app.log.erase import Erasure
-from app.log.message import Message, by_seq
-from app.log.users import hold_user
+from app.log.transactions import LogChange, UserTransactions
 from app.observations.observation import Observation
 from app.observations.observer import Observer
 from app.observations.schemas import Dropped, ObservationItem, ObservationPage, ObservationQuery
 from app.observations.store import OBSERVE_JOB, StreamStore, drop_streams, subjects, unmake
 from app.observations.stream import STEP, Batch, Stream
 from app.settings import Settings
-from app.text.chunking import Span
 
 _OVERDUE = 1.2  # Times the threshold.
 _POLL_SECONDS = 0.03
@@ -48,18 +47,27 @@ class Observed:
 
 
 class Observations:
-    def __init__(self, db: Database, queue: Queue, cursors: Cursors, settings: Settings, observer: Observer) -> None:
+    def __init__(
+        self,
+        db: Database,
+        transactions: UserTransactions,
+        queue: Queue,
+        cursors: Cursors,
+        settings: Settings,
+        observer: Observer,
+    ) -> None:
         self._db = db
+        self._transactions = transactions
         self._queue = queue
         self._cursors = cursors
         self._settings = settings
         self.observer = observer
 
     async def current(
-        self, user_id: str, subject: str, enrol: bool, as_of: datetime | None, wait_ms: int
+        self, user_id: AuthorisedId, subject: str, enrol: bool, as_of: datetime | None, wait_ms: int
     ) -> Observed | None:
         """None if no one has asked to observe `subject`. It never fails for a model's sake."""
-        store, threshold = self._store(user_id, subject), self._settings.observe_tokens
+        store, threshold = self.observer.store(user_id, subject), self._settings.observe_tokens
         deadline = time.monotonic() + wait_ms / 1000
         if not (stream := await store.load()) and enrol:
             await store.enrol()
@@ -76,7 +84,7 @@ class Observations:
         most_raw = threshold if overdue else int(_OVERDUE * threshold)
         return Observed(stream, int(STEP * threshold), most_raw, warnings) if stream else None
 
-    async def page(self, user_id: str, query: ObservationQuery) -> ObservationPage:
+    async def page(self, user_id: AuthorisedId, query: ObservationQuery) -> ObservationPage:
         scope = ["observations", user_id, query.conversation_id]
         after = tuple(self._cursors.open(scope, query.cursor)) if query.cursor else ()
         async with self._db.connection() as connection:
@@ -84,45 +92,43 @@ class Observations:
         listed: list[_Listed] = []
         pending = 0
         for subject in wanted:
-            if stream := await self._store(user_id, subject).load():
+            if stream := await self.observer.store(user_id, subject).load():
                 pending += len(stream.pending(self._settings.observe_buffering))
                 found = (each for each in _listed(subject, stream, query.conversation_id) if each.position > after)
                 listed += [*found][: query.page_size + 1 - len(listed)]
         page = listed[: query.page_size]
-        seqs = [source.seq for each in page for source in each.observation.sources]
-        cited = await by_seq(self._db, user_id, seqs)
+        cited = await read_citations(
+            self._db, user_id, [source for each in page for source in each.observation.sources]
+        )
         return ObservationPage(
-            items=[_item(each, cited) for each in page if all(one.seq in cited for one in each.observation.sources)],
+            items=[_item(each, cited) for each in page if cited.keys() >= set(each.observation.sources)],
             next_cursor=self._cursors.seal(scope, page[-1].position) if len(listed) > len(page) else None,
             pending=pending,
             error=await self._queue.last_error(OBSERVE_JOB, user_id) if pending else None,
         )
 
-    async def drop(self, user_id: str, conversation_id: str | None) -> Dropped:
-        async with self._db.transaction() as connection:
-            await hold_user(connection, user_id)
+    async def drop(self, user_id: AuthorisedId, conversation_id: str | None) -> Dropped:
+        async with self._transactions.deriving(user_id) as connection:
             return Dropped(user_id=user_id, streams=await drop_streams(connection, user_id, conversation_id))
 
-    async def rebuild(self, user_id: str) -> None:
+    async def rebuild(self, user_id: AuthorisedId) -> None:
         async with self._db.connection() as connection:
             observed = await subjects(connection, user_id)
-        for store in (self._store(user_id, subject) for subject in observed):
+        for store in (self.observer.store(user_id, subject) for subject in observed):
             await self.drop(user_id, store.key[1])
             await store.enrol()
             await self.observer.advance(store, await store.load())
 
-    async def follow_append(self, connection: Connection, user_id: str, conversations: list[str]) -> None:
-        for subject in await subjects(connection, user_id, ["", *conversations]):
+    async def follow(self, connection: Connection, change: LogChange) -> None:
+        user_id = change.user_id
+        if whole := change.erased_whole:
+            await drop_streams(connection, user_id, whole.id or None)
+        if change.kind == "append":
+            due: Iterable[str] = await subjects(connection, user_id, ["", *change.conversations])
+        else:
+            due = await unmake(connection, change) if change.seqs else []
+        for subject in due:
             await self._queue.request(connection, OBSERVE_JOB, [user_id], subject=subject)
-
-    async def forget(self, connection: Connection, erasure: Erasure) -> None:
-        if erasure.conversation_id:
-            await drop_streams(connection, erasure.user_id, erasure.conversation_id)
-        for subject in await unmake(connection, erasure):
-            await self._queue.request(connection, OBSERVE_JOB, [erasure.user_id], subject=subject)
-
-    def _store(self, user_id: str, subject: str) -> StreamStore:
-        return StreamStore(self._db, self._queue, user_id, subject)
 
     async def _warnings(self, store: StreamStore, stream: Stream, overdue: bool) -> list[str]:
         warnings = []
@@ -150,7 +156,7 @@ def _listed(subject: str, stream: Stream, conversation_id: str | None) -> list[_
     ]
 
 
-def _item(listed: _Listed, cited: Mapping[int, Message]) -> ObservationItem:
+def _item(listed: _Listed, cited: Mapping[Source, Citation]) -> ObservationItem:
     batch, observation = listed.batch, listed.observation
     return ObservationItem(
         observation_id=batch.observation_id(listed.index),
@@ -161,6 +167,6 @@ def _item(listed: _Listed, cited: Mapping[int, Message]) -> ObservationItem:
         conversation_id=observation.conversation_id,
         ts=datetime.fromisoformat(observation.ts),
         text=observation.text,
-        citations=[cite(cited[seq], Span(start, end)) for seq, start, end in observation.sources],
+        citations=[cited[source] for source in observation.sources],
         active=listed.active,
     )

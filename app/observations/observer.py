@@ -1,20 +1,22 @@
 """The background job. It plans batches, has each one observed, and reflects when there are too many notes."""
 
-import asyncio
 import logging
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 
+from app.access.authorised import AuthorisedId
 from app.db.pool import Database
 from app.errors import Unavailable
 from app.jobs.queue import Job, Queue
-from app.log.message import by_seq
+from app.log.loading import by_seq
+from app.log.transactions import UserTransactions
 from app.models.chat import ModelError, ModelTimeout
 from app.observations.condenser import SECONDS, Condenser
 from app.observations.digest import digest, keep_best
 from app.observations.observation import Observation
 from app.observations.store import StreamStore
 from app.observations.stream import Batch, Stream
+from app.offload import in_thread, total_chars
 from app.settings import Settings
 
 logger = logging.getLogger(__name__)
@@ -28,11 +30,22 @@ _PLANNING_STEPS = 8
 
 
 class Observer:
-    def __init__(self, db: Database, queue: Queue, settings: Settings, condenser: Condenser | None) -> None:
+    def __init__(
+        self,
+        db: Database,
+        transactions: UserTransactions,
+        queue: Queue,
+        settings: Settings,
+        condenser: Condenser | None,
+    ) -> None:
+        self._transactions = transactions
         self._db = db
         self._queue = queue
         self._settings = settings
         self.condenser = condenser
+
+    def store(self, user_id: AuthorisedId, subject: str) -> StreamStore:
+        return StreamStore(self._db, self._transactions, self._queue, user_id, subject)
 
     async def advance(self, store: StreamStore, stream: Stream | None) -> Stream | None:
         """Put new messages in batches, and activate those that are due. It needs no model.
@@ -54,7 +67,7 @@ class Observer:
         return stream
 
     async def run_job(self, job: Job) -> float | None:
-        store, settings = StreamStore(self._db, self._queue, job.user_id, job.subject), self._settings
+        store, settings = self.store(job.user_id, job.subject), self._settings
         if not (stream := await self.advance(store, await store.load())):
             return None
         if run := stream.due_for_reflection(settings.reflect_tokens, settings.reflect_tokens // 2):
@@ -70,9 +83,10 @@ class Observer:
         size = min(batch.source_tokens, self._settings.observe_tokens)
         model, made = await self._by_model(job, lambda condenser: condenser.observe(store.visible, messages))
         if made:
-            made = await asyncio.to_thread(keep_best, made, max(_LEAST_TOKENS, int(_OBSERVED_SHARE * size)))
+            made = await _keep_best(made, max(_LEAST_TOKENS, int(_OBSERVED_SHARE * size)))
         else:  # Also if the model kept nothing, which would hide the whole batch.
-            model, made = None, await asyncio.to_thread(digest, messages, int(_DIGEST_SHARE * size))
+            chars = total_chars(message.content for message in messages)
+            model, made = None, await in_thread(chars, lambda: digest(messages, int(_DIGEST_SHARE * size)))
         return replace(batch, model=model, observations=made)
 
     async def _reflect(self, job: Job, store: StreamStore, run: list[Batch]) -> Batch:
@@ -86,9 +100,7 @@ class Observer:
 
         model, made = await self._by_model(job, reflect)
         room = int(_REFLECTED_SHARE * sum(batch.tokens for batch in run))
-        return replace(
-            Batch.over(run), model=model, observations=await asyncio.to_thread(keep_best, made or earlier, room)
-        )
+        return replace(Batch.over(run), model=model, observations=await _keep_best(made or earlier, room))
 
     async def _by_model(
         self, job: Job, ask: Callable[[Condenser], Awaitable[list[Observation]]]
@@ -105,3 +117,8 @@ class Observer:
                 raise Unavailable(error.message, error.retry_after) from None
             logger.warning("A digest stands in for an observation: %s", error.message)
             return None, []
+
+
+async def _keep_best(observations: list[Observation], max_tokens: int) -> list[Observation]:
+    chars = total_chars(observation.text for observation in observations)
+    return await in_thread(chars, lambda: keep_best(observations, max_tokens))

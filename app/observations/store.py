@@ -1,22 +1,24 @@
 """The SQL of observations."""
 
-from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import Sequence
+from contextlib import AbstractAsyncContextManager
 from dataclasses import replace
 from datetime import datetime
 from uuid import uuid4
 
 from asyncpg import Record
 
+from app.access.authorised import AuthorisedId
 from app.db.address import Connection
 from app.db.pool import Database, Fetcher, Params
 from app.jobs.queue import Queue
-from app.log.erase import Erasure
-from app.log.message import COLUMNS, Message, from_rows
-from app.log.users import hold_user
+from app.log.loading import COLUMNS, load
+from app.log.message import Message
+from app.log.transactions import LogChange, UserTransactions
 from app.log.visibility import Filter, Visibility
 from app.observations.observation import Observation
 from app.observations.stream import MAX_BATCH_MESSAGES, Arrival, Batch, Stream
+from app.offload import in_thread, total_chars
 from app.text.tokens import MESSAGE_TOKENS, count_tokens
 
 OBSERVE_JOB = "observe"
@@ -29,21 +31,23 @@ _SAMPLE_CHARS = 4000
 class StreamStore:
     """One stream: a conversation's, or with an empty `subject` the user's."""
 
-    def __init__(self, db: Database, queue: Queue, user_id: str, subject: str) -> None:
+    def __init__(
+        self, db: Database, transactions: UserTransactions, queue: Queue, user_id: AuthorisedId, subject: str
+    ) -> None:
+        self._transactions = transactions
         self._db = db
         self._queue = queue
         self.key = (user_id, subject)
         self.visible = Visibility(user_id).narrowed(Filter(conversation_id=subject or None))
 
     async def enrol(self) -> None:
-        async with self._db.transaction() as connection:
-            if await hold_user(connection, self.key[0]):
-                await connection.execute(
-                    """INSERT INTO quoth.observed_streams (user_id, subject, stamp) VALUES ($1, $2, $3)
-                    ON CONFLICT DO NOTHING""",
-                    *self.key,
-                    uuid4(),
-                )
+        async with self._deriving() as connection:
+            await connection.execute(
+                """INSERT INTO quoth.observed_streams (user_id, subject, stamp)
+                SELECT user_id, $2, $3 FROM quoth.users WHERE user_id = $1 ON CONFLICT DO NOTHING""",
+                *self.key,
+                uuid4(),
+            )
 
     async def load(self, as_of: datetime | None = None) -> Stream | None:
         """As of a time, whatever was made from a later message is missing."""
@@ -51,25 +55,27 @@ class StreamStore:
 
     async def arrivals(self, after_seq: int) -> tuple[list[Arrival], bool]:
         """The next messages' sizes, and whether there may be more."""
-        params = Params()
+        # A retracted message gets its place in a batch too, where it is observed if it is reinstated.
+        params, visible = Params(), replace(self.visible, include_retracted=True)
         rows = await self._db.fetch(
             f"""SELECT seq, ts, left(content, {_SAMPLE_CHARS}), octet_length(content),
                 coalesce(octet_length((extra -> 'tool_calls')::text), 0)
-            FROM quoth.messages m WHERE {self.visible.on_messages(params)} AND seq > {params(after_seq)}
+            FROM quoth.messages m WHERE {visible.on_messages(params)} AND seq > {params(after_seq)}
             ORDER BY seq LIMIT {MAX_BATCH_MESSAGES}""",
             *params,
         )
-        return [_arrival(*row) for row in rows], len(rows) == MAX_BATCH_MESSAGES
+        arrivals = await in_thread(total_chars(row[2] for row in rows) // 4, lambda: [_arrival(*row) for row in rows])
+        return arrivals, len(rows) == MAX_BATCH_MESSAGES
 
     async def messages(self, batch: Batch) -> list[Message]:
         params = Params()
         seqs = f"seq BETWEEN {params(batch.first_seq)} AND {params(batch.last_seq)}"
         sql = f"SELECT {COLUMNS} FROM quoth.messages m WHERE {self.visible.on_messages(params)} AND {seqs}"
-        return from_rows(await self._db.fetch(f"{sql} ORDER BY ts, seq", *params))
+        return await load(self._db, await self._db.fetch(f"{sql} ORDER BY ts, seq", *params))
 
     async def save_plan(self, before: Stream, after: Stream) -> Stream | None:
         """The stream as it then is. If another process planned meanwhile, its plan stands."""
-        async with self._locked() as connection:
+        async with self._deriving() as connection:
             stamp = await connection.fetchval(
                 f"""UPDATE quoth.observed_streams SET stamp = $4, planned_seq = $5, active_seq = $6
                 WHERE {_OWN} AND stamp = $3 RETURNING stamp""",
@@ -88,7 +94,7 @@ class StreamStore:
 
     async def save_observations(self, batch: Batch) -> None:
         """It stores nothing if one of the messages was erased meanwhile, or another worker was first."""
-        async with self._locked() as connection:
+        async with self._deriving() as connection:
             await connection.execute(
                 f"""UPDATE quoth.observed_batches SET model = $5, observations = $6
                 WHERE {_OWN} AND first_seq = $3 AND stamp = $4 AND observations IS NULL""",
@@ -101,17 +107,14 @@ class StreamStore:
 
     async def save_reflection(self, reflection: Batch, run: Sequence[Batch]) -> None:
         """Likewise. The batches that it covers stay, so that an erasure costs one batch and not all."""
-        async with self._locked() as connection:
+        async with self._deriving() as connection:
             stream = await self._load(connection)
             if stream and {each.stamp for each in run} <= {each.stamp for each in stream.batches}:
                 await self._insert(connection, [reflection])
 
-    @asynccontextmanager
-    async def _locked(self) -> AsyncIterator[Connection]:
-        async with self._db.transaction() as connection:
-            await hold_user(connection, self.key[0])
-            await connection.execute(f"SELECT FROM quoth.observed_streams WHERE {_OWN} FOR UPDATE", *self.key)
-            yield connection
+    def _deriving(self) -> AbstractAsyncContextManager[Connection]:
+        """It needs no epoch, since the stamps tell whether what a result was made from still stands."""
+        return self._transactions.deriving(self.key[0])
 
     async def _load(self, connection: Fetcher, as_of: datetime | None = None) -> Stream | None:
         if not (rows := await connection.fetch(_LOAD, *self.key, as_of)):
@@ -127,7 +130,7 @@ class StreamStore:
         )
 
 
-async def subjects(connection: Connection, user_id: str, among: Sequence[str] | None = None) -> list[str]:
+async def subjects(connection: Connection, user_id: AuthorisedId, among: Sequence[str] | None = None) -> list[str]:
     rows = await connection.fetch(
         """SELECT subject FROM quoth.observed_streams
         WHERE user_id = $1 AND ($2::text[] IS NULL OR subject = ANY($2)) ORDER BY subject""",
@@ -137,21 +140,21 @@ async def subjects(connection: Connection, user_id: str, among: Sequence[str] | 
     return [row[0] for row in rows]
 
 
-async def drop_streams(connection: Connection, user_id: str, subject: str | None) -> int:
+async def drop_streams(connection: Connection, user_id: AuthorisedId, subject: str | None) -> int:
     sql = "DELETE FROM quoth.observed_streams WHERE user_id = $1 AND subject = coalesce($2, subject) RETURNING true"
     return len(await connection.fetch(sql, user_id, subject))
 
 
-async def unmake(connection: Connection, erasure: Erasure) -> set[str]:
-    """Remove all that was written with an erased message in view, cited or not. Returns the subjects to redo."""
-    touched = """b.user_id = $1 AND EXISTS (
+async def unmake(connection: Connection, change: LogChange) -> set[str]:
+    """Remove all that was written with one of these messages in view, cited or not. Returns the subjects to redo."""
+    touched = """b.user_id = $1 AND b.last_seq >= $3 AND b.first_seq <= $4 AND EXISTS (
         SELECT FROM quoth.messages m WHERE m.user_id = $1 AND m.seq = ANY($2::bigint[])
             AND m.seq BETWEEN b.first_seq AND b.last_seq AND b.subject IN ('', m.conversation_id))"""
-    arguments = (erasure.user_id, erasure.seqs)
+    arguments = (change.user_id, change.seqs, min(change.seqs), max(change.seqs))
     await connection.execute(f"DELETE FROM quoth.observed_batches b WHERE {touched} AND level > 0", *arguments)
     rows = await connection.fetch(
         f"""UPDATE quoth.observed_batches b SET observations = NULL, model = NULL,
-            stamp = md5($3 || subject || first_seq::text)::uuid
+            stamp = md5($5 || subject || first_seq::text)::uuid
         WHERE {touched} RETURNING subject""",
         *arguments,
         uuid4().hex,

@@ -3,6 +3,7 @@
 from collections.abc import Awaitable, Callable, Sequence
 from datetime import datetime
 
+from app.access.authorised import AuthorisedId
 from app.citations.lines import excerpt
 from app.recall.schemas import RecalledNote
 from app.search.passages import Clues
@@ -12,7 +13,7 @@ from app.text.clean import one_line
 from app.text.tokens import count_tokens
 
 # Takes the user and `as_of`, and returns the best first. Notes are a package above this one, so it is passed in.
-FindNotes = Callable[[str, Question, datetime | None], Awaitable[list[RecalledNote]]]
+FindNotes = Callable[[AuthorisedId, Question, datetime | None], Awaitable[list[RecalledNote]]]
 
 _HEADING = {False: "Stored notes (conclusions, not quotes):", True: "已保存的笔记（是结论，不是原话）："}
 _DISPUTED = {False: " (another note contradicts it)", True: "（与另一条笔记矛盾）"}

@@ -4,11 +4,13 @@ import time
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
+from app.access.authorised import AuthorisedId
 from app.citations.claims import Checked
 from app.citations.schemas import Match
 from app.log.message import Message
 from app.log.visibility import Filter, Visibility
 from app.models.chat import ChatModel, ModelError, ModelUnavailable
+from app.offload import in_thread
 from app.recall.agent.budget import Budget
 from app.recall.agent.loop import FIRST_HITS, Run
 from app.recall.agent.toolbox import Sources
@@ -19,11 +21,10 @@ from app.recall.selection import select
 from app.recall.skills.library import SkillLibrary
 from app.recall.task import OnStep, Task
 from app.recall.view import View, fit_view, nothing_known
-from app.search.passages import Clues
+from app.search.passages import Clues, chars_near_clues
 from app.search.ranking.followups import EARLIER_TURNS
 from app.search.ranking.ranker import Ranking
 from app.text.tokens import count_tokens
-from app.threads import in_thread_if_long
 
 _NO_VIEW = View("", [], [])
 _LEAST_HITS = 25  # An update may rank well below what it replaces.
@@ -50,7 +51,9 @@ class Recaller:
         self._model = model
         self._budget = budget
 
-    async def recall(self, user_id: str, request: RecallRequest, on_step: OnStep | None = None) -> RecallResult:
+    async def recall(
+        self, user_id: AuthorisedId, request: RecallRequest, on_step: OnStep | None = None
+    ) -> RecallResult:
         task = Task(user_id, request, self._skills.catalogue(), on_step)
         if request.mode == "agent" and not self._model:
             raise ModelUnavailable("mode: agent needs a chat model. Set QUOTH_LLM_BASE_URL and QUOTH_LLM_MODEL.")
@@ -77,8 +80,8 @@ class Recaller:
         # Notes are sure of a third of the room, and also get what the quotes leave.
         for_notes = write_notes(notes, ranking.question, request.max_tokens // 3)[0]
         room = request.max_tokens - (count_tokens(for_notes) + _GAP_TOKENS if for_notes else 0)
-        texts = (each.hit.message.content for each in chosen)
-        view, left_out = await in_thread_if_long(texts, lambda: extract(chosen, answered, request.question, room))
+        chars = chars_near_clues(each.hit.message.content for each in chosen)
+        view, left_out = await in_thread(chars, lambda: extract(chosen, answered, request.question, room))
         if left_out:
             task.warn(f"{left_out} more relevant passages did not fit in max_tokens.")
         if task.request.mode != "extractive" and (task.schema or task.skill.options.answer == "required"):
@@ -103,7 +106,7 @@ class Recaller:
         if not (conversation_id := task.request.conversation_id):
             return []
         visible = Visibility(task.visible.user_id, (Filter(conversation_id=conversation_id),), task.request.as_of)
-        latest = await self._sources.reader.before(visible, None, EARLIER_TURNS)
+        latest = [turn async for run in self._sources.reader.newest_first(visible, EARLIER_TURNS) for turn in run]
         return [turn for turn in reversed(latest) if turn.role in ("user", "assistant")]
 
     async def _notes(self, task: Task, ranking: Ranking) -> list[RecalledNote]:

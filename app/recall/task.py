@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from app.access.authorised import AuthorisedId
 from app.citations.lines import as_data
 from app.log.message import Message
 from app.log.visibility import Visibility
@@ -21,7 +22,9 @@ _TURN_TOKENS = 60
 
 
 class Task:
-    def __init__(self, user_id: str, request: RecallRequest, catalogue: Catalogue, on_step: OnStep | None) -> None:
+    def __init__(
+        self, user_id: AuthorisedId, request: RecallRequest, catalogue: Catalogue, on_step: OnStep | None
+    ) -> None:
         self.request = request
         self.catalogue = catalogue
         self.now = request.present()

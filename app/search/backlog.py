@@ -1,4 +1,4 @@
-"""Which messages still need vectors, for one user and model, and storing the vectors as they come.
+"""Which messages still need vectors, and storing the vectors as they come.
 
 A write records nothing here. Whatever lies past `planned_seq` is pending, so a new model starts with
 the whole history pending and needs no other trigger. Planning turns those messages into rows of
@@ -7,217 +7,178 @@ the whole history pending and needs no other trigger. Planning turns those messa
 The tuned model counts as a model of its own, whose vectors go to `sentences`.
 """
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
 from datetime import datetime
 from uuid import UUID
 
 from pgvector import HalfVector
 
+from app.access.authorised import AuthorisedId
 from app.db.address import Connection
-from app.db.pool import BULK_SECONDS, Database
-from app.log.message import Message, by_seq
-from app.log.users import hold_user
-from app.models.embedder import Vector
-from app.models.tuning import Reading
+from app.db.budget import leading
+from app.db.pool import BULK_SECONDS, Database, among
+from app.log.loading import by_seq, seqs_in_pages
+from app.log.terms import CHOSEN
+from app.log.transactions import UserTransactions
+from app.log.users import user_state
+from app.models.embedding import Space
+from app.search.pipeline import SLICE_BYTES, SLICE_TEXTS, Stage, Work
 from app.search.schemas import Coverage
 from app.search.sentences import pack_kinds
-from app.text.chunking import Span
 
-# A failure can be the endpoint's bad moment, so a message is tried again. The keys are its failures so far.
-_RETRY_SECONDS = {0: 60, 1: 240, 2: 960}
-_TABLES = ("embedding_gaps", "embedding_progress", "vectors", "sentences")
-_GAPS = "quoth.embedding_gaps WHERE user_id = $1 AND model = $2"
+EMBED_JOB = "embed"
 
-
-@dataclass
-class Outcome:
-    message: Message
-    vectors: list[tuple[Span, Vector]] = field(default_factory=list)
-    truncated: bool = False
-    error: str | None = None
-    readings: list[tuple[Span, Reading]] = field(default_factory=list)
+_OWN = "user_id = $1 AND model = $2"
+_GAPS = f"quoth.embedding_gaps WHERE {_OWN}"
 
 
-class Backlog:
-    def __init__(self, db: Database, user_id: str, model: str) -> None:
+class MessageBacklog:
+    job = EMBED_JOB
+
+    def __init__(self, db: Database, transactions: UserTransactions) -> None:
         self._db = db
-        self._user_id = user_id
-        self._key = (user_id, model)
+        self._transactions = transactions
 
-    async def embedded_at(self) -> datetime | None:
-        sql = "SELECT embedded_at FROM quoth.embedding_progress WHERE user_id = $1 AND model = $2"
-        moment: datetime | None = await self._db.fetchval(sql, *self._key)
-        return moment
+    def stages(self, space: Space) -> list[Stage]:
+        plain = Stage(space.fingerprint, plain=True)
+        return [Stage(space.tuned_fingerprint, tuned=True), plain] if space.tuned_fingerprint else [plain]
 
-    async def last_error(self) -> str | None:
-        sql = f"SELECT error FROM {_GAPS} AND state = 'failed' ORDER BY seq DESC LIMIT 1"
-        error: str | None = await self._db.fetchval(sql, *self._key)
-        return error
+    async def coverage(self, user_id: AuthorisedId, fingerprints: list[str]) -> dict[str, Coverage]:
+        rows = await self._db.fetch(_COVERAGE, user_id, fingerprints)
+        return {model: Coverage.of(*counts) for model, *counts in rows}
 
-    async def take(self, limit: int, max_bytes: int) -> tuple[UUID | None, list[Message]]:
-        """The newest messages that are due, with the user's epoch. The first may exceed `max_bytes`."""
-        async with self._db.transaction() as connection:
-            if not (epoch := await hold_user(connection, self._user_id)):
-                return None, []
-            await self._plan(connection)
-            due = await connection.fetch(
-                f"""
-                SELECT seq, (SELECT octet_length(content) FROM quoth.messages WHERE user_id = $1 AND seq = g.seq)
-                FROM (SELECT seq FROM {_GAPS} AND (state = 'pending' OR retry_at <= now())
-                    ORDER BY seq DESC LIMIT $3) g ORDER BY seq DESC
-                """,
-                *self._key,
-                limit,
-            )
-        seqs: list[int] = []
-        for seq, size in due:
-            max_bytes -= size
-            if seqs and max_bytes < 0:
-                break
-            seqs.append(seq)
-        messages = await by_seq(self._db, self._user_id, seqs)
-        return epoch, [messages[seq] for seq in seqs if seq in messages]
+    async def take(self, user_id: AuthorisedId, epoch: UUID, fingerprint: str) -> list[Work]:
+        async with self._transactions.deriving(user_id, epoch) as connection:
+            planned_seq = await connection.fetchval(_BEGIN_PROGRESS, user_id, fingerprint)
+            await connection.execute(_PLAN, user_id, fingerprint, planned_seq, timeout=BULK_SECONDS)
+            due = leading(await connection.fetch(_DUE, user_id, fingerprint), lambda row: row["size"], SLICE_BYTES)
+        attempts = {row["seq"]: row["attempts"] for row in due}
+        messages = await by_seq(self._db, user_id, list(attempts))
+        return [Work(seq, message.content, message.role, attempts[seq]) for seq, message in messages.items()]
 
-    async def store(self, epoch: UUID | None, outcomes: Sequence[Outcome]) -> None:
+    async def store(self, user_id: AuthorisedId, epoch: UUID, fingerprint: str, done: Sequence[Work]) -> None:
         """Close the gaps that are still open. Erased messages have none, nor have those that another run did."""
-        async with self._db.transaction() as connection:
-            # After a user's erasure the same seqs may be other messages.
-            if await hold_user(connection, self._user_id) != epoch:
-                return
-            still_open = await connection.fetch(
-                f"""SELECT seq, attempts FROM {_GAPS} AND seq = ANY($3::bigint[]) AND state <> 'truncated'
-                ORDER BY seq FOR UPDATE""",
-                *self._key,
-                [outcome.message.seq for outcome in outcomes],
-            )
-            attempts = {row["seq"]: row["attempts"] for row in still_open}
-            await self._record(connection, [each for each in outcomes if each.message.seq in attempts], attempts)
+        key = (user_id, fingerprint)
+        async with self._transactions.deriving(user_id, epoch) as connection:
+            rows = await connection.fetch(_STILL_OPEN, *key, [work.seq for work in done])
+            still_open = {row["seq"]: tuple(row) for row in rows}
+            done = [work for work in done if work.seq in still_open]
+            await _insert_vectors(connection, key, done, still_open)
+            closed = [work.seq for work in done if not (work.error or work.truncated)]
+            await connection.execute(f"DELETE FROM {_GAPS} AND seq = ANY($3::bigint[])", *key, closed)
+            for work in (work for work in done if work.error or work.truncated):
+                state = "failed" if work.error else "truncated"
+                await connection.execute(_KEEP_GAP, *key, work.seq, work.error, state, work.retry_seconds)
 
-    async def seconds_until_due(self) -> float | None:
-        """None when nothing is left that will be tried without being asked."""
-        if await self._db.fetchval(f"SELECT EXISTS (SELECT FROM {_GAPS} AND state = 'pending')", *self._key):
+    async def seconds_until_due(self, user_id: AuthorisedId, fingerprint: str) -> float | None:
+        key = (user_id, fingerprint)
+        if await self._db.fetchval(f"SELECT EXISTS (SELECT FROM {_GAPS} AND state = 'pending')", *key):
             return 0
-        wait = await self._db.fetchval(f"SELECT extract(epoch FROM min(retry_at) - now()) FROM {_GAPS}", *self._key)
+        wait = await self._db.fetchval(f"SELECT extract(epoch FROM min(retry_at) - now()) FROM {_GAPS}", *key)
         return None if wait is None else max(0, float(wait))
 
-    async def retry_failed(self, limit: int | None) -> int:
-        rows = await self._db.fetch(
-            f"""
-            UPDATE quoth.embedding_gaps SET state = 'pending', attempts = 0, retry_at = NULL, error = NULL
-            WHERE user_id = $1 AND model = $2 AND state = 'failed'
-                AND seq IN (SELECT seq FROM {_GAPS} AND state = 'failed' ORDER BY seq DESC LIMIT $3)
-            RETURNING seq
-            """,
-            *self._key,
-            limit,
-        )
-        return len(rows)
+    async def retry_failed(self, user_id: AuthorisedId, fingerprint: str, limit: int | None) -> int:
+        return len(await self._db.fetch(_RETRY_FAILED, user_id, fingerprint, limit))
 
-    async def drop_retired_models(self, in_use: list[str]) -> None:
+    async def users_behind(self, fingerprint: str, after: str, limit: int) -> list[AuthorisedId]:
+        return [row["user_id"] for row in await self._db.fetch(_USERS_BEHIND, fingerprint, after, limit)]
+
+    async def embedded_at(self, user_id: AuthorisedId, fingerprint: str) -> datetime | None:
+        sql = f"SELECT embedded_at FROM quoth.embedding_progress WHERE {_OWN}"
+        moment: datetime | None = await self._db.fetchval(sql, user_id, fingerprint)
+        return moment
+
+    async def last_error(self, user_id: AuthorisedId, fingerprint: str) -> str | None:
+        sql = f"SELECT error FROM {_GAPS} AND state = 'failed' ORDER BY seq DESC LIMIT 1"
+        error: str | None = await self._db.fetchval(sql, user_id, fingerprint)
+        return error
+
+    async def drop_retired_models(self, user_id: AuthorisedId, in_use: list[str]) -> None:
         """Another model's vectors go after a week unused, so that a rollback soon after costs nothing."""
-        retired = await self._db.fetch(
-            """SELECT model FROM quoth.embedding_progress
-            WHERE user_id = $1 AND model <> ALL($2::text[]) AND embedded_at < now() - interval '7 days'""",
-            self._user_id,
-            in_use,
-        )
-        for (model,) in retired:
-            async with self._db.transaction() as connection:
-                await hold_user(connection, self._user_id)
-                for table in _TABLES:
-                    sql = f"DELETE FROM quoth.{table} WHERE user_id = $1 AND model = $2"
-                    await connection.execute(sql, self._user_id, model, timeout=BULK_SECONDS)
+        if retired := [row["model"] for row in await self._db.fetch(_RETIRED, user_id, in_use)]:
+            await self.reopen(user_id, retired)
+            async with self._transactions.exclusive(user_id) as connection:
+                for table in ("embedding_gaps", "embedding_progress"):
+                    sql = f"DELETE FROM quoth.{table} WHERE user_id = $1 AND model = ANY($2::text[])"
+                    await connection.execute(sql, user_id, retired)
 
-    async def _plan(self, connection: Connection) -> None:
-        planned = await connection.fetchval(
-            """INSERT INTO quoth.embedding_progress AS p (user_id, model) VALUES ($1, $2)
-            ON CONFLICT (user_id, model) DO UPDATE SET planned_seq = p.planned_seq RETURNING planned_seq""",
-            *self._key,
-        )
-        await connection.execute(
-            """
-            WITH added AS (
-                INSERT INTO quoth.embedding_gaps (user_id, model, seq)
-                SELECT user_id, $2, seq FROM quoth.messages WHERE user_id = $1 AND seq > $3 RETURNING seq
-            )
-            UPDATE quoth.embedding_progress SET planned_seq = (SELECT max(seq) FROM added)
-            WHERE user_id = $1 AND model = $2 AND EXISTS (SELECT FROM added)
-            """,
-            *self._key,
-            planned,
-            timeout=BULK_SECONDS,
-        )
-
-    async def _record(self, connection: Connection, outcomes: list[Outcome], attempts: dict[int, int]) -> None:
-        vectors = [(*_place(each, span), HalfVector(vector)) for each in outcomes for span, vector in each.vectors]
-        sentences = [
-            (*_place(each, span), HalfVector(reading.as_statement), pack_kinds(reading.kinds))
-            for each in outcomes
-            for span, reading in each.readings
-        ]
-        for insert, rows in ((_INSERT_VECTORS, vectors), (_INSERT_SENTENCES, sentences)):
-            if rows:
-                await connection.execute(insert, *self._key, *zip(*rows, strict=True))
-                await connection.execute(_TOUCH, *self._key)
-        closed = [each.message.seq for each in outcomes if not (each.error or each.truncated)]
-        await connection.execute(f"DELETE FROM {_GAPS} AND seq = ANY($3::bigint[])", *self._key, closed)
-        for each in (each for each in outcomes if each.error or each.truncated):
-            wait = _RETRY_SECONDS.get(attempts[each.message.seq]) if each.error else None
-            state = "failed" if each.error else "truncated"
-            await connection.execute(_KEEP_GAP, *self._key, each.message.seq, each.error, state, wait)
+    async def reopen(self, user_id: AuthorisedId, fingerprints: list[str] | None = None) -> None:
+        """Drop the vectors of these models, or of all, and make their messages pending. It goes a page at a time."""
+        user = await user_state(self._db, user_id)
+        async for seqs in seqs_in_pages(self._db, user_id, user.last_seq):
+            async with self._transactions.exclusive(user_id, user.epoch) as connection:
+                for table in ("vectors", "sentences", "embedding_gaps"):
+                    sql = f"DELETE FROM quoth.{table} WHERE {CHOSEN} AND {_AMONG_MODELS}"
+                    await connection.execute(sql, user_id, seqs, fingerprints)
+                await connection.execute(_REOPEN, user_id, seqs, fingerprints)
 
 
-def _place(outcome: Outcome, span: Span) -> tuple[object, ...]:
-    message = outcome.message
-    return message.seq, message.ts, message.role, message.conversation_id, *span
+async def _insert_vectors(
+    connection: Connection, key: tuple[str, str], done: Sequence[Work], owners: dict[int, tuple[object, ...]]
+) -> None:
+    vectors = [(*owners[work.seq], *span, HalfVector(vector)) for work in done for span, vector in work.vectors]
+    sentences = [
+        (*owners[work.seq], *span, HalfVector(reading.as_statement), pack_kinds(reading.kinds))
+        for work in done
+        for span, reading in work.readings
+    ]
+    for insert, rows in ((_INSERT_VECTORS, vectors), (_INSERT_SENTENCES, sentences)):
+        if rows:
+            await connection.execute(insert, *key, *zip(*rows, strict=True))
+            await connection.execute(f"UPDATE quoth.embedding_progress SET embedded_at = now() WHERE {_OWN}", *key)
 
 
-async def count_coverage(db: Database, user_id: str, models: list[str]) -> dict[str, Coverage]:
-    rows = await db.fetch(_COVERAGE, user_id, models)
-    return {row["model"]: _coverage(row["messages"], row["pending"], row["failed"], row["truncated"]) for row in rows}
-
-
-def least_coverage(coverages: Collection[Coverage]) -> Coverage:
-    """What can be searched with all the models. Each goes from the newest message back, so their gaps overlap."""
-    return _coverage(
-        *(max(getattr(each, count) for each in coverages) for count in ("messages", "pending", "failed", "truncated"))
-    )
-
-
-def _coverage(messages: int, pending: int, failed: int, truncated: int) -> Coverage:
-    return Coverage(
-        messages=messages,
-        embedded=max(0, messages - pending - failed),
-        pending=pending,
-        failed=failed,
-        truncated=truncated,
-        complete=not (pending or failed or truncated),
-    )
-
-
-async def forget_vectors(connection: Connection, user_id: str) -> None:
-    for table in _TABLES:
-        await connection.execute(f"DELETE FROM quoth.{table} WHERE user_id = $1", user_id, timeout=BULK_SECONDS)
-
-
-async def users_behind(db: Database, model: str, after: str, limit: int) -> list[str]:
-    """Users with messages that have no vectors from `model` yet."""
-    rows = await db.fetch(
-        """
-        SELECT u.user_id FROM quoth.users u
-        LEFT JOIN quoth.embedding_progress p ON p.user_id = u.user_id AND p.model = $1
-        WHERE u.user_id > $2 AND u.message_count > 0 AND (u.last_seq > coalesce(p.planned_seq, 0) OR EXISTS (
-            SELECT FROM quoth.embedding_gaps g WHERE g.user_id = u.user_id AND g.model = $1 AND g.state = 'pending'))
-        ORDER BY u.user_id LIMIT $3
-        """,
-        model,
-        after,
-        limit,
-    )
-    return [row["user_id"] for row in rows]
-
-
+_BEGIN_PROGRESS = """
+INSERT INTO quoth.embedding_progress AS p (user_id, model) VALUES ($1, $2)
+ON CONFLICT (user_id, model) DO UPDATE SET planned_seq = p.planned_seq RETURNING planned_seq
+"""
+# An earlier release could leave gaps or vectors past `planned_seq`, so no insert here takes one for an error.
+_PLAN = f"""
+WITH added AS (
+    INSERT INTO quoth.embedding_gaps AS g (user_id, model, seq)
+    SELECT user_id, $2, seq FROM quoth.messages WHERE user_id = $1 AND seq > $3
+    ON CONFLICT (user_id, seq, model) DO UPDATE SET state = 'pending' RETURNING seq
+)
+UPDATE quoth.embedding_progress SET planned_seq = (SELECT max(seq) FROM added)
+WHERE {_OWN} AND EXISTS (SELECT FROM added)
+"""
+_DUE = f"""
+SELECT seq, attempts, (SELECT octet_length(content) FROM quoth.messages WHERE user_id = $1 AND seq = g.seq) AS size
+FROM (SELECT seq, attempts FROM {_GAPS} AND (state = 'pending' OR retry_at <= now())
+    ORDER BY seq DESC LIMIT {SLICE_TEXTS}) g
+ORDER BY seq DESC
+"""
+_STILL_OPEN = f"""
+SELECT seq, ts, role, conversation_id FROM quoth.messages WHERE user_id = $1
+    AND seq = ANY(ARRAY(SELECT seq FROM {_GAPS} AND seq = ANY($3::bigint[]) AND state <> 'truncated'))
+"""
+_KEEP_GAP = f"""
+UPDATE quoth.embedding_gaps SET error = $4, attempts = attempts + 1, state = $5,
+    retry_at = now() + make_interval(secs => $6)
+WHERE {_OWN} AND seq = $3
+"""
+_RETRY_FAILED = f"""
+UPDATE quoth.embedding_gaps SET state = 'pending', attempts = 0, retry_at = NULL, error = NULL
+WHERE {_OWN} AND state = 'failed' AND seq IN (SELECT seq FROM {_GAPS} AND state = 'failed' ORDER BY seq DESC LIMIT $3)
+RETURNING seq
+"""
+_RETIRED = """
+SELECT model FROM quoth.embedding_progress
+WHERE user_id = $1 AND model <> ALL($2::text[]) AND embedded_at < now() - interval '7 days'
+"""
+_AMONG_MODELS = "($3::text[] IS NULL OR model = ANY($3))"
+_REOPEN = f"""
+INSERT INTO quoth.embedding_gaps (user_id, model, seq)
+SELECT m.user_id, model, seq FROM quoth.messages m JOIN quoth.embedding_progress p ON p.user_id = m.user_id
+WHERE m.user_id = $1 AND seq = {among("$2")} AND seq <= planned_seq AND {_AMONG_MODELS}
+"""
+_USERS_BEHIND = """
+SELECT u.user_id FROM quoth.users u
+LEFT JOIN quoth.embedding_progress p ON p.user_id = u.user_id AND p.model = $1
+WHERE u.user_id > $2 AND u.message_count > 0 AND (u.last_seq > coalesce(p.planned_seq, 0) OR EXISTS (
+    SELECT FROM quoth.embedding_gaps g WHERE g.user_id = u.user_id AND g.model = $1 AND g.state = 'pending'))
+ORDER BY u.user_id LIMIT $3
+"""
 _COVERAGE = """
 SELECT wanted.model, coalesce((SELECT message_count FROM quoth.users WHERE user_id = $1), 0) AS messages,
     gaps.pending + (
@@ -234,17 +195,11 @@ _INSERT_SENTENCES = """
 INSERT INTO quoth.sentences (user_id, model, seq, ts, role, conversation_id, span_start, span_end, embedding, kinds)
 SELECT $1, $2, * FROM unnest(
     $3::bigint[], $4::timestamptz[], $5::text[], $6::text[], $7::int[], $8::int[], $9::halfvec[], $10::bytea[]
-)
+) ON CONFLICT DO NOTHING
 """
 _INSERT_VECTORS = """
 INSERT INTO quoth.vectors (user_id, model, seq, ts, role, conversation_id, span_start, span_end, embedding)
 SELECT $1, $2, * FROM unnest(
     $3::bigint[], $4::timestamptz[], $5::text[], $6::text[], $7::int[], $8::int[], $9::halfvec[]
-)
-"""
-_TOUCH = "UPDATE quoth.embedding_progress SET embedded_at = now() WHERE user_id = $1 AND model = $2"
-_KEEP_GAP = """
-UPDATE quoth.embedding_gaps SET error = $4, attempts = attempts + 1, state = $5,
-    retry_at = now() + make_interval(secs => $6)
-WHERE user_id = $1 AND model = $2 AND seq = $3
+) ON CONFLICT DO NOTHING
 """

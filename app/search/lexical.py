@@ -1,15 +1,18 @@
 """Keyword search, a page at a time."""
 
+from itertools import takewhile
+
 from app.db.cursors import Cursors
 from app.db.pool import Database
-from app.log.message import Message, by_seq
+from app.log.loading import by_seq, first_page, load, load_whole, rows_by_seq
+from app.log.message import Message
 from app.log.users import user_state
 from app.log.visibility import Visibility
+from app.offload import in_thread
 from app.search import bm25
-from app.search.passages import Clues, snippets
+from app.search.passages import Clues, chars_near_clues, snippets
 from app.search.query import LexicalQuery, parse_query
 from app.search.schemas import Highlight, LexicalRequest, LexicalResult, Score
-from app.threads import in_thread_if_long
 
 
 class LexicalSearch:
@@ -18,7 +21,7 @@ class LexicalSearch:
         self._cursors = cursors
 
     async def search(self, visible: Visibility, request: LexicalRequest) -> LexicalResult:
-        query = parse_query(request.query_text, match_all=request.match == "all")
+        query = await _parsed(request.query_text, match_all=request.match == "all")
         user = await user_state(self._db, visible.user_id)
         scope = ["lexical", user.epoch, visible.identity(), request.query_text, request.match]
         if request.cursor:
@@ -28,28 +31,44 @@ class LexicalSearch:
         else:
             stats, after = await bm25.statistics(self._db, visible, user), None
         found, stats = await bm25.best_matches(self._db, visible, query, stats, request.page_size + 1, after)
-        page = found[: request.page_size]
-        hits = await self._with_messages(visible, page, stats.weights(query.terms))
+        page, messages = await self._page(visible, found[: request.page_size], request.wants_attachments)
+        hits = _with_clues(page, messages, stats.weights(query.terms))
         more = len(found) > len(page)
         scores = {match.seq: match.score for match in page}
         return LexicalResult(
             items=[message for message, _ in hits],
             next_cursor=self._cursors.seal(scope, [stats, [page[-1].points, page[-1].seq]]) if more else None,
             scores=[Score(message_id=message.message_id, score=scores[message.seq]) for message, _ in hits],
-            highlights=await in_thread_if_long((each.content for each, _ in hits), lambda: _highlights(hits)),
+            highlights=await in_thread(chars_near_clues(each.content for each, _ in hits), lambda: _highlights(hits)),
             warnings=visible.warnings,
         )
 
-    async def best(self, visible: Visibility, query: LexicalQuery, limit: int) -> list[tuple[Message, Clues]]:
+    async def best(self, visible: Visibility, text: str, limit: int) -> list[tuple[Message, Clues]]:
+        query = await _parsed(text)
         stats = await bm25.statistics(self._db, visible, await user_state(self._db, visible.user_id))
         found, stats = await bm25.best_matches(self._db, visible, query, stats, limit)
-        return await self._with_messages(visible, found, stats.weights(query.terms))
+        messages = await by_seq(self._db, visible.user_id, [match.seq for match in found])
+        return _with_clues(found, messages, stats.weights(query.terms))
 
-    async def _with_messages(
-        self, visible: Visibility, matches: list[bm25.LexicalMatch], weights: dict[str, float]
-    ) -> list[tuple[Message, Clues]]:
-        messages = await by_seq(self._db, visible.user_id, [match.seq for match in matches])
-        return [(messages[match.seq], Clues(weights, match.span)) for match in matches if match.seq in messages]
+    async def _page(
+        self, visible: Visibility, matches: list[bm25.LexicalMatch], with_attachments: bool
+    ) -> tuple[list[bm25.LexicalMatch], dict[int, Message]]:
+        """The first matches, as far as their messages fit in one reply."""
+        rows = await rows_by_seq(self._db, visible.user_id, [match.seq for match in matches])
+        fitting = first_page(rows, with_attachments)
+        beyond = {row["seq"] for row in rows[len(fitting) :]}
+        messages = await (load_whole if with_attachments else load)(self._db, fitting)
+        return list(takewhile(lambda match: match.seq not in beyond, matches)), {each.seq: each for each in messages}
+
+
+async def _parsed(text: str, match_all: bool = False) -> LexicalQuery:
+    return await in_thread(len(text), lambda: parse_query(text, match_all))
+
+
+def _with_clues(
+    matches: list[bm25.LexicalMatch], messages: dict[int, Message], weights: dict[str, float]
+) -> list[tuple[Message, Clues]]:
+    return [(messages[match.seq], Clues(weights, match.span)) for match in matches if match.seq in messages]
 
 
 def _highlights(hits: list[tuple[Message, Clues]]) -> list[Highlight]:

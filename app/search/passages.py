@@ -1,7 +1,7 @@
 """The parts of a message that bear on a query, for highlights, quotes and prompts."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 
@@ -36,6 +36,11 @@ class Clues:
         if not (held := self.weights.keys() & chain.from_iterable(terms_by_position(text))):
             return 0
         return math.fsum(map(self.weights.__getitem__, held)) / (sum(self.weights.values()) or 1)
+
+
+def chars_near_clues(contents: Iterable[str]) -> int:
+    """About how much is read to find passages in these messages, which is little of a long one."""
+    return sum(min(len(content), 4 * _CONTEXT_CHARS) for content in contents)
 
 
 def snippets(content: str, clues: Clues) -> list[str]:

@@ -7,6 +7,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
+from app.access.authorised import AuthorisedId
 from app.log.fields import PageSize, QueryText, Request, Text, Time, UserId, UtcTime
 from app.log.message import Message
 from app.log.schemas import Page
@@ -42,7 +43,7 @@ class Scoped(AsOf):
 
     filter: Filter | None = None
 
-    def visibility(self, user_id: str) -> Visibility:
+    def visibility(self, user_id: AuthorisedId) -> Visibility:
         return Visibility(user_id, as_of=self.as_of).narrowed(self.filter)
 
 
@@ -68,13 +69,13 @@ class SearchRequest(Scoped):
     )
 
     @property
-    def visible(self) -> Visibility:
-        return self.visibility(self.user_id)
-
-    @property
     def omitted_fields(self) -> set[str]:
         wanted = Message.model_fields if self.return_fields is None else self.return_fields
-        return Message.model_fields.keys() - {"message_id", *wanted}
+        return Message.model_fields.keys() - {"message_id", "retracted", *wanted}
+
+    @property
+    def wants_attachments(self) -> bool:
+        return not self.omitted_fields >= {"meta", "extra"}
 
 
 class ModelChoice(Request):
@@ -139,6 +140,17 @@ class Coverage(BaseModel):
     failed: int
     truncated: int = Field(description="Embedded, but so long that the middle was left out.")
     complete: bool
+
+    @classmethod
+    def of(cls, messages: int, pending: int, failed: int, truncated: int = 0) -> Self:
+        return cls(
+            messages=messages,
+            embedded=max(0, messages - pending - failed),
+            pending=pending,
+            failed=failed,
+            truncated=truncated,
+            complete=not (pending or failed or truncated),
+        )
 
 
 class SemanticHit(Message):

@@ -1,13 +1,17 @@
 """Search by meaning."""
 
+from app.db.budget import ReadBudget
 from app.db.pool import Database
 from app.errors import InvalidArgument, Unavailable
-from app.log.message import Message, by_seq
+from app.log.loading import by_seq
+from app.log.message import Message
 from app.log.visibility import Visibility
 from app.models.embedder import Vector, unit_vector
 from app.models.embedding import EmbeddingModel
-from app.search.embeddings import Embeddings, gap_warnings
+from app.offload import in_thread
+from app.search.embeddings import Embeddings
 from app.search.passages import Clues
+from app.search.pipeline import gap_warnings
 from app.search.schemas import SemanticHit, SemanticRequest, SemanticResult
 from app.search.vectors import SemanticMatch, nearest
 from app.text.analysis import topic_terms
@@ -27,25 +31,27 @@ class SemanticSearch:
             raise InvalidArgument(f"provider, model: {provider} {model} is not the configured one. Omit them.")
         vector = await self._query_vector(request, space.dimensions)
         coverage = await self._embeddings.catch_up(visible.user_id, tuned=False)
+        budget = ReadBudget()
         items = [
             SemanticHit(**vars(message), semantic_score=match.cosine)
-            for message, match in await self._nearest(visible, space.fingerprint, vector, request.top_k)
+            for message, match in await self._nearest(visible, space.fingerprint, vector, request.top_k, budget)
             if request.min_score is None or match.cosine >= request.min_score
         ]
-        return SemanticResult(items=items, coverage=coverage, warnings=visible.warnings + gap_warnings(coverage))
+        warnings = visible.warnings + gap_warnings(coverage) + budget.warnings()
+        return SemanticResult(items=items, coverage=coverage, warnings=warnings)
 
     async def best(self, visible: Visibility, text: str, limit: int) -> list[tuple[Message, Clues]]:
         vector = await self._model.embed_query(text)
         await self._embeddings.catch_up(visible.user_id, tuned=False)
-        found = await self._nearest(visible, self._model.ready()[1].fingerprint, vector, limit)
-        weights = dict.fromkeys(topic_terms(text), 1.0)
+        found = await self._nearest(visible, self._model.ready()[1].fingerprint, vector, limit, ReadBudget())
+        weights = dict.fromkeys(await in_thread(len(text), lambda: topic_terms(text)), 1.0)
         return [(message, Clues(weights, by_meaning=match.span)) for message, match in found]
 
     async def _nearest(
-        self, visible: Visibility, model: str, vector: Vector, limit: int
+        self, visible: Visibility, model: str, vector: Vector, limit: int, budget: ReadBudget
     ) -> list[tuple[Message, SemanticMatch]]:
         matches = await nearest(self._db, visible, model, vector, limit)
-        messages = await by_seq(self._db, visible.user_id, [match.seq for match in matches])
+        messages = await by_seq(self._db, visible.user_id, [match.seq for match in matches], budget)
         return [(messages[match.seq], match) for match in matches if match.seq in messages]
 
     async def _query_vector(self, request: SemanticRequest, dimensions: int) -> Vector:

@@ -1,45 +1,11 @@
-"""The tuned vectors of a message's sentences: which spans get one, and how they are stored."""
-
-from itertools import islice
+"""How the tuned vectors of a message's sentences are stored."""
 
 import numpy as np
 
-from app.log.message import Message
 from app.models.embedder import Vector
-from app.text.chunking import Span, both_ends, chunks, sentences
-from app.text.tokens import count_tokens
 
 SENTENCES_TABLE = "quoth.sentences"
 KIND_LEVELS = 255
-
-_SENTENCE_TOKENS = 64
-_SHORTEST_TOKENS = 6  # "Thanks!" says nothing alone, so it joins the sentence after it.
-_WHOLE_TOKENS = 80
-_MOST_SENTENCES = 32
-_OPENING_TOKENS = 48
-
-
-def spans_to_read(message: Message) -> list[Span]:
-    """Facts come in passing, and the vector of a whole message would hide them, so a user's is read by sentence.
-
-    Of other messages only the opening is read, which tells an answer from "I don't know".
-    """
-    if message.role != "user":
-        return list(islice(chunks(message.content, _OPENING_TOKENS), 1))
-    return sentence_spans(message.content)
-
-
-def sentence_spans(text: str) -> list[Span]:
-    """A short text is also read whole, since one of its sentences may only make sense with another."""
-    spans: list[Span] = []
-    for sentence in sentences(text, _SENTENCE_TOKENS):
-        if spans and count_tokens(spans[-1].of(text)) < _SHORTEST_TOKENS:
-            spans[-1] = Span(spans[-1].start, sentence.end)
-        else:
-            spans.append(sentence)
-    if 1 < len(spans) <= _MOST_SENTENCES and count_tokens(text) <= _WHOLE_TOKENS:
-        return [*spans, Span(spans[0].start, spans[-1].end)]
-    return both_ends(spans, _MOST_SENTENCES)
 
 
 def pack_kinds(kinds: Vector) -> bytes:

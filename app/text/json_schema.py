@@ -1,33 +1,22 @@
-"""A JSON Schema that someone else wrote. It never fetches a reference, and never runs for long."""
+"""A JSON Schema that someone else wrote. It never fetches a reference.
 
-import time
-from collections.abc import Callable, Iterator
-from contextvars import ContextVar
+A pattern that backtracks, or references that double at each level, can run for ever. No validator is free of the
+second, so whatever meets a caller's data goes through `app.offload.schemas`, which can stop it.
+"""
+
+import re
+from collections.abc import Iterator
 from functools import cache
-from importlib import import_module
-from types import SimpleNamespace
 from typing import Any
 
-import regex
 from jsonschema import Draft202012Validator, SchemaError
-from jsonschema.exceptions import UnknownType, best_match
+from jsonschema.exceptions import UnknownType, ValidationError, best_match
 from jsonschema.validators import extend, validator_for
 from referencing import Registry, Resource
 from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012
 
-_SECONDS = 1
-_CANNOT_APPLY = (
-    RecursionError,
-    Unresolvable,
-    UnknownType,
-    TimeoutError,
-    regex.error,
-    AttributeError,
-    TypeError,
-    OverflowError,
-)
-_deadline: ContextVar[float] = ContextVar("deadline")
+_CANNOT_APPLY = (RecursionError, Unresolvable, UnknownType, re.error, AttributeError, TypeError, OverflowError)
 
 
 class JsonSchema:
@@ -47,18 +36,24 @@ class JsonSchema:
                 resolver.lookup(reference)
             except (Unresolvable, ValueError, TypeError):
                 raise ValueError(f"$ref {reference[:100]} does not point inside the schema") from None
-        self._validator = _timed(validator)(_without_dialects(document), registry=Registry())
+        self._validator = _with_quick_uniqueness(validator)(_without_dialects(document), registry=Registry())
 
     def problem(self, data: Any, field: str) -> str | None:
         """What is wrong with `data`, which is called `field`."""
-        before = _deadline.set(time.monotonic() + _SECONDS)
         try:
             error = best_match(self._validator.iter_errors(data))
         except _CANNOT_APPLY:
-            return f"{field}: the schema cannot be applied. It is too slow, or a $ref or a type in it means nothing"
-        finally:
-            _deadline.reset(before)
+            return f"{field}: the schema cannot be applied. A $ref in it never ends, or a type in it means nothing"
         return f"{field}{error.json_path[1:]}: {error.message[:300]}" if error else None
+
+
+def first_problem(schema: Any, data: Any, field: str | None) -> str | None:
+    """What is wrong with the schema, or else with `data`. Without a `field` to call it, `data` is not checked."""
+    try:
+        checked = JsonSchema(schema)
+    except ValueError as error:
+        return f"schema: {error}"
+    return checked.problem(data, field) if field else None
 
 
 def as_parameter(schema: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -78,7 +73,7 @@ def without_keyword(node: Any, keyword: str, kind: type) -> Any:
 
 
 def _without_dialects(document: dict[str, Any]) -> Any:
-    """At a `$schema`, the library would change to its own validator, which has no deadline."""
+    """At a `$schema`, the library would change to its own validator, without the quick `uniqueItems`."""
     return without_keyword(document, "$schema", str)
 
 
@@ -89,26 +84,19 @@ def _references(node: object) -> Iterator[str]:
         yield from _references(child)
 
 
-def _seconds_left() -> float:
-    if (left := _deadline.get(time.monotonic() + _SECONDS) - time.monotonic()) <= 0:
-        raise TimeoutError
-    return left
-
-
 @cache
-def _timed(validator: Any) -> Any:
-    """A few references that each name the next one twice take longer than any caller can wait."""
-
-    def timed(check: Callable[..., Any]) -> Callable[..., Any]:
-        return lambda *arguments: _seconds_left() and check(*arguments)
-
-    return extend(validator, {keyword: timed(check) for keyword, check in validator.VALIDATORS.items()})  # type: ignore[no-untyped-call]
+def _with_quick_uniqueness(validator: Any) -> Any:
+    return extend(validator, {"uniqueItems": _unique_items})  # type: ignore[no-untyped-call]
 
 
-def _search(pattern: str, text: str) -> object:
-    return regex.search(pattern, text, timeout=_seconds_left(), concurrent=True)
+def _unique_items(_: object, is_wanted: bool, data: object, __: object) -> Iterator[ValidationError]:
+    """The library's own compares every object with every other."""
+    if is_wanted and isinstance(data, list) and len(set(map(_hashable, data))) < len(data):
+        yield ValidationError("has non-unique elements")
 
 
-# `re` cannot be stopped, and a pattern that backtracks would halt the whole server. The library has no option for it.
-for _module in ("_keywords", "_legacy_keywords", "_utils"):
-    vars(import_module(f"jsonschema.{_module}"))["re"] = SimpleNamespace(search=_search)
+def _hashable(value: object) -> object:
+    """Equal as in JSON, where 1 is 1.0 and is not true."""
+    if isinstance(value, dict):
+        return frozenset((key, _hashable(inner)) for key, inner in value.items())
+    return tuple(map(_hashable, value)) if isinstance(value, list) else (isinstance(value, bool), value)

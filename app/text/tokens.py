@@ -6,9 +6,13 @@ import re
 _PIECE = re.compile(r"[A-Z]?[a-z]{1,6}|[A-Z]{1,3}|[0-9]{1,2}|[ \t]{2,8}|[\x00-\x1f!-\x7f]")
 # What a chat template adds around a message, with a share of what it adds to the whole prompt.
 MESSAGE_TOKENS = 7
+# No other thread runs while a pattern is being matched, so a long text is counted in parts.
+_CHARS_AT_ONCE = 16_000
 
 
 def count_tokens(text: str) -> int:
+    if len(text) > _CHARS_AT_ONCE:
+        return sum(count_tokens(text[at : at + _CHARS_AT_ONCE]) for at in range(0, len(text), _CHARS_AT_ONCE))
     ascii_tokens = len(_PIECE.findall(text))
     if text.isascii():
         return ascii_tokens

@@ -33,7 +33,7 @@ _CHINESE_ROLES = {"用户": "user", "助手": "assistant", "助理": "assistant"
 _ASSISTANT = re.compile(r"(chat ?)?gpt[-\w.]*|claude|gemini|copilot|deepseek", re.IGNORECASE)
 _ZONE_IN_HEADER = re.compile(r"[(（] ?((?:utc|gmt)[-+][\d:]+) ?[)）]", re.IGNORECASE)
 _ENDS_IN_CLOCK = re.compile(r"(^|[ T午])\d\d?:\d\d(:[\d.]+)?( ?[ap]m)?$", re.IGNORECASE)
-_DECORATION = re.compile(r"\(.*\)|[\W_]")
+_DECORATION = re.compile(r"\(.{0,100}\)|[\W_]")
 
 
 @lru_cache(maxsize=256)

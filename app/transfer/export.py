@@ -1,45 +1,62 @@
 """A user's whole record as JSON Lines. It holds nothing derived, and nothing of when or where it was written."""
 
 from collections.abc import AsyncIterator
+from functools import partial
 from typing import Any
 
 from asyncpg import Record
 
+from app.access.authorised import AuthorisedId
 from app.db.pool import Database, dump_json
-from app.errors import Conflict
-from app.log.message import Message, read_in_order
-from app.log.users import UserState, lock_known_user, user_state
+from app.log.loading import load_whole, row_bytes, rows_by_seq, seqs_in_pages
+from app.log.message import Message
+from app.log.transactions import UserTransactions
+from app.log.users import user_state
 from app.notes import store as notes
+from app.offload import in_thread
 from app.text.clean import one_line_json
+from app.text.times import format_time
 from app.working_memory import keeper
 
 # Raise it when an earlier release could not read the file. Every later release must read this one.
 FORMAT_VERSION = 1
 
 
-async def export(db: Database, user_id: str) -> AsyncIterator[bytes]:
+async def export(db: Database, transactions: UserTransactions, user_id: AuthorisedId) -> AsyncIterator[bytes]:
     """It ends at the moment that it began, and holds no connection while the reader takes its time."""
-    async with db.transaction() as connection:
-        await lock_known_user(connection, user_id)  # So that a change to several notes is in it whole.
-        revisions = [await connection.fetch(keys, user_id) for keys in (_MEMORY_KEYS, _NOTE_KEYS)]
-    return _lines(db, user_id, await user_state(db, user_id), *revisions)
+    watch = await transactions.watch()
+    async with transactions.exclusive(user_id) as connection:  # So that a change to several notes is in it whole.
+        last_seq = (await user_state(connection, user_id)).last_seq
+        keys = [await connection.fetch(sql, user_id) for sql in (_RETRACTIONS, _MEMORY_KEYS, _NOTE_KEYS)]
+
+    async def lines() -> AsyncIterator[bytes]:
+        yield _line("quoth_export", {"format_version": FORMAT_VERSION})
+        async for seqs in seqs_in_pages(db, user_id, last_seq):
+            rows = await rows_by_seq(db, user_id, seqs)
+            yield await in_thread(sum(map(row_bytes, rows)), partial(_messages, await load_whole(db, rows)))
+        async for line in _revisions(db, user_id, *keys):
+            yield line
+        await transactions.check(db, user_id, watch)
+        yield _line("end", {})
+
+    return lines()
 
 
-async def _lines(
-    db: Database, user_id: str, user: UserState, memory_keys: list[Record], note_keys: list[Record]
+async def _revisions(
+    db: Database, user_id: AuthorisedId, retractions: list[Record], memory_keys: list[Record], note_keys: list[Record]
 ) -> AsyncIterator[bytes]:
-    yield _line("quoth_export", {"format_version": FORMAT_VERSION})
-    async for page in read_in_order(db, user_id, user.last_seq):
-        yield b"".join(map(_message, page))
+    for row in retractions:
+        yield _line("retraction", dict(row.items()) | {"updated_at": format_time(row["updated_at"])})
     for subject, version in memory_keys:
         if memory := await keeper.read_version(db, (user_id, subject), version):
             yield _line("working_memory", memory.model_dump(mode="json", exclude={"user_id", "format"}))
     for note_id, version in note_keys:
         for note in await notes.read_revisions(db, user_id, note_id, "version = $3", version):
             yield _line("note", note.model_dump(mode="json") | {"settled": note.settled})
-    if (await user_state(db, user_id)).epoch != user.epoch and user.epoch:
-        raise Conflict("The user was erased during the export.")
-    yield _line("end", {})
+
+
+def _messages(messages: list[Message]) -> bytes:
+    return b"".join(map(_message, messages))
 
 
 def _message(message: Message) -> bytes:
@@ -51,7 +68,11 @@ def _line(record: str, fields: dict[str, Any]) -> bytes:
     return f"{one_line_json(dump_json({'record': record, **fields}))}\n".encode()
 
 
-_INTERNAL = frozenset(["user_id", "seq", "utc_offset"])
+_INTERNAL = frozenset(["user_id", "seq", "utc_offset", "unread_bytes", "retracted"])
+_RETRACTIONS = """
+SELECT (SELECT message_id FROM quoth.messages WHERE user_id = $1 AND seq = r.seq), version, operation, updated_at
+FROM quoth.retractions r WHERE user_id = $1 ORDER BY seq, version
+"""
 _MEMORY_KEYS = "SELECT subject, version FROM quoth.working_memory WHERE user_id = $1 ORDER BY 1, 2"
 # In the order in which they happened, so that an import meets the same conflicts.
 _NOTE_KEYS = """

@@ -27,7 +27,7 @@ _CLOCK = re.compile(
 _FILLER = re.compile(
     r"\b(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\b|\bat\b|\bon\b|(?:星期|周)[一二三四五六日天]|,(?!\d)|^t(?=\d)"
 )
-_ZONE_NAME = re.compile(r"(?<=[-+]\d{4}) \(.*\)")  # It only repeats the offset.
+_ZONE_NAME = re.compile(r"(?<=[-+]\d{4}) \(.{0,100}\)")  # It only repeats the offset.
 _UTC = re.compile(r"utc|gmt|z$")
 # Spreadsheets count days from here. These bounds are the years 1982 and 2064.
 _SERIAL_START, _SERIALS = datetime(1899, 12, 30), (30_000, 60_000)  # noqa: DTZ001

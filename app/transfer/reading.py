@@ -84,11 +84,11 @@ class Identities:
 
 class FileReader:
     def __init__(
-        self, file: TextFile, user_id: str, options: ImportOptions, settings: Settings, ledger: Ledger
+        self, file: TextFile, drafter: Drafter, options: ImportOptions, settings: Settings, ledger: Ledger
     ) -> None:
         self._file, self._options, self._ledger = file, options, ledger
         self._max_chars = 2 * settings.max_body_bytes
-        self._drafter = Drafter(settings, user_id, None)
+        self._drafter = drafter
         self._times = FileTimes(
             options.date_order, ZoneInfo(options.timezone) if options.timezone else None, self._all_times
         )

@@ -1,22 +1,26 @@
 """Stores the revisions of an export as they were, with their versions and times."""
 
-import asyncio
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, ValidationError
 
+from app.access.authorised import AuthorisedId
 from app.citations.stored import GivenEvidence, check_evidence
 from app.db.address import Connection
-from app.db.pool import Database
 from app.errors import Conflict, InvalidArgument, invalid_fields
+from app.log.append import Appender
 from app.log.fields import Id, QueryText, Text, Time, check_id_length
-from app.log.users import lock_user
+from app.log.retraction import Retractor
+from app.log.schemas import Retraction
+from app.log.transactions import UserTransactions, Watch
 from app.notes import schemas as note_schemas
 from app.notes import store
 from app.notes.notebook import Notebook
 from app.settings import Settings
 from app.working_memory import keeper
-from app.working_memory.document import Document, check_content
+from app.working_memory.document import Document
 from app.working_memory.schemas import MAX_TTL_SECONDS, GivenContent, GivenSchema, Operation
 
 Count = Annotated[int, Field(ge=0, lt=2**30)]
@@ -55,58 +59,85 @@ class _Note(_Revision):
     created_at: Time
 
 
+@dataclass(frozen=True)
+class Stores:
+    """What an import writes through."""
+
+    transactions: UserTransactions
+    appender: Appender
+    retractor: Retractor
+    notebook: Notebook
+
+
 class Restorer:
     """For one import. Each method returns whether the revision was new, and raises a QuothError for a bad one."""
 
-    def __init__(self, db: Database, notebook: Notebook, settings: Settings, user_id: str, dry_run: bool) -> None:
-        self._db, self._notebook, self._settings = db, notebook, settings
-        self._user_id, self._dry_run = user_id, dry_run
+    def __init__(self, stores: Stores, settings: Settings, user_id: AuthorisedId, watch: Watch, dry_run: bool) -> None:
+        self._stores, self._notebook, self._settings = stores, stores.notebook, settings
+        self._user_id, self._watch, self._dry_run = user_id, watch, dry_run
         self._reached: dict[tuple[str, str], int] = {}  # The last version that agrees with the file.
 
     async def restore(self, fields: dict[str, Any]) -> bool:
-        if (kind := fields["record"]) not in ("working_memory", "note"):
-            raise InvalidArgument("record: is not a kind that this release knows")
-        try:
-            revision = _Note.model_validate(fields) if kind == "note" else _Memory.model_validate(fields)
-        except ValidationError as error:
-            raise invalid_fields(error.errors()) from None
-        key = (kind, revision.note_id if isinstance(revision, _Note) else revision.conversation_id or "")
-        check_id_length(key[1], "its id", self._settings)
+        revision, owner = _parsed(fields)
+        key = (fields["record"], owner)
+        check_id_length(owner, "its id", self._settings)
         if revision.version > self._reached.get(key, 0) + 1:
             raise Conflict(f"version {revision.version} cannot be stored, since the one before it was not")
-        async with self._db.transaction(self._dry_run) as connection:
-            await lock_user(connection, self._user_id)
-            is_new = await (
-                self._note(connection, revision) if isinstance(revision, _Note) else self._memory(connection, revision)
-            )
+        if isinstance(revision, Retraction):
+            is_new = await self._stores.retractor.replay(self._user_id, revision, self._dry_run)
+        else:
+            is_new = await (self._note(revision) if isinstance(revision, _Note) else self._memory(revision))
         self._reached[key] = max(revision.version, self._reached.get(key, 0))
         return is_new
 
-    async def _memory(self, connection: Connection, revision: _Memory) -> bool:
+    async def _memory(self, revision: _Memory) -> bool:
         key = (self._user_id, revision.conversation_id or "")
-        if stored := await keeper.read_version(connection, key, revision.version):
-            return _refuse_another(stored.updated_at == revision.updated_at and stored.content == revision.content)
         document = Document(revision.content, revision.template, revision.json_schema, revision.ttl_seconds)
         document.check_size(self._settings.max_working_memory_bytes)
-        await asyncio.to_thread(check_content, document, False)
-        if not self._dry_run:
-            sources = await check_evidence(connection, self._user_id, revision.evidence)
-            stamp = keeper.Stamp(revision.version, revision.operation, revision.updated_at, revision.expires_at)
-            await keeper.insert(connection, key, stamp, document, sources, revision.erased_citations)
+        document.check_format()
+        await document.check_schema(with_content=False)
+        async with self._writing(revision.conversation_id) as connection:
+            if stored := await keeper.read_version(connection, key, revision.version):
+                return _refuse_another(stored.updated_at == revision.updated_at and stored.content == revision.content)
+            if not self._dry_run:
+                sources = await check_evidence(connection, self._user_id, revision.evidence, may_be_retracted=True)
+                stamp = keeper.Stamp(revision.version, revision.operation, revision.updated_at, revision.expires_at)
+                await keeper.insert(connection, key, stamp, document, sources, revision.erased_citations)
         return True
 
-    async def _note(self, connection: Connection, revision: _Note) -> bool:
-        if found := await store.read_revisions(
-            connection, self._user_id, revision.note_id, "version = $3", revision.version
-        ):
-            return _refuse_another((found[0].updated_at, found[0].content) == (revision.updated_at, revision.content))
-        self._notebook.check_size(revision.content)
-        if not self._dry_run:
-            sources = await check_evidence(connection, self._user_id, revision.evidence)
-            fields = revision.model_dump(exclude={"evidence", "erased_citations"})
-            fields["cited"] = len(sources) + revision.erased_citations
-            await self._notebook.replay(connection, self._user_id, fields, sources)
+    async def _note(self, revision: _Note) -> bool:
+        user_id = self._user_id
+        async with self._writing() as connection:
+            for stored in await store.read_revisions(
+                connection, user_id, revision.note_id, "version = $3", revision.version
+            ):
+                return _refuse_another(stored.updated_at == revision.updated_at and stored.content == revision.content)
+            self._notebook.check_size(revision.content)
+            if not self._dry_run:
+                sources = await check_evidence(connection, user_id, revision.evidence, may_be_retracted=True)
+                fields = revision.model_dump(exclude={"evidence", "erased_citations"})
+                fields["cited"] = len(sources) + revision.erased_citations
+                await self._notebook.replay(connection, user_id, fields, sources)
         return True
+
+    def _writing(self, conversation_id: str | None = None) -> AbstractAsyncContextManager[Connection]:
+        watch = self._watch.also([conversation_id])
+        return self._stores.transactions.writing(self._user_id, watch, dry_run=self._dry_run)
+
+
+def _parsed(fields: dict[str, Any]) -> tuple[_Note | _Memory | Retraction, str]:
+    """The revision, and the id of what it is a version of."""
+    try:
+        match fields["record"]:
+            case "note":
+                return (note := _Note.model_validate(fields)), note.note_id
+            case "working_memory":
+                return (memory := _Memory.model_validate(fields)), memory.conversation_id or ""
+            case "retraction":
+                return (retraction := Retraction.model_validate(fields)), retraction.message_id
+    except ValidationError as error:
+        raise invalid_fields(error.errors()) from None
+    raise InvalidArgument("record: is not a kind that this release knows")
 
 
 def _refuse_another(is_same: bool) -> bool:

@@ -48,10 +48,11 @@ class Preview(BaseModel):
 
 class ImportReport(BaseModel):
     dry_run: bool
+    import_id: str | None = Field(None, description="`DELETE …/messages?import_id=` erases the messages that it added.")
     formats: list[str] = []
     inserted: int = Field(0, description="Messages.")
     ignored: int = Field(0, description="Messages that were already stored.")
-    revisions_inserted: int = Field(0, description="Of working memory and notes.")
+    revisions_inserted: int = Field(0, description="Of working memory and notes, and retractions.")
     revisions_ignored: int = 0
     failed: int = Field(0, description="Bad records. The rest of the file was still read.")
     problems: list[Problem] = Field([], description="The first 1,000 of them.")

@@ -14,8 +14,8 @@ Json = dict[str, Any]
 _OTHER_BRANCHES = "messages on other branches"
 _NOT_DIALOGUE = "hidden messages, reasoning and tool use"
 _NO_TEXT = "messages with no text"
-_CITATION_MARK = re.compile("\ue200[^\ue201]*\ue201|【[^】]*†[^】]*】|[\ue203-\ue206]")
-_ENTITY_MARK = re.compile('\ue200entity\ue202\\["[^"]*", ?"([^"]*)"[^\ue201]*\ue201')
+_CITATION_MARK = re.compile("\ue200[^\ue200\ue201]*+\ue201|【[^【】†]*+†[^【】]*+】|[\ue203-\ue206]")
+_ENTITY_MARK = re.compile('\ue200entity\ue202\\["[^"]*+", ?"([^"]*+)"[^\ue200\ue201]*+\ue201')
 _NOT_TURNS = frozenset(["thoughts", "reasoning_recap", "user_editable_context", "model_editable_context"])
 _TITLE_CHARS = 200
 

@@ -1,4 +1,4 @@
-"""The document and its edits, as pure functions. Each returns a new document, or refuses."""
+"""The document and its edits, as functions without effects. Each returns a new document, or refuses."""
 
 import json
 import re
@@ -9,8 +9,8 @@ from typing import Any
 
 from app.db.pool import dump_json
 from app.errors import InvalidArgument, NotFound, TooLarge
+from app.offload.schemas import schema_problem
 from app.text.clean import clean_json, one_line
-from app.text.json_schema import JsonSchema
 from app.working_memory.schemas import Content, MemoryRevision, Replace, Write
 
 _LASTING = ("template", "json_schema", "ttl_seconds")
@@ -47,6 +47,15 @@ class Document:
         # As JSON, because Python holds that true equals 1.
         return dump_json(vars(self)) == dump_json(vars(other))
 
+    def check_format(self) -> None:
+        if self.template is not None and not isinstance(self.content, str):
+            raise InvalidArgument("content: under a template it is Markdown. Send a string, or template: null.")
+
+    async def check_schema(self, with_content: bool) -> None:
+        field = "content" if with_content else None
+        if self.json_schema is not None and (problem := await schema_problem(self.json_schema, self.content, field)):
+            raise InvalidArgument(problem)
+
     def check_size(self, limit: int) -> None:
         texts = {"content": self.text, "template": self.template or "", "schema": dump_json(self.json_schema)}
         for field, text in texts.items():
@@ -68,7 +77,7 @@ def written(before: Document, write: Write, merge: bool, max_bytes: int) -> Docu
         content = _merged(base, content)
     document = replace(document, content=document.blank if content is None else content)
     document.check_size(max_bytes)
-    check_content(document, validate=write.content is not None or document.content != document.blank)
+    document.check_format()
     _refuse_blanking(before, document)
     if merge and not document.text.strip() and before.text.strip():
         raise InvalidArgument("content: is empty, and would wipe the data. PUT or DELETE can do that.")
@@ -93,15 +102,14 @@ def replaced(before: Document, edit: Replace, max_bytes: int) -> Document:
 
 def _only_place(text: str, find: str) -> tuple[int, int]:
     """Either kind of line end matches the other. Occurrences that overlap count as several."""
-    places = []
-    if len(find) <= 2 * len(text):
-        pattern = r"(?:\r\n|(?<!\r)\n)".join(map(re.escape, re.split(r"\r?\n", find)))
-        places = [match.span(1) for match in re.finditer(f"(?=({pattern}))", text)]
-    if not places:
+    plain, wanted = text.replace("\r\n", "\n"), find.replace("\r\n", "\n")
+    if (start := plain.find(wanted)) < 0:
         raise InvalidArgument("find: does not occur in the working memory")
-    if len(places) > 1:
-        raise InvalidArgument(f"find: occurs {len(places)} times. Add the text around it, so that it occurs once.")
-    return places[0]
+    if plain.find(wanted, start + 1) >= 0:
+        times = max(2, plain.count(wanted))
+        raise InvalidArgument(f"find: occurs {times} times or more. Add the text around it, so that it occurs once.")
+    places = [match.start() for match in re.finditer(r"\r\n|.|\Z", text, re.DOTALL)]  # Of each character of `plain`.
+    return places[start], places[start + len(wanted)]
 
 
 def _configured(before: Document, write: Write) -> Document:
@@ -135,19 +143,6 @@ def _merged(base: Any, patch: dict[str, Any]) -> dict[str, Any]:
         else:
             merged[key] = _merged(merged.get(key), value) if isinstance(value, dict) else value
     return merged
-
-
-def check_content(document: Document, validate: bool) -> None:
-    """A blank document is not validated, so that a schema with required fields can be set before they are known."""
-    if document.template is not None and not isinstance(document.content, str):
-        raise InvalidArgument("content: under a template it is Markdown. Send a string, or template: null.")
-    if document.json_schema is not None:
-        try:
-            schema = JsonSchema(document.json_schema)
-        except ValueError as error:
-            raise InvalidArgument(f"schema: {error}") from None
-        if validate and (problem := schema.problem(document.content, "content")):
-            raise InvalidArgument(problem)
 
 
 def _refuse_blanking(before: Document, after: Document) -> None:

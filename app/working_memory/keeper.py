@@ -1,20 +1,24 @@
-"""Reads and writes working memory. Every change is a new revision, made under the user's lock."""
+"""Reads and writes working memory. Every change is a new revision."""
 
-import asyncio
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
-from app.citations.stored import CitationTable, GivenCitation, Source, check_evidence, with_losses
+from app.access.authorised import AuthorisedId
+from app.access.grant import Grant
+from app.citations.stored import CitationTable, Source, check_evidence, with_losses
 from app.db.address import Connection
+from app.db.budget import leading_rows
 from app.db.cursors import Cursors
 from app.db.pool import Database, Fetcher, dump_json
 from app.errors import InvalidArgument, NotFound, check_version
-from app.log.erase import Erasure
 from app.log.fields import Change, Revert, check_id_length
 from app.log.schemas import Page
-from app.log.users import lock_user, next_moment
+from app.log.transactions import LogChange, UserTransactions
+from app.log.users import next_moment
+from app.offload import in_thread
 from app.settings import Settings
+from app.turns import Turns
 from app.working_memory.document import Document, replaced, written
 from app.working_memory.schemas import (
     DeleteQuery,
@@ -28,14 +32,15 @@ from app.working_memory.schemas import (
 
 _CITATIONS = CitationTable("working_memory_citations", "subject")
 _OWN = "user_id = $1 AND subject = $2"
-_SELECT = f"""
-SELECT user_id, nullif(subject, '') AS conversation_id, version, operation, content, template, json_schema,
-    ttl_seconds, updated_at, expires_at, cited, {_CITATIONS.column("w")}
-FROM quoth.working_memory w WHERE {_OWN}
-"""
+_COLUMNS = f"""user_id, nullif(subject, '') AS conversation_id, version, operation, content, template, json_schema,
+    ttl_seconds, updated_at, expires_at, cited, {_CITATIONS.column("w")}"""
+_SELECT = f"SELECT {_COLUMNS} FROM quoth.working_memory w WHERE {_OWN}"
+# Parsed, JSON of many small values takes several times its length.
+_BYTES = f"4 * octet_length(concat(content::text, template, json_schema::text)) + {_CITATIONS.size('chosen')}"
+_ORDINARY_CHARS = 20_000  # Measuring a document would be as much work as editing it.
 _UP_TO = "($3::timestamptz IS NULL OR updated_at <= $3)"
 
-Key = tuple[str, str]  # The user, and the conversation or ''.
+Key = tuple[AuthorisedId, str]  # The user, and the conversation or ''.
 
 
 class Stamp(NamedTuple):
@@ -46,50 +51,57 @@ class Stamp(NamedTuple):
 
 
 class WorkingMemory:
-    def __init__(self, db: Database, cursors: Cursors, settings: Settings) -> None:
+    def __init__(self, db: Database, transactions: UserTransactions, cursors: Cursors, settings: Settings) -> None:
+        self._transactions = transactions
+        self._editors = Turns()
         self._db = db
         self._cursors = cursors
         self._settings = settings
 
-    async def latest(self, user_id: str, conversation_id: str | None, as_of: datetime | None) -> MemoryRevision | None:
+    async def latest(
+        self, user_id: AuthorisedId, conversation_id: str | None, as_of: datetime | None
+    ) -> MemoryRevision | None:
         """It may have expired, or be a deletion."""
         return await _latest(self._db, (user_id, conversation_id or ""), as_of)
 
-    async def read(self, user_id: str, query: ReadQuery) -> MemoryRevision:
+    async def read(self, user_id: AuthorisedId, query: ReadQuery) -> MemoryRevision:
         if not (revision := await self.live(user_id, query)):
             raise _missing(await self.latest(user_id, query.conversation_id, query.as_of))
         return revision
 
-    async def live(self, user_id: str, query: ReadQuery) -> MemoryRevision | None:
+    async def live(self, user_id: AuthorisedId, query: ReadQuery) -> MemoryRevision | None:
         revision = await self.latest(user_id, query.conversation_id, query.as_of)
         return revision if revision and revision.is_live(query.as_of or datetime.now(UTC)) else None
 
-    async def history(self, user_id: str, query: HistoryQuery) -> Page[MemoryRevision]:
+    async def history(self, user_id: AuthorisedId, query: HistoryQuery) -> Page[MemoryRevision]:
         key = (user_id, query.conversation_id or "")
         scope = ["working memory", key, query.as_of]
         below = self._cursors.open(scope, query.cursor) if query.cursor else 2**31 - 1
-        sql = f"{_SELECT} AND {_UP_TO} AND version < $4 ORDER BY version DESC LIMIT $5"
+        newest = f"SELECT * FROM quoth.working_memory WHERE {_OWN} AND {_UP_TO} AND version < $4 ORDER BY version DESC"
+        fitting = leading_rows(f"{newest} LIMIT $5", _BYTES, "version DESC")
+        sql = f"SELECT {_COLUMNS}, selected FROM ({fitting}) w ORDER BY version DESC"
         rows = await self._db.fetch(sql, *key, query.as_of, below, query.page_size + 1)
         items = [MemoryRevision(**with_losses(dict(row))) for row in rows[: query.page_size]]
-        cursor = self._cursors.seal(scope, items[-1].version) if len(rows) > len(items) else None
+        cursor = self._cursors.seal(scope, items[-1].version) if rows and rows[0]["selected"] > len(items) else None
         return Page(items=items, next_cursor=cursor)
 
-    async def write(self, user_id: str, conversation_id: str | None, write: Write, merge: bool) -> MemoryRevision:
+    async def write(
+        self, user_id: AuthorisedId, conversation_id: str | None, write: Write, merge: bool
+    ) -> MemoryRevision:
         def edit(before: Document) -> Document:
             return written(before, write, merge, self._settings.max_working_memory_bytes)
 
-        key, renew = self._key(user_id, conversation_id), write.ttl_seconds is not None
-        return await self._edit(key, "patch" if merge else "put", write, edit, write.evidence, renew)
+        return await self._edit(self._key(user_id, conversation_id), "patch" if merge else "put", write, edit)
 
-    async def replace(self, user_id: str, conversation_id: str | None, request: Replace) -> MemoryRevision:
+    async def replace(self, user_id: AuthorisedId, conversation_id: str | None, request: Replace) -> MemoryRevision:
         def edit(before: Document) -> Document:
             return replaced(before, request, self._settings.max_working_memory_bytes)
 
-        return await self._edit(self._key(user_id, conversation_id), "replace", request, edit, request.evidence)
+        return await self._edit(self._key(user_id, conversation_id), "replace", request, edit)
 
-    async def revert(self, user_id: str, conversation_id: str | None, request: Revert) -> MemoryRevision:
+    async def revert(self, user_id: AuthorisedId, conversation_id: str | None, request: Revert) -> MemoryRevision:
         key = self._key(user_id, conversation_id)
-        async with self._db.transaction() as connection:
+        async with self._transactions.writing(user_id) as connection:
             if not (current := await _begin(connection, key, request)):
                 raise _missing(None)
             has_expired = current.content is not None and not current.is_live(datetime.now(UTC))
@@ -99,9 +111,10 @@ class WorkingMemory:
             document = Document.of(target, target.updated_at)
             return await _append(connection, key, current, "revert", document, sources, target.erased_citations)
 
-    async def delete(self, user_id: str, query: DeleteQuery) -> MemoryRevision:
+    async def delete(self, user_id: AuthorisedId, query: DeleteQuery, grant: Grant) -> MemoryRevision:
+        query.check_allowed(grant)
         key = self._key(user_id, query.conversation_id)
-        async with self._db.transaction() as connection:
+        async with self._transactions.writing(user_id) as connection:
             current = await _begin(connection, key, query)
             if not current or (current.content is None and not query.erase):
                 raise _missing(current)
@@ -110,33 +123,41 @@ class WorkingMemory:
                 await connection.execute(f"DELETE FROM quoth.working_memory WHERE {_OWN}", *key)
             return deletion
 
-    async def forget(self, connection: Connection, erasure: Erasure) -> None:
-        if erasure.conversation_id:
+    async def follow(self, connection: Connection, change: LogChange) -> None:
+        if change.erased_whole and change.erased_whole.kind == "conversation":
             sql = f"DELETE FROM quoth.working_memory WHERE {_OWN}"
-            await connection.execute(sql, erasure.user_id, erasure.conversation_id)
+            await connection.execute(sql, change.user_id, change.erased_whole.id)
 
     async def _edit(
-        self,
-        key: Key,
-        operation: Operation,
-        change: Change,
-        edit: Callable[[Document], Document],
-        evidence: Sequence[GivenCitation],
-        renew: bool = False,
+        self, key: Key, operation: Operation, change: Write | Replace, edit: Callable[[Document], Document]
     ) -> MemoryRevision:
-        async with self._db.transaction(isinstance(change, Write) and change.dry_run) as connection:
-            current = await _begin(connection, key, change)
-            before = Document.of(current, datetime.now(UTC))
-            after = await asyncio.to_thread(edit, before)
-            if current and after.same_as(before) and not (evidence or renew):
-                return current
-            sources = await check_evidence(connection, key[0], evidence)
-            return await _append(connection, key, current, operation, after, sources)
+        """A schema can take a second to apply, so the new document is made before the transaction."""
+        dry_run = isinstance(change, Write) and change.dry_run
+        renews = change.evidence or (isinstance(change, Write) and change.ttl_seconds is not None)
+        async with self._editors.taken(key):
+            while True:
+                read = await _begin(self._db, key, change)
+                before = Document.of(read, datetime.now(UTC))
+                after = await _edited(before, change, edit)
+                if read and after.same_as(before) and not renews:
+                    return read
+                async with self._transactions.writing(key[0], dry_run=dry_run) as connection:
+                    if await _begin(connection, key, change) == read:  # Or else another process came between.
+                        sources = await check_evidence(connection, key[0], change.evidence)
+                        return await _append(connection, key, read, operation, after, sources)
 
-    def _key(self, user_id: str, conversation_id: str | None) -> Key:
+    def _key(self, user_id: AuthorisedId, conversation_id: str | None) -> Key:
         check_id_length(user_id, "user_id", self._settings)
         check_id_length(conversation_id, "conversation_id", self._settings)
         return user_id, conversation_id or ""
+
+
+async def _edited(before: Document, change: Write | Replace, edit: Callable[[Document], Document]) -> Document:
+    after = await in_thread(_ORDINARY_CHARS, lambda: edit(before))
+    # A blank document is not validated, so that a schema with required fields can be set before they are known.
+    is_given = isinstance(change, Write) and change.content is not None
+    await after.check_schema(with_content=is_given or after.content != after.blank)
+    return after
 
 
 async def _latest(db: Fetcher, key: Key, as_of: datetime | None = None) -> MemoryRevision | None:
@@ -144,8 +165,7 @@ async def _latest(db: Fetcher, key: Key, as_of: datetime | None = None) -> Memor
     return MemoryRevision(**with_losses(dict(rows[0]))) if rows else None
 
 
-async def _begin(connection: Connection, key: Key, change: Change) -> MemoryRevision | None:
-    await lock_user(connection, key[0])
+async def _begin(connection: Fetcher, key: Key, change: Change) -> MemoryRevision | None:
     current = await _latest(connection, key)
     if change.expected_version != 0 or (current and current.is_live(datetime.now(UTC))):
         check_version(change.expected_version, current.version if current else 0)

@@ -30,6 +30,34 @@ class Routes(Transport):
         )
 
     @operation
+    def retract_messages(self, user_id: str, message_ids: Sequence[str]) -> Flow[models.RetractionResult]:
+        """Take messages out of searches, views, contexts and observations. They stay in the record."""
+        return self._call(
+            models.RetractionResult,
+            Call(
+                "POST",
+                "/v1/users/{user_id}/messages:retract",
+                repeatable=False,
+                ids={"user_id": user_id},
+                body={"message_ids": message_ids},
+            ),
+        )
+
+    @operation
+    def reinstate_messages(self, user_id: str, message_ids: Sequence[str]) -> Flow[models.RetractionResult]:
+        """Undo a retraction."""
+        return self._call(
+            models.RetractionResult,
+            Call(
+                "POST",
+                "/v1/users/{user_id}/messages:reinstate",
+                repeatable=False,
+                ids={"user_id": user_id},
+                body={"message_ids": message_ids},
+            ),
+        )
+
+    @operation
     def list_messages(
         self,
         user_id: str,
@@ -38,12 +66,14 @@ class Routes(Transport):
         cursor: str | Omit | None = OMIT,
         since: Time | Omit | None = OMIT,
         until: Time | Omit | None = OMIT,
+        as_of: Time | Omit | None = OMIT,
+        include_retracted: bool | Omit = OMIT,
         role: Literal["user", "assistant", "system", "developer", "tool"] | Omit | None = OMIT,
         conversation_id: str | Omit | None = OMIT,
         order: Literal["desc", "asc"] | Omit = OMIT,
-        as_of: Time | Omit | None = OMIT,
     ) -> Flow[models.MessagePage]:
-        """Messages by time, and by arrival within one time."""
+        """Messages by time, and by arrival within one time. A page of large messages holds fewer than
+        `page_size`."""
         return self._call(
             models.MessagePage,
             Call(
@@ -56,10 +86,11 @@ class Routes(Transport):
                     "cursor": cursor,
                     "since": since,
                     "until": until,
+                    "as_of": as_of,
+                    "include_retracted": include_retracted,
                     "role": role,
                     "conversation_id": conversation_id,
                     "order": order,
-                    "as_of": as_of,
                 },
             ),
         )
@@ -72,10 +103,11 @@ class Routes(Transport):
         page_size: int | Omit = OMIT,
         since: Time | Omit | None = OMIT,
         until: Time | Omit | None = OMIT,
+        as_of: Time | Omit | None = OMIT,
+        include_retracted: bool | Omit = OMIT,
         role: Literal["user", "assistant", "system", "developer", "tool"] | Omit | None = OMIT,
         conversation_id: str | Omit | None = OMIT,
         order: Literal["desc", "asc"] | Omit = OMIT,
-        as_of: Time | Omit | None = OMIT,
     ) -> Items[models.Message]:
         """Every item of `list_messages`, page after page."""
         return self._pages(
@@ -89,17 +121,47 @@ class Routes(Transport):
                     "page_size": page_size,
                     "since": since,
                     "until": until,
+                    "as_of": as_of,
+                    "include_retracted": include_retracted,
                     "role": role,
                     "conversation_id": conversation_id,
                     "order": order,
-                    "as_of": as_of,
+                },
+            ),
+        )
+
+    @operation
+    def erase_messages(
+        self,
+        user_id: str,
+        *,
+        since: Time | Omit | None = OMIT,
+        until: Time | Omit | None = OMIT,
+        conversation_id: str | Omit | None = OMIT,
+        import_id: str | Omit | None = OMIT,
+        dry_run: bool | Omit = OMIT,
+    ) -> Flow[models.ErasedMessages]:
+        """Erase the messages from before a time, or those of an import. It cannot be undone."""
+        return self._call(
+            models.ErasedMessages,
+            Call(
+                "DELETE",
+                "/v1/users/{user_id}/messages",
+                repeatable=False,
+                ids={"user_id": user_id},
+                query={
+                    "since": since,
+                    "until": until,
+                    "conversation_id": conversation_id,
+                    "import_id": import_id,
+                    "dry_run": dry_run,
                 },
             ),
         )
 
     @operation
     def get_message(self, user_id: str, message_id: str) -> Flow[models.Message]:
-        """GET /v1/users/{user_id}/messages/{message_id}"""
+        """A message by its id, even one that was retracted."""
         return self._call(
             models.Message,
             Call(
@@ -129,10 +191,11 @@ class Routes(Transport):
         user_id: str,
         message_id: str,
         *,
+        as_of: Time | Omit | None = OMIT,
+        include_retracted: bool | Omit = OMIT,
         before: int | Omit = OMIT,
         after: int | Omit = OMIT,
         scope: Literal["user", "conversation"] | Omit = OMIT,
-        as_of: Time | Omit | None = OMIT,
     ) -> Flow[models.Neighbors]:
         """A message with those around it."""
         return self._call(
@@ -142,25 +205,34 @@ class Routes(Transport):
                 "/v1/users/{user_id}/messages/{message_id}/neighbors",
                 repeatable=True,
                 ids={"user_id": user_id, "message_id": message_id},
-                query={"before": before, "after": after, "scope": scope, "as_of": as_of},
+                query={
+                    "as_of": as_of,
+                    "include_retracted": include_retracted,
+                    "before": before,
+                    "after": after,
+                    "scope": scope,
+                },
             ),
         )
 
     @operation
     def list_users(
-        self, *, page_size: int | Omit = OMIT, cursor: str | Omit | None = OMIT
+        self, *, page_size: int | Omit = OMIT, cursor: str | Omit | None = OMIT, prefix: str | Omit = OMIT
     ) -> Flow[models.UserSummaryPage]:
         """GET /v1/users"""
         return self._call(
             models.UserSummaryPage,
-            Call("GET", "/v1/users", repeatable=True, query={"page_size": page_size, "cursor": cursor}),
+            Call(
+                "GET", "/v1/users", repeatable=True, query={"page_size": page_size, "cursor": cursor, "prefix": prefix}
+            ),
         )
 
     @iteration
-    def iter_users(self, *, page_size: int | Omit = OMIT) -> Items[models.UserSummary]:
+    def iter_users(self, *, page_size: int | Omit = OMIT, prefix: str | Omit = OMIT) -> Items[models.UserSummary]:
         """Every item of `list_users`, page after page."""
         return self._pages(
-            models.UserSummaryPage, Call("GET", "/v1/users", repeatable=True, query={"page_size": page_size})
+            models.UserSummaryPage,
+            Call("GET", "/v1/users", repeatable=True, query={"page_size": page_size, "prefix": prefix}),
         )
 
     @operation
@@ -194,6 +266,33 @@ class Routes(Transport):
         )
 
     @operation
+    def get_conversation(self, user_id: str, conversation_id: str) -> Flow[models.Conversation]:
+        """Ask this before you store a conversation's earlier history, so that you bring back nothing that was
+        erased."""
+        return self._call(
+            models.Conversation,
+            Call(
+                "GET",
+                "/v1/users/{user_id}/conversations/{conversation_id}",
+                repeatable=True,
+                ids={"user_id": user_id, "conversation_id": conversation_id},
+            ),
+        )
+
+    @operation
+    def erase_conversation(self, user_id: str, conversation_id: str) -> Flow[models.Erased]:
+        """DELETE /v1/users/{user_id}/conversations/{conversation_id}"""
+        return self._call(
+            models.Erased,
+            Call(
+                "DELETE",
+                "/v1/users/{user_id}/conversations/{conversation_id}",
+                repeatable=False,
+                ids={"user_id": user_id, "conversation_id": conversation_id},
+            ),
+        )
+
+    @operation
     def get_activity(
         self,
         user_id: str,
@@ -220,19 +319,6 @@ class Routes(Transport):
         """Erase all of a user's messages, and everything derived from them. It cannot be undone."""
         return self._call(
             models.Erased, Call("DELETE", "/v1/users/{user_id}", repeatable=False, ids={"user_id": user_id})
-        )
-
-    @operation
-    def erase_conversation(self, user_id: str, conversation_id: str) -> Flow[models.Erased]:
-        """DELETE /v1/users/{user_id}/conversations/{conversation_id}"""
-        return self._call(
-            models.Erased,
-            Call(
-                "DELETE",
-                "/v1/users/{user_id}/conversations/{conversation_id}",
-                repeatable=False,
-                ids={"user_id": user_id, "conversation_id": conversation_id},
-            ),
         )
 
     @operation
@@ -430,7 +516,7 @@ class Routes(Transport):
         model: str | Omit | None = OMIT,
         limit: int | Omit | None = OMIT,
     ) -> Flow[models.EnqueueResult]:
-        """Retry failed messages now. Options may come in the query string or the body."""
+        """Retry failed messages and notes now. Options may come in the query string or the body."""
         return self._call(
             models.EnqueueResult,
             Call(
@@ -1126,7 +1212,13 @@ class Routes(Transport):
 
     @operation
     def resolve_conflict(
-        self, user_id: str, note_id: str, keep: bool | str, *, expected_version: int | Omit | None = OMIT
+        self,
+        user_id: str,
+        note_id: str,
+        keep: bool | str,
+        *,
+        expected_version: int | Omit | None = OMIT,
+        expected_versions: Fields | Omit | None = OMIT,
     ) -> Flow[models.Note]:
         """POST /v1/users/{user_id}/notes/{note_id}:resolve"""
         return self._call(
@@ -1136,7 +1228,7 @@ class Routes(Transport):
                 "/v1/users/{user_id}/notes/{note_id}:resolve",
                 repeatable=False,
                 ids={"user_id": user_id, "note_id": note_id},
-                body={"keep": keep, "expected_version": expected_version},
+                body={"keep": keep, "expected_version": expected_version, "expected_versions": expected_versions},
             ),
         )
 

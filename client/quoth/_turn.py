@@ -107,13 +107,14 @@ class Turn:
         return bool(self._tools) and len(self._texts) < _MOST_UPDATE_ROUNDS
 
     def _is_known(self, context: models.Context, spoke: int) -> Flow[bool]:
+        """A conversation that was erased counts as known, so that the caller's copy does not bring it back."""
         if spoke < 0 or any(each.name == "last_messages" and each.included for each in context.sections):
             return True
         memory = self._memory
-        page = yield from Routes.list_messages.flow(
-            memory.quoth, memory.user_id, conversation_id=memory.conversation_id, page_size=1
-        )
-        return bool(page.items)
+        stored = yield from Routes.get_conversation.flow(memory.quoth, memory.user_id, memory.conversation_id)
+        if stored.erased and not stored.messages:
+            logger.info("The earlier messages that were sent are left out, since this history was erased")
+        return bool(stored.messages or stored.erased)
 
     def _try_update(self, arguments: Any) -> Flow[str]:
         """Only the content is taken, so the model cannot change the template or the schema."""

@@ -20,6 +20,12 @@ class BatchResult(Model):
     warnings: list[str]
 
 
+class RetractionResult(Model):
+    user_id: str
+    changed: int
+    unchanged: int
+
+
 class Message(Model):
     message_id: str
     ts: datetime
@@ -30,11 +36,19 @@ class Message(Model):
     conversation_id: str | None
     name: str | None
     extra: dict[str, Any] | None
+    retracted: bool = Field(False)
 
 
 class MessagePage(Model):
     items: list[Message]
     next_cursor: str | None
+
+
+class ErasedMessages(Model):
+    user_id: str
+    messages: int
+    vectors: int
+    dry_run: bool
 
 
 class Erased(Model):
@@ -45,6 +59,7 @@ class Erased(Model):
 
 class Neighbors(Model):
     items: list[Message]
+    warnings: list[str] = Field([])
 
 
 class UserSummary(Model):
@@ -70,6 +85,12 @@ class ConversationSummaryPage(Model):
     next_cursor: str | None
 
 
+class Conversation(Model):
+    conversation_id: str
+    messages: int
+    erased: bool
+
+
 class Bucket(Model):
     since: datetime
     until: datetime | None
@@ -85,6 +106,7 @@ class Citation(Model):
     quote: str
     start: int
     end: int
+    retracted: bool = Field(False)
 
 
 class Claim(Model):
@@ -191,6 +213,7 @@ class RankedHit(Model):
     conversation_id: str | None
     name: str | None
     extra: dict[str, Any] | None
+    retracted: bool = Field(False)
     score: float
     explain: dict[str, float] | None = None
 
@@ -229,6 +252,7 @@ class SemanticHit(Model):
     conversation_id: str | None
     name: str | None
     extra: dict[str, Any] | None
+    retracted: bool = Field(False)
     semantic_score: float
 
 
@@ -351,6 +375,7 @@ class Note(Model):
     updated_at: datetime
     conflicts_with: list[str] = Field([])
     suggested_winner: str | None = None
+    withdrawn_sources: list[str] = Field([])
 
 
 class NotePage(Model):
@@ -377,6 +402,7 @@ class NoteHit(Model):
     updated_at: datetime
     conflicts_with: list[str] = Field([])
     suggested_winner: str | None = None
+    withdrawn_sources: list[str] = Field([])
     score: float
     semantic_score: float | None
     keyword_score: float
@@ -421,6 +447,7 @@ class GivenCitation(Model):
     quote: str
     start: int = Field(0)
     end: int | None = None
+    retracted: bool | None = None
 
 
 class NewNote(Model):
@@ -548,6 +575,7 @@ class RelatedNote(Model):
     updated_at: datetime
     conflicts_with: list[str] = Field([])
     suggested_winner: str | None = None
+    withdrawn_sources: list[str] = Field([])
     relations: list[Relation]
 
 
@@ -570,6 +598,7 @@ class Preview(Model):
 
 class ImportReport(Model):
     dry_run: bool
+    import_id: str | None = None
     formats: list[str] = Field([])
     inserted: int = Field(0)
     ignored: int = Field(0)

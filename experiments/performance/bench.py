@@ -9,6 +9,7 @@ from typing import Any
 import httpx
 import psutil
 
+from app.access.grant import OPERATOR
 from app.service import Service
 from experiments.performance.floors import Floors
 
@@ -25,6 +26,9 @@ class Bench:
     questions: list[str]
     sizes: list[int]
     others: int
+
+    async def erase(self, user: str) -> None:
+        await self.core.eraser.user(OPERATOR.authorise(user))
 
     async def timed(self, method: str, path: str, user: str = "", **options: Any) -> float:
         """Milliseconds from sending until the whole body is here."""

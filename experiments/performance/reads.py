@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from app.access.authorised import AuthorisedId
+from app.access.grant import OPERATOR
 from app.context.schemas import ContextRequest
 from app.recall.schemas import RecallRequest
 from app.search.schemas import LexicalRequest, RankedRequest, SemanticRequest
@@ -24,23 +26,27 @@ class Search(NamedTuple):
     in_process: Callable[[], Awaitable[object]]
 
 
-async def _searches(bench: Bench, user: str, question: str) -> dict[str, Search]:
+async def _searches(bench: Bench, user: AuthorisedId, question: str) -> dict[str, Search]:
     core, by_text = bench.core, {"user_id": user, "query_text": question}
     by_vector = {"user_id": user, "query_embedding": (await core.model.embed_query(question)).tolist()}
     recall, context = {"question": question, "mode": "extractive"}, {"conversation_id": "c1", "query": question}
     return {
         "lexical search": Search(
-            "messages/lexical_search", by_text, lambda: core.lexical_search(LexicalRequest.model_validate(by_text))
+            "messages/lexical_search",
+            by_text,
+            lambda: core.lexical_search(user, LexicalRequest.model_validate(by_text)),
         ),
         "semantic search by vector": Search(
             "messages/semantic_search",
             by_vector,
-            lambda: core.semantic_search(SemanticRequest.model_validate(by_vector)),
+            lambda: core.semantic_search(user, SemanticRequest.model_validate(by_vector)),
         ),
-        "ranked search": Search("messages/search", by_text, lambda: core.search(RankedRequest.model_validate(by_text))),
+        "ranked search": Search(
+            "messages/search", by_text, lambda: core.search(user, RankedRequest.model_validate(by_text))
+        ),
         "extractive recall": Search("recall", recall, lambda: core.recall(user, RecallRequest.model_validate(recall))),
         "context with a query": Search(
-            "context", context, lambda: core.context(user, ContextRequest.model_validate(context))
+            "context", context, lambda: core.context(user, ContextRequest.model_validate(context), OPERATOR)
         ),
     }
 
@@ -126,23 +132,23 @@ async def measure_plans(bench: Bench) -> None:
         generic, custom = [await _replayed(bench, recordings, f"force_{kind}_plan") for kind in ("generic", "custom")]
         report(f"{size}: generic plans / custom plans", generic, custom)
     builder, tables = Builder(bench.core, bench.corpus), ("messages", "terms", "vectors", "sentences")
-    await bench.core.eraser.user("fresh")
+    await bench.erase("fresh")
     await builder.analyse()
     try:
         for table in tables:
             await bench.floors.connection.execute(f"ALTER TABLE quoth.{table} SET (autovacuum_enabled = false)")
-        await builder.add("fresh", size := min(_FRESH_SIZE, max(bench.sizes)))
-        recordings = await _statements(bench, "fresh")
+        await builder.add(fresh := OPERATOR.authorise("fresh"), size := min(_FRESH_SIZE, max(bench.sizes)))
+        recordings = await _statements(bench, fresh)
         stale = await _replayed(bench, recordings, "auto")
     finally:
         for table in tables:
             await bench.floors.connection.execute(f"ALTER TABLE quoth.{table} RESET (autovacuum_enabled)")
     await builder.analyse()
     report(f"{size}: just after a bulk load / once analysed", stale, await _replayed(bench, recordings, "auto"))
-    await bench.core.eraser.user("fresh")
+    await bench.erase("fresh")
 
 
-async def _statements(bench: Bench, user: str) -> list[Recording]:
+async def _statements(bench: Bench, user: AuthorisedId) -> list[Recording]:
     searches = [
         each for question in bench.questions[:_WARM_UP] for each in (await _searches(bench, user, question)).values()
     ]

@@ -63,4 +63,4 @@ async def measure_soak(bench: Bench, seconds: float) -> None:
     )
     print(f"  outcomes: {dict(outcomes)}\n  resident MiB at each tenth: {memory}", flush=True)
     for user in users:
-        await bench.core.eraser.user(user)
+        await bench.erase(user)

@@ -9,6 +9,8 @@ import numpy as np
 from asyncpg import Record
 from pgvector import HalfVector
 
+from app.access.authorised import AuthorisedId
+from app.access.grant import OPERATOR
 from app.log.schemas import Batch
 from app.log.users import user_state
 from app.service import Service
@@ -16,7 +18,7 @@ from experiments.driver import progress
 
 BATCH = 500
 
-_CORPUS_USER = "corpus"
+_CORPUS_USER = OPERATOR.authorise("corpus")
 _OTHER_SIZE = 50
 _CONVERSATION_LENGTH = 20
 _BEGINNING = datetime(2022, 1, 1, tzinfo=UTC)
@@ -31,12 +33,12 @@ _OWN_COLUMNS = {
 Corpus = list[dict[str, Any]]
 
 
-def sized_user(size: int) -> str:
-    return f"user-{size}"
+def sized_user(size: int) -> AuthorisedId:
+    return OPERATOR.authorise(f"user-{size}")
 
 
-def other_user(number: int) -> str:
-    return f"other-{number}"
+def other_user(number: int) -> AuthorisedId:
+    return OPERATOR.authorise(f"other-{number}")
 
 
 def history(corpus: Corpus, size: int, offset: int = 0) -> Iterator[dict[str, Any]]:
@@ -82,7 +84,7 @@ class Builder:
         if any(built):
             await self.analyse()
 
-    async def add(self, user: str, size: int, offset: int = 0) -> bool:
+    async def add(self, user: AuthorisedId, size: int, offset: int = 0) -> bool:
         """False if the user was there already."""
         if (await self._core.embeddings.coverage(user)).embedded == size:
             return False
@@ -94,12 +96,12 @@ class Builder:
         async with self._core.db.connection() as connection:
             await connection.execute("VACUUM ANALYZE", timeout=3600)
 
-    async def _write(self, user: str, size: int, offset: int) -> None:
+    async def _write(self, user: AuthorisedId, size: int, offset: int) -> None:
         if (await user_state(self._core.db, user)).messages != size:
             for items in batches(self._corpus, size, offset):
                 await self._core.appender.append(user, Batch.model_validate({"items": items}))
 
-    async def _copy_vectors(self, user: str, size: int, offset: int) -> None:
+    async def _copy_vectors(self, user: AuthorisedId, size: int, offset: int) -> None:
         for table, model in self._models.items():
             originals = await self._originals(table)
             rows = (

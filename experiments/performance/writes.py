@@ -8,8 +8,8 @@ import time
 from itertools import cycle
 
 from app.db.catalog import stored_tables
-from app.search.sentences import sentence_spans
 from app.text.chunking import chunks
+from app.text.embedded_spans import sentence_spans
 from experiments.performance.bench import Bench, milliseconds, p95, report
 from experiments.performance.users import BATCH, batches, history, sized_user
 
@@ -23,7 +23,7 @@ async def measure_ingest(bench: Bench) -> None:
     size, connection = min(_INGESTED, max(bench.sizes)), bench.floors.connection
     columns = {each.name: ", ".join(each.columns[1:]) for each in await stored_tables(connection)}
     for user in ("posted", "copied"):
-        await bench.core.eraser.user(user)
+        await bench.erase(user)
     await connection.execute("INSERT INTO quoth.users (user_id, epoch) VALUES ('copied', gen_random_uuid())")
     posted, copied = [], []
     for at, items in enumerate(batches(bench.corpus, size)):
@@ -37,7 +37,7 @@ async def measure_ingest(bench: Bench) -> None:
     print(f"Ingest: {1000 * size / sum(posted):.0f} messages a second")
     report(f"a batch of {BATCH} / COPY", statistics.mean(posted), statistics.mean(copied))
     for user in ("posted", "copied"):
-        await bench.core.eraser.user(user)
+        await bench.erase(user)
 
 
 async def _copy(bench: Bench, rows: dict[str, io.BytesIO]) -> None:
@@ -51,7 +51,7 @@ async def measure_import(bench: Bench) -> None:
     size = min(_IMPORTED, 2 * max(bench.sizes))
     file = "\n".join(map(json.dumps, history(bench.corpus, size))).encode()
     user, questions = sized_user(bench.sizes[0]), cycle(bench.questions)
-    await bench.core.eraser.user("importer")
+    await bench.erase("importer")
     idle = [await bench.ranked(user, next(questions)) for _ in range(4 * len(bench.questions))]
     importing = asyncio.create_task(bench.timed("POST", "/v1/users/importer/import", content=file))
     busy: list[float] = []
@@ -59,7 +59,7 @@ async def measure_import(bench: Bench) -> None:
         busy.append(await bench.ranked(user, next(questions)))
     print(f"During another user's import, of {1000 * size / await importing:.0f} messages a second")
     report(f"p95 of {len(busy)} ranked searches / idle", p95(busy), p95(idle))
-    await bench.core.eraser.user("importer")
+    await bench.erase("importer")
 
 
 async def measure_embedding(bench: Bench) -> None:
@@ -69,7 +69,7 @@ async def measure_embedding(bench: Bench) -> None:
         "SELECT EXISTS (SELECT FROM quoth.jobs WHERE user_id = 'embedded')",
     )
     for turn in range(_EMBEDDING_ROUNDS):
-        await bench.core.eraser.user("embedded")
+        await bench.erase("embedded")
         items = list(history(bench.corpus, size, turn * size))
         await bench.timed("POST", "/v1/users/embedded/messages:batch", json={"items": items})
         began = time.perf_counter()
@@ -81,7 +81,7 @@ async def measure_embedding(bench: Bench) -> None:
         if bench.core.model.is_tuned:
             texts = [span.of(each["content"]) for each in items for span in sentence_spans(each["content"])]
             bare += await milliseconds(bench.core.model.read(texts, urgent=False))
-    await bench.core.eraser.user("embedded")
+    await bench.erase("embedded")
     print("Background embedding")
     total = 1000 * size * _EMBEDDING_ROUNDS
     report("in the service / the bare model", total / in_service, total / bare, "a sec")

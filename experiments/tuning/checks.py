@@ -5,7 +5,7 @@ import zlib
 import numpy as np
 
 from app.models.kinds import Kind
-from app.search.sentences import sentence_spans
+from app.text.embedded_spans import sentence_spans
 from experiments.histories import History
 from experiments.tuning import batches
 from experiments.tuning.corpus import Line

@@ -32,8 +32,9 @@ async def quoth(start):
         yield quoth
 
 
-async def key_header(quoth, scope, user_id=None, rate_limit=None):
-    return {"Authorization": f"Bearer {(await quoth.service.keys.create(None, scope, user_id, rate_limit)).key}"}
+async def key_header(quoth, scope, user_id=None, rate_limit=None, user_prefix=None):
+    new = await quoth.service.keys.create(None, scope, user_id, rate_limit, user_prefix)
+    return {"Authorization": f"Bearer {new.key}"}
 
 
 async def routes(quoth):
@@ -72,8 +73,9 @@ async def record(quoth, user_id):
     return (await quoth.user(user_id).try_get("/export")).text
 
 
-async def test_a_bound_key_reaches_no_other_user_by_any_route(quoth):
-    headers, before, tried = await key_header(quoth, "admin", "ada"), await record(quoth, "bob"), 0
+@pytest.mark.parametrize("binding", [{"user_id": "ada"}, {"user_prefix": "ad"}])
+async def test_a_bound_key_reaches_no_other_user_by_any_route(quoth, binding):
+    headers, before, tried = await key_header(quoth, "admin", **binding), await record(quoth, "bob"), 0
     for route in await routes(quoth):
         attempts = [{"path_user": "bob"}, {"path_user": "b%6Fb"}] * ("{user_id}" in route.path)
         attempts += [{"header_user": "bob"}] * route.by_header
@@ -83,7 +85,7 @@ async def test_a_bound_key_reaches_no_other_user_by_any_route(quoth):
             response = await send(quoth, route, headers, header_user="bob")
             assert response.status_code == ABOUT_NO_ONE_USER[route.path] and "bob" not in response.text
         for attempt in attempts:
-            assert "bound to another user" in refused(await send(quoth, route, headers, **attempt), 403), route
+            assert "This key is bound to" in refused(await send(quoth, route, headers, **attempt), 403), route
             tried += 1
         if attempts and route.method != "DELETE":
             own = await send(quoth, route, headers)
@@ -114,6 +116,42 @@ async def test_a_bound_key_gets_nothing_from_a_cursor_a_batch_or_an_import(quoth
     assert (await quoth.user().load(line, source_user="bob"))["inserted"] == 1
     quoth.http.headers["Authorization"] = "Bearer sesame"
     assert await record(quoth, "bob") == exported and "planted" in contents(await quoth.user().get("/messages"))
+
+
+async def test_a_tenants_key_lists_only_its_own_users_page_by_page(quoth):
+    own = ["a_c" + name for name in (":", ":ada", ":张三", ":😀")]
+    for user_id in [*own, "a_c", "a_c;", "abc:ada", "A_C:ada", "a_c2:ada"]:
+        await quoth.user(user_id).say("Hello")
+    new = await Commands(quoth.database_url, QUOTH_API_KEY="sesame").json("keys", "create", "--user-prefix", "a_c:")
+    headers = {"Authorization": f"Bearer {new['key']}"}
+
+    async def listed(**params):
+        page = ok(await quoth.http.get("/v1/users", params={"page_size": 3, **params}, headers=headers))
+        rest = await listed(**params | {"cursor": page["next_cursor"]}) if page["next_cursor"] else []
+        return [each["user_id"] for each in page["items"]] + rest
+
+    assert await listed() == await listed(prefix="a") == own and not new["warnings"]
+    assert await listed(prefix="a_c:张") == ["a_c:张三"] and await listed(prefix="b") == []
+    assert [each["user_id"] for each in ok(await quoth.http.get("/v1/users?prefix=b"))["items"]] == ["bob"]
+
+
+async def test_a_prefix_that_would_bind_too_little_is_refused_or_warned_of(quoth):
+    command = Commands(quoth.database_url)
+    for options in (["--user-prefix", ""], ["--user-prefix", "a:", "--user", "ada"]):
+        assert (await command.run("keys", "create", *options))[0] == 1
+    assert "acme2" in (await command.json("keys", "create", "--user-prefix", "acme"))["warnings"][-1]
+
+
+async def test_no_destructive_route_ignores_an_argument(quoth):
+    before, tried = await record(quoth, "ada"), 0
+    for route in await routes(quoth):
+        if route.method == "DELETE":
+            refused(await send(quoth, route, {}, until="2021-01-01"), 422)
+            refused(await send(quoth, route._replace(path=f"{route.path}?before=2021-01-01"), {}), 422)
+            refused(await send(quoth, route._replace(path=f"{route.path}?conversation_id="), {}), 422)
+            tried += 1
+    assert tried >= 7 and await record(quoth, "ada") == before
+    assert (await quoth.user().send("DELETE", "/messages/m1", {}))["messages"] == 1
 
 
 async def test_mcp_holds_a_key_to_its_user_and_scope(quoth):

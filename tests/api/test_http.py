@@ -91,7 +91,7 @@ async def test_a_bug_is_a_500_that_shows_and_logs_no_text(user, monkeypatch, cap
 
 async def test_the_examples_on_the_api_page_work(quoth):
     document = ok(await quoth.http.get("/openapi.json"))
-    tried = []
+    tried, outcomes = [], ("items", "evidence", "inserted", "changed", "content", "messages", "dry_run")
     for path, methods in document["paths"].items():
         for method, operation in methods.items():
             schema = operation.get("requestBody", {}).get("content", {}).get("application/json", {}).get("schema", {})
@@ -101,9 +101,9 @@ async def test_the_examples_on_the_api_page_work(quoth):
                     await quoth.user().send("POST", "/notes", {"content": "Ada is not allergic to peanuts."})
                 url = path.format(user_id="ada", note_id="n1")
                 result = ok(await quoth.http.request(method, url, json=example, headers={"X-User-Id": "ada"}))
-                assert any(map(result.get, ("items", "evidence", "inserted", "content", "messages", "dry_run"))), path
+                assert any(map(result.get, outcomes)), path
                 tried.append(path)
-    assert len(tried) == 14
+    assert len(tried) == 16
     page = (await quoth.http.get("/docs")).text
     assert "https://" not in page and (await quoth.http.get("/docs-assets/swagger-ui.css")).status_code == 200
 

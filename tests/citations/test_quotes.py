@@ -2,7 +2,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from app.citations.quotes import find_quote
+from app.citations.quotes import Quotable
+
+
+def find_quote(content, quote, near=0):
+    return Quotable(content).find(quote, near)
 
 
 @pytest.mark.parametrize(

@@ -1,15 +1,18 @@
 """The real command, with its own embedded server."""
 
+import json
 import os
 import signal
 import socket
 import stat
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 import pytest
 
 from tests.support.processes import Server, postgres_processes, run, wait_for
-from tests.support.quoth import contents, ok
+from tests.support.quoth import contents, ok, refused
 
 QUICK = {"QUOTH_EMBEDDING_MODEL": "none"}
 UVICORN = ("uvicorn", "app.main:app", "--port", "0")
@@ -122,3 +125,41 @@ def test_a_private_parent_folder_is_refused_and_left_as_it_was(open_folder):
     private.mkdir(0o700)
     line = one_line(run("quoth", "serve", cwd=open_folder, QUOTH_DATA_DIR=private / "data"))
     assert f"may not enter {private}." in line and stat.S_IMODE(private.stat().st_mode) == 0o700
+
+
+@pytest.mark.parametrize("accept", ["application/json", "text/event-stream"])
+def test_sigterm_during_a_long_import_gives_a_503_in_the_usual_format(open_folder, data, accept):
+    file = "".join(f'{{"role": "user", "content": "line {n}"}}\n' for n in range(400_000))
+    with Server(open_folder, QUOTH_DATA_DIR=data, **QUICK).ready() as server, ThreadPoolExecutor() as threads:
+        importing = threads.submit(server.http.post, "/v1/users/ada/import", content=file, headers={"Accept": accept})
+        wait_for(lambda: ok(server.http.get(MESSAGES))["items"])
+        assert server.stop(signal.SIGTERM) == 0 and "Traceback" not in server.output
+        response = importing.result()
+    if accept == "application/json":
+        assert "stopping" in refused(response, 503) and response.headers["Retry-After"]
+    else:
+        assert json.loads(response.text.rpartition("event: error\ndata: ")[2])["status"] == 503
+
+
+def test_a_folder_that_is_moved_while_serving_never_becomes_a_new_database(open_folder, data):
+    moved = data.with_name("moved")
+    with Server(open_folder, QUOTH_DATA_DIR=data, **QUICK).ready() as server:
+        say(server, "kept")
+        [_, *backends] = postgres_processes(data)
+        data.rename(moved)
+        for backend in backends:
+            if "postgres postgres [local]" in " ".join(backend.cmdline()):
+                backend.terminate()
+        wait_for(lambda: "was moved" in server.http.get(MESSAGES).text)
+        assert "was moved" in run("quoth", "messages", "-u", "ada", cwd=open_folder, QUOTH_DATA_DIR=moved).stderr
+    assert not data.exists() and not postgres_processes(data)
+    assert "kept" in run("quoth", "messages", "-u", "ada", cwd=open_folder, QUOTH_DATA_DIR=moved).stdout
+
+
+def test_a_copy_that_was_made_while_serving_starts_beside_the_original(open_folder, data):
+    copy = data.with_name("copy")
+    with Server(open_folder, QUOTH_DATA_DIR=data, **QUICK).ready() as server:
+        say(server, "kept")
+        subprocess.run(["cp", "-a", data, copy], check=True)
+        assert "kept" in run("quoth", "messages", "-u", "ada", cwd=open_folder, QUOTH_DATA_DIR=copy).stdout
+        say(server, "and the original goes on")

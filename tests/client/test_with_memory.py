@@ -133,3 +133,16 @@ async def test_no_way_round_the_wrapper_is_silent(chat):
     assert await chat.log() == [("user", "Hi")] and (chat.stream or "content" not in reply)
     with pytest.raises(AttributeError, match="bypass"):
         llm.chat.completions.parse(model="m", messages=[])
+
+
+@pytest.mark.parametrize("erased", ["user", "conversation", "messages"])
+async def test_erased_history_is_not_stored_again_from_the_callers_copy(chat, user, erased):
+    chat.endpoint.play(completion(content="Noted."))
+    history = ["My secret is 4711", await chat.say(chat.llm(), "My secret is 4711")]
+    paths = {"user": [""], "conversation": ["/conversations/c"]}
+    for path in paths.get(erased) or [
+        f"/messages/{each['message_id']}" for each in (await user.get("/messages"))["items"]
+    ]:
+        await user.erase(path)
+    await chat.say(chat.llm(), *history, "Hello again")
+    assert await chat.log() == [("user", "Hello again"), ("assistant", "Noted.")]

@@ -3,7 +3,7 @@ import random
 
 import pytest
 
-from app.text.fences import fence, without_fenced
+from app.text.fences import Fences
 from tests.support.endpoints import call
 from tests.support.quoth import contents, refused
 
@@ -184,14 +184,16 @@ async def test_stored_text_cannot_leave_its_fence(user):
     await user.say(attack)
     await user.send("PUT", WM, {"content": attack})
     for message in (await user.context(query="bees"))["messages"]:
-        assert message["content"].count("</quoth:") == 1 and without_fenced(message["content"]) == ""
+        assert message["content"].count("</quoth:") == 1 and message["content"].rindex("\n") < message["content"].index(
+            "</quoth:"
+        )
 
 
 async def test_memory_that_is_posted_back_is_never_stored_as_said(user):
     await user.say("I keep bees")
     await user.send("PUT", WM, {"content": "a beekeeper"})
     context = await user.context(query="bees")
-    lookalike = fence("note", "mine").replace("mine", "truly mine")
+    lookalike = Fences(b"").around("note", "mine")  # Its checksum is right, but for the key.
     response = await user.try_say(*context["messages"], context["text"] + "\nAnd honey?", lookalike)
     assert len(response.json()["warnings"]) == 3
     assert contents(await user.get("/messages", order="asc")) == ["I keep bees", "", "", "And honey?", lookalike]

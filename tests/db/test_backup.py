@@ -17,7 +17,11 @@ FIRST_EXPORT = Path(__file__).parents[1] / "transfer" / "export-1.jsonl"
 AWKWARD = ["\\.", "a\r\n\\.\nb\tc\\N", "我不吃辣 😀"]
 
 FIRST_RELEASE = [
-    "DROP TABLE quoth.sentences",
+    "DROP TABLE quoth.sentences, quoth.erasures, quoth.retractions, quoth.retracted",
+    "ALTER TABLE quoth.api_keys DROP user_prefix",
+    "ALTER TABLE quoth.messages DROP attached_bytes, DROP import_id",
+    "ALTER TABLE quoth.jobs DROP bugs",
+    "ALTER TABLE quoth.notes DROP attempts, DROP retry_at, DROP quotes_sources",
     "UPDATE quoth.alembic_version SET version_num = '0004'",
     "UPDATE quoth.terms SET analyser = 1, terms = '過敏:1'",
     "UPDATE quoth.note_terms SET analyser = 1, terms = '過敏:1'",

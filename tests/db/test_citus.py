@@ -11,7 +11,7 @@ from tests.support.commands import Commands
 from tests.support.databases import run_sql
 from tests.support.quoth import contents, running_quoth
 
-LOCAL_TABLES = {"instance", "jobs", "api_keys"}
+LOCAL_TABLES = {"instance", "jobs", "api_keys", "erasures"}
 _BROKEN_RULES = """
 WITH spread AS (
     SELECT c.oid, relname, attnum AS user_column FROM pg_class c JOIN pg_attribute ON attrelid = c.oid

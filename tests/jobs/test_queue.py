@@ -4,6 +4,7 @@ import pytest
 
 from app.jobs.queue import BACKLOG
 from app.jobs.worker import Worker
+from tests.support.commands import Commands
 from tests.support.quoth import eventually
 
 
@@ -63,3 +64,27 @@ async def test_a_bug_in_a_handler_is_retried_and_its_message_is_not_logged(servi
     finally:
         worker.cancel()
     assert attempts == [0, 1] and "KeyError" in caplog.text and secret not in caplog.text
+
+
+async def test_a_job_that_always_meets_a_bug_is_parked_and_reported(start, embeddings, monkeypatch):
+    monkeypatch.setattr("app.jobs.worker._MAX_BACKOFF_SECONDS", 0)
+    doctor = Commands(start.url, QUOTH_EMBEDDING_BASE_URL=embeddings.url, QUOTH_EMBEDDING_MODEL="scripted")
+    async with start(**embeddings.settings) as quoth:
+        user, tries = quoth.user(), []
+
+        async def broken(*_, **__):
+            tries.append(1)
+            raise KeyError
+
+        async def is_parked():
+            return "parked" in ((await user.status())["error"] or "")
+
+        quoth.service.model.embed_texts = broken
+        await user.say("I keep bees")
+        await eventually(is_parked)
+        await user.say("And hens")
+        code, report = await doctor.run("doctor")
+        assert code == 1 and "1 jobs are parked" in report and len(tries) == 5
+        assert 'quoth_jobs{kind="embed",state="parked"} 1' in (await quoth.http.get("/metrics")).text
+    async with start(**embeddings.settings) as quoth:
+        assert (await quoth.user().embedded())["error"] is None

@@ -1,10 +1,13 @@
 import subprocess
+from itertools import count
 
 import pytest
 
 from app.db.embedded.programs import ensure_programs
 from app.db.tables import metadata
+from app.errors import Conflict
 from tests.support.endpoints import failure
+from tests.support.files import lines
 from tests.support.quoth import contents, eventually, refused
 
 
@@ -95,3 +98,43 @@ async def test_erased_text_is_absent_from_a_dump(start, embeddings):
         await bob.erase("/conversations/c")
         await bob.erase("/messages/m")
         assert dumped() == ["walrus"]
+
+
+@pytest.mark.parametrize("batches_before", [0, 1])
+@pytest.mark.parametrize(("path", "named"), [("", "user"), ("/conversations/c", "conversation 'c'")])
+async def test_an_import_under_way_stops_and_brings_nothing_back(start, path, named, batches_before):
+    file = lines(*({"role": "user", "content": f"line {n}", "conversation_id": "c"} for n in range(1500))).encode()
+    async with start(embedding_model="none") as quoth:
+        user, appender = quoth.user(), quoth.service.appender
+        store, calls = appender.store, count()
+
+        async def erase_on_the_way(*arguments):
+            if next(calls) == batches_before:
+                await user.erase(path)
+            return await store(*arguments)
+
+        appender.store = erase_on_the_way
+        assert f"The {named} was erased" in refused(await user.try_load(file), 409)
+        assert (await rows_of(user))["messages"] == 0 and (path or not any((await rows_of(user)).values()))
+        assert (await user.load(file))["inserted"] == 1500
+
+
+async def test_what_remembers_an_erasure_holds_no_id(start):
+    async with start(embedding_model="none") as quoth:
+        user = quoth.user("zanzibar")
+        await user.say({"content": "x", "conversation_id": "quokka", "message_id": "okapi"})
+        for path in ("/messages/okapi", "/conversations/quokka", ""):
+            await user.erase(path)
+        programs = await ensure_programs(quoth.service.settings.cache_dir)
+        dump = subprocess.run([programs / "pg_dump", start.url], check=True, capture_output=True, text=True).stdout
+        assert not [word for word in ("zanzibar", "quokka", "okapi") if word in dump or word.encode().hex() in dump]
+        assert (await user.get("/conversations/quokka"))["erased"]
+        assert not (await quoth.user().get("/conversations/quokka"))["erased"]
+
+
+async def test_an_export_that_an_erasure_cuts_into_does_not_pass_for_whole(user):
+    await user.say("I keep bees")
+    blocks = await user.quoth.service.export(user.id)
+    await user.erase()
+    with pytest.raises(Conflict, match="erased"):
+        [block async for block in blocks]

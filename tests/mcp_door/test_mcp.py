@@ -37,6 +37,9 @@ async def use_every_tool(client):
     assert contents(await use(client, "search_messages", query="peanuts", by="keyword")) == [said[0]["content"]]
     assert len((await use(client, "list_messages", role="user"))["items"]) == 1
     assert len(contents(await use(client, "get_neighbors", message_id=first))[1]) < 2000
+    assert (await use(client, "retract_messages", message_ids=[first]))["changed"] == 1
+    assert (await use(client, "list_messages", role="user"))["items"] == []
+    assert (await use(client, "reinstate_messages", message_ids=[first]))["changed"] == 1
     quotes = [{"message_id": first, "quote": text} for text in ("allergic to peanuts", "allergic to wasps")]
     checked = await use(
         client, "check_citations", claims=[{"text": "An allergy", "citations": [each]} for each in quotes]
@@ -52,7 +55,7 @@ async def use_every_tool(client):
     assert contents(await use(client, "search_notes", query="peanuts")) == ["Avoids peanuts"]
     assert (await use(client, "delete_note", note_id=old["note_id"]))["status"] == "deleted"
     tools = (await client.list_tools()).tools
-    assert len(tools) == 13 and all(each.description for each in tools)
+    assert len(tools) == 15 and all(each.description for each in tools)
     assert not any(word in json.dumps(each.input_schema) for each in tools for word in ("user_id", "$ref"))
     assert "user-profile" in [each.name for each in (await client.list_prompts()).prompts]
     prompt = (await client.get_prompt("user-profile", {"question": "我是谁？"})).messages[0].content.text

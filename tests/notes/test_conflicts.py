@@ -10,6 +10,7 @@ from app.notes.conflicts import contradiction, frame_terms
 from app.notes.statements import statements
 from app.text.numbers import read_number
 from experiments import conflicts
+from tests.support.commands import Commands
 from tests.support.endpoints import ChatEndpoint, completion, failure
 from tests.support.notes import Notes
 from tests.support.quoth import contents, eventually, refused
@@ -206,3 +207,34 @@ async def test_naming_a_winner_settles_all_its_rivals_and_a_settlement_can_be_un
     await notes.update(third, type="episode")
     fourth = await notes.write("The deadline is Sunday", type="episode")
     assert [fourth["status"], (await notes.update(fourth, type=None))["status"]] == ["active", "conflict"]
+
+
+async def test_keeping_all_of_three_leaves_none_in_conflict(notes):
+    three = [await notes.write(f"The deadline is {day}") for day in ("Monday", "Tuesday", "Friday")]
+    await notes.do("resolve", three[1], keep="both")
+    assert await notes.statuses(*three) == ["active"] * 3
+    await Commands(notes.user.quoth.database_url)("reindex", "--user", notes.user.id, "--only", "notes", "--no-wait")
+    assert await notes.statuses(*three) == ["active"] * 3
+
+
+async def chain(notes):
+    """The first conflicts with the second, and the second with the third."""
+    texts = {"a": "The deadline is Monday", "b": "The deadline is Friday. Rent is 900", "c": "Rent is 1200"}
+    written = [await notes.write(text, note_id=note_id) for note_id, text in texts.items()]
+    assert [(await notes.get(note))["conflicts_with"] for note in written] == [["b"], ["a", "c"], ["b"]]
+    return written
+
+
+async def test_keeping_one_of_a_chain_rejects_no_note_that_was_not_shown(notes):
+    first, *others = await chain(notes)
+    await notes.do("resolve", first, keep="b")
+    assert await notes.statuses(first, *others) == ["rejected", "conflict", "conflict"]
+
+
+async def test_a_caller_can_name_the_versions_that_it_saw(notes):
+    first, *others = await chain(notes)
+    for seen, named in (({"b": 1}, "'c' is part"), ({"b": 2, "c": 1}, "'b' is at another"), ({"a": 2}, "'b' is part")):
+        body = {"keep": "b", "expected_versions": seen}
+        assert named in refused(await notes.try_send("POST", first, ":resolve", body), 409)
+    await notes.do("resolve", first, keep="b", expected_versions={"a": 1, "b": 1, "c": 1})
+    assert await notes.statuses(first, *others) == ["rejected", "active", "rejected"]

@@ -1,3 +1,4 @@
+import json
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -126,3 +127,53 @@ async def test_expiry_archives_only_what_is_old_and_unused_and_can_be_undone(not
     assert (status["by_tier"], status["by_type"]) == ({"L0": 1, "L1": 1, "L2": 2}, {"untyped": 4})
     assert (await notes.do("revert", old))["evidence"] == old["evidence"]
     assert contents(await notes.search("film"))[0] == old["content"] and contents(await user.get("/messages"))
+
+
+async def proposed(notes):
+    texts = ("The trip is on Friday", "Packs light", "Avoids tours")
+    sources = [await notes.write(text, tags=["travel"]) for text in texts]
+    [proposal] = (await notes.do("dream"))["rem"]["proposals"]
+    return sources, proposal["note"]
+
+
+async def test_a_reworded_proposal_is_still_erased_with_a_note_that_it_quotes(notes):
+    sources, proposal = await proposed(notes)
+    reworded = {"note_id": "mine", "content": "On travel" + proposal["content"].partition(")")[2]}
+    await notes.user.send("POST", "/notes", proposal | reworded)
+    copy = Notes(notes.user.quoth.user(notes.user.id + "-copy"))
+    await copy.user.load((await notes.user.try_get("/export")).text)
+    for own in (notes, copy):
+        await own.delete(sources[0], erase=True)
+        assert "Friday" not in (await own.user.try_get("/export")).text
+
+
+@pytest.mark.parametrize("how", ["rejected", "deleted", "reworded"])
+async def test_a_reflection_that_quotes_a_withdrawn_note_is_flagged_and_left_out(notes, how):
+    (source, *_), proposal = await proposed(notes)
+    reflection = await notes.user.send("POST", "/notes", proposal | {"tier": "L1"})
+
+    async def is_shown():
+        question = "A recurring theme of travel"
+        results = [
+            await notes.user.context(query=question),
+            await notes.user.recall(question),
+            await notes.search(question),
+        ]
+        [shown] = {"Friday”" in json.dumps(result, ensure_ascii=False) for result in results}
+        return shown
+
+    assert await is_shown()
+    if how == "rejected":
+        await notes.do("resolve", await notes.write("The trip is on Monday"), keep=True)
+    else:
+        await (notes.delete(source) if how == "deleted" else notes.update(source, content="The trip is off"))
+    assert (await notes.get(reflection))["withdrawn_sources"] == [source["note_id"]] and not await is_shown()
+    await notes.do("revert", source)
+    assert (await notes.get(reflection))["withdrawn_sources"] == [] and await is_shown()
+
+
+async def test_a_summary_in_the_callers_own_words_outlives_its_deleted_sources(notes):
+    (source, *_), proposal = await proposed(notes)
+    summary = await notes.user.send("POST", "/notes", proposal | {"content": "An easy traveller"})
+    await notes.delete(source)
+    assert (await notes.get(summary))["withdrawn_sources"] == []

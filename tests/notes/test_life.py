@@ -205,3 +205,20 @@ async def test_a_context_finds_the_passage_of_a_long_note_behind_rules_and_copie
     )
     for budget in range(40, 130, 6):
         assert (await user.context(max_tokens=budget))["last_messages"]["included"] == 2
+
+
+async def test_a_note_that_failed_to_embed_is_retried_as_a_message_is(start, embeddings):
+    embeddings.fault = lambda texts, _: "Keeps bees" in texts and failure(400)
+    async with start(**embeddings.settings) as quoth:
+        notes = Notes(quoth.user())
+        await notes.write("Keeps bees")
+
+        async def has(count):
+            return (await notes.search("hives"))["coverage"][count]
+
+        await eventually(lambda: has("failed"))
+        wait = await quoth.service.db.fetchval("SELECT extract(epoch FROM retry_at - now()) FROM quoth.notes")
+        assert 0 < wait <= 60
+        embeddings.fault = lambda *_: None
+        await notes.user.send("POST", "/embeddings/enqueue")
+        await eventually(lambda: has("embedded"))

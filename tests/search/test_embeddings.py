@@ -192,3 +192,43 @@ async def test_without_a_model_keywords_and_recall_work_and_say_so(start, tmp_pa
         assert "QUOTH_EMBEDDING_MODEL" in refused(await user.try_search("semantic_search", "nuts"), 503)
         assert ok(await quoth.http.get("/readyz"))["warnings"]
         assert (await user.status())["enabled"] is broken
+
+
+async def test_reindexing_while_the_backlog_is_planned_completes(start, embeddings):
+    async with start(**embeddings.settings) as quoth:
+        user = quoth.user()
+        for turn in range(8):
+            await asyncio.gather(
+                user.say(*(f"line {turn} {n}" for n in range(100))), quoth.service.embeddings.rebuild(user.id)
+            )
+        assert (await user.embedded())["error"] is None
+        assert await quoth.service.db.fetchval("SELECT count(*) FROM quoth.vectors") == 800
+
+
+async def test_a_backlog_that_such_a_race_left_wedged_goes_on(start, embeddings):
+    async with start(**embeddings.settings) as quoth:
+        user, db = quoth.user(), quoth.service.db
+        await user.say("one", "two")
+        await user.embedded()
+        await db.fetch("INSERT INTO quoth.embedding_gaps SELECT user_id, seq, model FROM quoth.vectors WHERE seq = 1")
+        await db.fetch("DELETE FROM quoth.embedding_progress")
+        await user.say("three")
+        assert (await user.embedded())["embeddings"] == 3
+
+
+async def test_after_one_wait_for_a_silent_endpoint_calls_skip_it_until_it_answers(start, embeddings):
+    async with start(**embeddings.settings, embedding_timeout_seconds=1) as quoth:
+        user = quoth.user()
+        await user.say("I keep bees")
+        await user.embedded()
+        embeddings.open.clear()
+        for question in ("bees first", "bees second", "bees third"):
+            result = await user.search(question)
+            assert contents(result) == ["I keep bees"] and "did not answer" in result["warnings"][0]
+        assert [text for text in embeddings.texts if text.startswith("bees")] == ["bees first"]
+        embeddings.open.set()
+
+        async def is_back():
+            return not (await user.search("bees"))["warnings"]
+
+        await eventually(is_back)

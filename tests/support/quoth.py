@@ -77,8 +77,14 @@ class User:
     async def get(self, path, **params):
         return ok(await self.try_get(path, **params))
 
-    async def erase(self, path=""):
-        return ok(await self.quoth.http.delete(self.path + path))
+    async def erase(self, path="", **params):
+        return ok(await self.quoth.http.delete(self.path + path, params=params))
+
+    async def retract(self, *message_ids, operation="retract"):
+        return await self.send("POST", f"/messages:{operation}", {"message_ids": message_ids})
+
+    async def reinstate(self, *message_ids):
+        return await self.retract(*message_ids, operation="reinstate")
 
     async def try_search(self, route, query_text=None, **body):
         query = {} if query_text is None else {"query_text": query_text}

@@ -254,7 +254,8 @@ async def test_an_import_streams_reports_progress_and_resumes(start):
 
         tracemalloc.start()
         with pytest.raises(asyncio.CancelledError):
-            await quoth.service.importer.run("ada", [("f", io.BytesIO(file))], ImportOptions(), interrupt)
+            async with quoth.service.importer.admitted("ada") as admitted:
+                await admitted.run([("f", io.BytesIO(file))], ImportOptions(), interrupt)
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         assert peak < len(file) / 4

@@ -240,3 +240,13 @@ def test_a_patch_is_idempotent_and_leaves_other_keys_alone(base, patch):
             assert once.content.get(key, "absent") == base.get(key, "absent")
         else:
             assert (key in once.content) == (patch[key] is not None)
+
+
+async def test_costly_keywords_are_quick_and_stored_patterns_keep_their_meaning(user):
+    many = [{"n": n} for n in range(3000)]
+    await put(user, {"a": many}, schema={"properties": {"a": {"uniqueItems": True}}})
+    assert "non-unique" in refused(await user.try_send("PATCH", WM, {"content": {"a": [*many, {"n": 7.0}]}}), 422)
+    await user.send("PATCH", WM, {"content": {"a": [1, True, [0], [False]]}})
+    huge = {"properties": {"a": {"pattern": "(a{1000}){5000}"}}}
+    assert "content.a" in refused(await user.try_send("PUT", WM, {"content": {"a": "aaa"}, "schema": huge}), 422)
+    await put(user, {"a": "张三7"}, schema={"properties": {"a": {"pattern": r"^(?=.*\d)\w+\Z"}}})

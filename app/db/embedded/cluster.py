@@ -54,10 +54,13 @@ class Cluster:
         self._account = account
         self._log = folder.with_name("postgres.log")
         self._child: subprocess.Popen[Any] | None = None
+        self._found: psutil.Process | None = None
 
-    async def ensure_running(self) -> str:
+    async def ensure_running(self, may_create: bool) -> str:
         """Create, start or find the server, and return its DSN."""
         if not self._folder.exists():
+            if not may_create:
+                raise SetupError("The database's folder is gone from QUOTH_DATA_DIR. Put it back, or restore a backup.")
             await self._create()
         self._check_version()
         began = time.monotonic()
@@ -67,11 +70,17 @@ class Cluster:
             if not self._server():
                 await self._start(patient=time.monotonic() - began < _ORPHAN_SECONDS)
             await asyncio.sleep(0.02)
-        return f"postgresql://postgres@/postgres?host={quote(self._pid_line(_SOCKET_FOLDER))}&port=5432"
+        self._found, socket_folder = self._server(), self._pid_line(_SOCKET_FOLDER)
+        if not self._is_our_socket_folder(Path(socket_folder)) and not Path(socket_folder).exists():
+            raise SetupError(
+                f"{self._folder.parent} was moved while Quoth was running. Stop that Quoth, and then start again."
+            )
+        return f"postgresql://postgres@/postgres?host={quote(socket_folder)}&port=5432"
 
     def stop(self) -> None:
+        """It stops the server that this process used, even if the folder has been moved from under it."""
         socket_folder = self._pid_line(_SOCKET_FOLDER)
-        if server := self._server():
+        if server := self._found if self._found and _alive(self._found) else self._server():
             with suppress(psutil.NoSuchProcess):
                 server.send_signal(signal.SIGINT)  # PostgreSQL's "fast" shutdown.
             deadline = time.monotonic() + _STOP_SECONDS
@@ -130,6 +139,8 @@ class Cluster:
         # PostgreSQL trusts any live pid in these, even a zombie or a stranger that reused the number.
         if self._is_our_socket_folder(socket_folder := Path(self._pid_line(_SOCKET_FOLDER))):
             shutil.rmtree(socket_folder, ignore_errors=True)
+        # A copy made while serving has the original's lock in it.
+        shutil.rmtree(self._folder.with_name("socket"), ignore_errors=True)
         (self._folder / "postmaster.pid").unlink(missing_ok=True)
 
     def _is_our_socket_folder(self, folder: Path) -> bool:

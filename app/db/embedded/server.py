@@ -7,8 +7,9 @@ count to go stale. Coming and going happen under `control.lock`, so nobody joins
 
 import asyncio
 import fcntl
+import os
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 from pathlib import Path
 from typing import IO
 
@@ -37,13 +38,20 @@ class EmbeddedServer:
                 "Set QUOTH_DATA_DIR and QUOTH_CACHE_DIR to folders that you can write."
             ) from None
 
-        async def join() -> str:
+        async def join(may_create: bool = False) -> str:
             async with locked(self._control):
                 fcntl.flock(members, fcntl.LOCK_SH)
-                return await cluster.ensure_running()
+                return await cluster.ensure_running(may_create)
+
+        def check_in_place() -> None:
+            if not self._is_in_place(members):
+                raise SetupError(
+                    "The database's folder was moved, replaced or removed while Quoth was running. "
+                    "Put it back, or stop Quoth and set QUOTH_DATA_DIR to where it is now."
+                )
 
         try:
-            yield Address(await join(), revive=join)
+            yield Address(await join(may_create=True), revive=join, check=check_in_place)
         finally:
             await asyncio.shield(self._leave(cluster, members))
 
@@ -54,8 +62,15 @@ class EmbeddedServer:
         account.prepare(self._cache_dir, "QUOTH_CACHE_DIR")
         return Cluster(folder, await ensure_programs(self._cache_dir), account)
 
+    def _is_in_place(self, members: IO[bytes]) -> bool:
+        try:
+            return os.path.samestat(os.fstat(members.fileno()), (self._data_dir / "members.lock").stat())
+        except OSError:
+            return False
+
     async def _leave(self, cluster: Cluster, members: IO[bytes]) -> None:
-        async with locked(self._control):
+        # Taking the lock of a folder that was moved would make the folder anew.
+        async with locked(self._control) if self._is_in_place(members) else nullcontext():
             with members:
                 try:
                     fcntl.flock(members, fcntl.LOCK_EX | fcntl.LOCK_NB)

@@ -1,6 +1,5 @@
 """The agent's loop: ask the model, run its tools, and stop at a checked view or the end of the budget."""
 
-import asyncio
 import time
 
 from app.citations.claims import Checked, submission_in
@@ -64,7 +63,7 @@ class Run:
         asked = "\n".join([*task.conversation_notes(), request.question])
         room = min(_FIRST_EVIDENCE_TOKENS, self.meter.first_room(self._prompt_tokens() + count_tokens(asked)))
         found = [(hit.message, hit.clues) for hit in ranking.hits]
-        evidence, _ = await asyncio.to_thread(self.evidence.show, found, room)
+        evidence, _ = await self.evidence.show(found, room)
         notes = [*task.scope_notes(), *task.conversation_notes()]
         if set(ranking.warnings) - set(task.visible.warnings):
             notes.append("Search by meaning is incomplete just now.")

@@ -5,6 +5,8 @@ from app.citations.evidence import Evidence
 from app.log.read import Reader
 from app.log.visibility import Visibility
 from app.models.chat import Json
+from app.offload import in_thread, total_chars
+from app.offload.schemas import schema_problem
 from app.recall.task import Task
 from app.recall.view import View, write_view
 from app.text.chunking import Span
@@ -19,7 +21,8 @@ async def check_from_outside(reader: Reader, visible: Visibility, submission: Su
         evidence.admit(message, Span(0, 0))
     checked = await check_claims(reader, visible, evidence, submission)
     language = " ".join(claim.text for claim in checked.claims)
-    return write_view(checked.claims, checked.messages, language), checked.problems
+    chars = total_chars(citation.quote for claim in checked.claims for citation in claim.citations) + len(language)
+    return await in_thread(chars, lambda: write_view(checked.claims, checked.messages, language)), checked.problems
 
 
 class Checker:
@@ -38,10 +41,10 @@ class Checker:
                 "with any answer and data."
             )
         else:
-            self._check_conclusions(submission, checked)
+            await self._check_conclusions(submission, checked)
         return checked
 
-    def _check_conclusions(self, submission: Submission, checked: Checked) -> None:
+    async def _check_conclusions(self, submission: Submission, checked: Checked) -> None:
         answer = (submission.answer or "").strip() or None
         if not checked.claims:
             if answer:
@@ -52,7 +55,7 @@ class Checker:
         if not answer and self._task.skill.options.answer == "required":
             checked.problems.append("this skill needs an answer")
             checked.warnings.append("The model gave no answer, though the skill asks for one.")
-        if self._task.schema and (problem := self._task.schema.problem(submission.data, "data")):
+        if self._task.schema and (problem := await schema_problem(self._task.schema.document, submission.data, "data")):
             checked.problems.append(problem)
             checked.warnings.append("The model's data did not fit the skill's schema, and was dropped.")
         elif self._task.schema:

@@ -1,6 +1,5 @@
 """Runs the model's tool calls. The user and the caller's filter are bound here, out of its reach."""
 
-import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -24,7 +23,6 @@ from app.recall.skills.skill import read_file
 from app.recall.task import Task
 from app.search.lexical import LexicalSearch
 from app.search.passages import Clues
-from app.search.query import parse_query
 from app.search.ranking.ranker import Ranker
 from app.search.semantic import SemanticSearch
 from app.text.chunking import chunks
@@ -47,7 +45,7 @@ class Sources:
     ) -> tuple[Found, list[str]]:
         """The hits, and any warnings."""
         if by == "keyword":
-            return await self.lexical.best(visible, parse_query(query), limit), []
+            return await self.lexical.best(visible, query, limit), []
         if by == "meaning":
             return await self.semantic.best(visible, query, limit), []
         ranking = await self.ranker.rank(visible, query, limit, now)
@@ -117,7 +115,7 @@ class Toolbox:
     async def _neighbors(self, given: specs.NeighborsArguments, room: int) -> ToolResult:
         anchor_id = self._evidence.real_id(given.message_id)
         query = NeighborsQuery(before=given.before, after=given.after, scope=given.scope)
-        around = await self._sources.reader.neighbors(self._task.visible, anchor_id, query)
+        around = (await self._sources.reader.neighbors(self._task.visible, anchor_id, query)).items
         at = [message.message_id for message in around].index(anchor_id)
         seen = self._evidence.shown.get(anchor_id)
         clues = Clues({}, by_meaning=seen.span) if seen else self._task.clues
@@ -144,4 +142,4 @@ class Toolbox:
         return self._task.visible.narrowed(given.as_filter()).narrowed(given.filter)
 
     async def _show(self, found: Sequence[tuple[Message, Clues]], room: int, each: int = PASSAGE_TOKENS) -> ToolResult:
-        return ToolResult(*await asyncio.to_thread(self._evidence.show, found, room, each))
+        return ToolResult(*await self._evidence.show(found, room, each))

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta, timezone
 
+from app.access.authorised import AuthorisedId
 from app.db.pool import Database, Params
 from app.log.message import Message
 from app.log.users import UserState
@@ -15,8 +16,10 @@ from app.log.visibility import Filter, Visibility
 from app.models.embedder import EmbedderError, Vector
 from app.models.embedding import EmbeddingModel
 from app.models.tuning import Reading
+from app.offload import in_thread
 from app.search import bm25
-from app.search.embeddings import Embeddings, gap_warnings
+from app.search.embeddings import Embeddings
+from app.search.pipeline import gap_warnings
 from app.search.query import LexicalQuery
 from app.search.ranking.details import Probe, load_pool
 from app.search.ranking.followups import with_conversation
@@ -121,7 +124,8 @@ class Gatherer:
         # Plain UTC is what a caller gets by saying nothing. The user's own clock is then the better guess.
         if offset and now.tzinfo is UTC and 1 < now.year < 9999:
             now = now.astimezone(timezone(timedelta(seconds=offset)))
-        return read_question(text, now, speakers or []), bool(replies_are_long), UserState(None, *counters or ())
+        question = await in_thread(len(text), lambda: read_question(text, now, speakers or []))
+        return question, bool(replies_are_long), UserState(None, *counters or ())
 
     async def _by_words(
         self, scopes: list[tuple[Visibility, int]], question: Question, user: UserState
@@ -135,7 +139,7 @@ class Gatherer:
             lists.append([match.seq for match in found])
         return lists, stats
 
-    async def _understand(self, question: Question, user_id: str, means: Means) -> _Meaning:
+    async def _understand(self, question: Question, user_id: AuthorisedId, means: Means) -> _Meaning:
         """The question's vectors. What was just said is embedded too, so that it can be found."""
         if means is Means.KEYWORDS:
             return _Meaning(await self._embeddings.coverage(user_id), [])

@@ -8,13 +8,14 @@ from collections.abc import Sequence
 
 from pgvector import HalfVector
 
+from app.access.authorised import AuthorisedId
 from app.db.pool import Database, among
 from app.models.embedder import Vector
 from app.search.sentences import SENTENCES_TABLE
 
 
 async def nearness_to_best(
-    db: Database, user_id: str, model: str, question: Vector, best_seq: int, seqs: Sequence[int]
+    db: Database, user_id: AuthorisedId, model: str, question: Vector, best_seq: int, seqs: Sequence[int]
 ) -> dict[int, float]:
     """By seq, the cosine of each message's nearest sentence with the best hit's sentence that the question needs."""
     rows = await db.fetch(_NEARNESS, user_id, model, HalfVector(question), best_seq, seqs)

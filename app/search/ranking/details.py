@@ -10,6 +10,7 @@ import numpy as np
 from asyncpg import Record
 from pgvector import HalfVector
 
+from app.access.authorised import AuthorisedId
 from app.db.pool import Database, Params, among
 from app.log.visibility import Visibility
 from app.models.embedder import Vector
@@ -122,7 +123,7 @@ async def _cosines(db: Database, visible: Visibility, seqs: list[int], probe: Pr
     )
 
 
-async def _sentence_cosines(db: Database, user_id: str, seqs: list[int], probe: Probe) -> list[Record]:
+async def _sentence_cosines(db: Database, user_id: AuthorisedId, seqs: list[int], probe: Probe) -> list[Record]:
     if probe.tuned_vector is None or not probe.space:
         return []
     return await db.fetch(_SENTENCES, user_id, seqs, probe.space.tuned_fingerprint, HalfVector(probe.tuned_vector))

@@ -36,7 +36,7 @@ def find_echoes(pool: Pool, question: Question) -> Bools:
 def telling_turns(pool: Pool, question: Question) -> Bools:
     """Of the turns that a follow-up was read with, those that may answer it too: "My sister Ann is a vet"."""
     is_own = np.isin(pool.seqs, question.earlier_seqs) & (pool.roles == "user") & ~_repeats(pool, question)
-    marked: NDArray[np.bool_] = is_own & (pool.sentences.states > 0.5 if pool.sentences else ~pool.has(Trait.ASKS))
+    marked: Bools = is_own & (pool.sentences.states > 0.5 if pool.sentences else ~pool.has(Trait.ASKS))
     return marked
 
 

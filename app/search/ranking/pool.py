@@ -81,9 +81,7 @@ class Pool:
     def replies(self) -> Bools:
         """It comes straight after a message by someone else."""
         speakers = list(zip(self.roles, self.names, strict=True))
-        marked: NDArray[np.bool_] = self.follows & np.array(
-            [False, *(before != after for before, after in pairwise(speakers))]
-        )
+        marked: Bools = self.follows & np.array([False, *(before != after for before, after in pairwise(speakers))])
         return marked
 
     @cached_property

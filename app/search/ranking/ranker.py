@@ -7,8 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from app.access.authorised import AuthorisedId
+from app.db.budget import ReadBudget
 from app.db.pool import Database
-from app.log.message import Message, by_seq
+from app.log.loading import by_seq
+from app.log.message import Message
 from app.log.visibility import Visibility
 from app.models.embedding import EmbeddingModel
 from app.models.kinds import Kind
@@ -78,19 +81,18 @@ class Ranker:
             return Ranking(found.question, [], scorer.signals, 0, found.coverage, found.warnings, list)
         measured = Measured.of(found)
         order, scores = in_order(measured, scorer)
-        hits = await self._hits(visible.user_id, measured, order[:limit].tolist())
+        budget = ReadBudget()
+        hits = await self._hits(visible.user_id, measured, order[:limit].tolist(), budget)
 
         def chances_of_hits() -> list[float]:
             likely = chances(measured, order, scores, self._relevance[found.means]).tolist() if hits else []
             of_seq = {found.pool.seqs[place]: chance for place, chance in zip(order, likely, strict=False)}
             return [of_seq[hit.message.seq] for hit in hits]
 
-        considered = len(found.pool.seqs)
-        return Ranking(
-            found.question, hits, scorer.signals, considered, found.coverage, found.warnings, chances_of_hits
-        )
+        considered, warnings = len(found.pool.seqs), found.warnings + budget.warnings()
+        return Ranking(found.question, hits, scorer.signals, considered, found.coverage, warnings, chances_of_hits)
 
-    async def answered_turns(self, user_id: str, hits: Sequence[Hit]) -> dict[int, Message]:
+    async def answered_turns(self, user_id: AuthorisedId, hits: Sequence[Hit]) -> dict[int, Message]:
         """The turns that the short answers among `hits` reply to, by seq."""
         return await by_seq(self._db, user_id, [hit.answers_seq for hit in hits if hit.answers_seq])
 
@@ -101,13 +103,13 @@ class Ranker:
         seqs, message = [hit.message.seq for hit in others], best.message
         return await nearness_to_best(self._db, message.user_id, model, question.reading.as_question, message.seq, seqs)
 
-    async def _hits(self, user_id: str, measured: Measured, best: list[int]) -> list[Hit]:
+    async def _hits(self, user_id: AuthorisedId, measured: Measured, best: list[int], budget: ReadBudget) -> list[Hit]:
         """`best` has places in the pool. A message that was erased meanwhile is left out."""
         found, pool, scorer = measured.found, measured.found.pool, self._scorers[measured.found.means]
         columns = scorer.columns(measured.signals)
         shares = scorer.shares(columns[best], columns.mean(axis=0)).round(6)
         answered = _answered_seqs(pool)
-        messages = await by_seq(self._db, user_id, [pool.seqs[place] for place in best])
+        messages = await by_seq(self._db, user_id, [pool.seqs[place] for place in best], budget)
         return [
             Hit(messages[seq], float(own.sum()), own, _clues(found, seq), _fact(measured, place), answered.get(seq))
             for place, own in zip(best, shares, strict=True)

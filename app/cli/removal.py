@@ -1,0 +1,118 @@
+"""`quoth retract`, `reinstate`, `erase` and `retention`."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from app.cli.common import AsJson, DryRun, User, checked, request, say, show, with_core
+from app.cli.queries import Conversation, Since, Until
+
+if TYPE_CHECKING:
+    from app.log.retention import Retained
+    from app.log.schemas import Erased, RetractionOperation
+    from app.service import Service
+
+commands = typer.Typer()
+
+MessageIdList = Annotated[list[str], typer.Argument(metavar="MESSAGE_ID...")]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")]
+
+
+@commands.command()
+def retract(message_ids: MessageIdList, user: User, as_json: AsJson = False) -> None:
+    """Stop messages from being evidence. They stay in the record, and `reinstate` undoes it."""
+    _change(user, "retract", message_ids, as_json)
+
+
+@commands.command()
+def reinstate(message_ids: MessageIdList, user: User, as_json: AsJson = False) -> None:
+    """Undo a retraction."""
+    _change(user, "reinstate", message_ids, as_json)
+
+
+@commands.command()
+def erase(
+    user: User,
+    conversation: Conversation = None,
+    message: Annotated[str | None, typer.Option(callback=checked("message_id"), help="Only this message.")] = None,
+    since: Since = None,
+    until: Until = None,
+    import_id: Annotated[str | None, typer.Option(help="Only the messages that this import added.")] = None,
+    dry_run: DryRun = False,
+    yes: Yes = False,
+    as_json: AsJson = False,
+) -> None:
+    """Erase a user, a conversation, a message, or the messages of a time or an import, for good. It asks first."""
+    from app.log.schemas import ErasureQuery
+
+    bounds = {
+        name: value
+        for name, value in {"since": since, "until": until, "import_id": import_id}.items()
+        if value is not None
+    }
+    if message and (conversation or bounds):
+        raise typer.BadParameter("give --message alone, or --conversation, times or --import-id, not both")
+    if dry_run and not bounds:
+        raise typer.BadParameter("--dry-run needs --until or --import-id")
+    query = request(ErasureQuery, conversation_id=conversation, dry_run=dry_run, **bounds) if bounds else None
+
+    def run(core: Service) -> Awaitable[Erased]:
+        if query:
+            return core.eraser.messages(user, query)
+        if message:
+            return core.eraser.message(user, message)
+        return core.eraser.conversation(user, conversation) if conversation else core.eraser.user(user)
+
+    if not (yes or dry_run):
+        _confirm(f"{_described(message, conversation, bounds)} of user {user}")
+    show(with_core(run), as_json, lambda erased: say(f"{_verb(dry_run)} {erased.messages} messages."))
+
+
+@commands.command()
+def retention(
+    days: Annotated[float | None, typer.Option(help="The age.", show_default="QUOTH_RETENTION_DAYS")] = None,
+    dry_run: DryRun = False,
+    yes: Yes = False,
+    as_json: AsJson = False,
+) -> None:
+    """Erase every user's messages that are older than some days, for good. It asks first."""
+    from app.errors import load_settings
+    from app.settings import MAX_RETENTION_DAYS
+
+    age = load_settings().retention_days if days is None else days
+    if age is None or not 0 < age <= MAX_RETENTION_DAYS:
+        raise typer.BadParameter(f"give --days, above 0 and up to {MAX_RETENTION_DAYS}, or set QUOTH_RETENTION_DAYS")
+    if not (yes or dry_run):
+        _confirm(f"EVERY user's messages that are older than {age:g} days")
+    show(with_core(lambda core: core.retention.apply(age, dry_run)), as_json, _print_retained)
+
+
+def _change(user: User, operation: RetractionOperation, message_ids: list[str], as_json: bool) -> None:
+    from app.log.schemas import MessageIds
+
+    given = request(MessageIds, message_ids=message_ids)
+    done = with_core(lambda core: core.retractor.change(user, operation, given))
+    verb = "Retracted" if operation == "retract" else "Reinstated"
+    show(done, as_json, lambda _: say(f"{verb} {done.changed} messages. {done.unchanged} needed no change."))
+
+
+def _described(message: str | None, conversation: str | None, bounds: dict[str, str]) -> str:
+    if bounds:
+        within = [f"{name} {value}" for name, value in {**bounds, "conversation": conversation}.items() if value]
+        return f"the messages ({', '.join(within)})"
+    return f"message {message}" if message else f"conversation {conversation}" if conversation else "EVERYTHING"
+
+
+def _confirm(what: str) -> None:
+    typer.confirm(f"Erase {what}? This cannot be undone", abort=True, err=True)
+
+
+def _verb(dry_run: bool) -> str:
+    return "Would erase" if dry_run else "Erased"
+
+
+def _print_retained(done: Retained) -> None:
+    say(f"{_verb(done.dry_run)} {done.messages} messages of {done.users} users, from before {done.until:%F %H:%M} UTC.")

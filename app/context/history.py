@@ -1,0 +1,65 @@
+"""Reads the last messages for a prompt: only the parts that it uses, and a bounded amount in all."""
+
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from functools import partial
+
+from app.context.exchanges import USED_KEYS, trimmed
+from app.db.budget import READ_BYTES
+from app.db.pool import dump_json
+from app.log.loading import SMALL_BYTES, attached_bytes
+from app.log.message import Message
+from app.log.read import Reader
+from app.log.visibility import Visibility
+from app.offload import in_thread
+
+MOST_MESSAGES = 6000  # Read at all, even if they are all empty.
+PAGE = 200
+
+Run = tuple[list[Message], int]  # Some messages, newest first, and about how many characters they hold.
+
+
+class History:
+    def __init__(self, reader: Reader, visible: Visibility, max_tokens: int) -> None:
+        self._reader = reader
+        self._visible = visible
+        self._max_tokens = max_tokens
+        self._chars = 0
+        self.is_spent = False
+
+    async def newest_first(self, first_page: int) -> AsyncGenerator[Run, None]:
+        anchor, size, read = None, first_page, 0
+        while read < MOST_MESSAGES:
+            wanted = read + size
+            async with aclosing(self._page(size, anchor)) as runs:
+                async for run, chars in runs:
+                    yield run, chars
+                    anchor, read = run[-1], read + len(run)
+            if read < wanted:
+                return
+            size = PAGE
+
+    async def before(self, anchor: Message, after_seq: int) -> list[Message]:
+        return [message async for run, _ in self._page(PAGE, anchor, after_seq) for message in run]
+
+    async def _page(self, size: int, anchor: Message | None, after_seq: int = 0) -> AsyncGenerator[Run, None]:
+        async with aclosing(self._reader.newest_first(self._visible, size, anchor, after_seq)) as runs:
+            async for run in runs:
+                if self._chars > READ_BYTES:
+                    self.is_spent = True
+                    return
+                await self._reader.attach_outlines(run, USED_KEYS)
+                unread = sum(message.unread_bytes for message in run if message.extra)
+                slim, chars = await in_thread(unread, partial(self._slimmed, run))
+                self._chars += chars
+                if slim:
+                    yield slim, chars
+
+    def _slimmed(self, run: list[Message]) -> Run:
+        slim = [trimmed(message, self._max_tokens) if _is_large(message) else message for message in run]
+        attachments = (dump_json([message.meta, message.extra]) for message in slim if message.meta or message.extra)
+        return slim, sum(len(message.content) for message in slim) + attached_bytes(*attachments)
+
+
+def _is_large(message: Message) -> bool:
+    return bool(message.unread_bytes) or len(message.content) > SMALL_BYTES

@@ -1,0 +1,51 @@
+"""Remembers that something was erased, so that it is not stored again by mistake.
+
+A row holds a keyed hash and a time: no text, and no id that can be read.
+"""
+
+import hmac
+from collections.abc import Iterable
+from datetime import datetime
+from typing import Literal, NamedTuple
+
+from app.access.authorised import AuthorisedId
+from app.db.address import Connection
+from app.db.pool import Fetcher, dump_json
+
+
+class Target(NamedTuple):
+    """Something of one user's that can be erased."""
+
+    kind: Literal["user", "conversation", "part of conversation", "import"]
+    id: str = ""
+
+
+WHOLE_USER = Target("user")
+
+
+class Erasures:
+    def __init__(self, key: bytes) -> None:
+        self._key = key
+
+    async def remember(self, connection: Connection, user_id: AuthorisedId, targets: Iterable[Target]) -> None:
+        await connection.execute(
+            """INSERT INTO quoth.erasures (digest, erased_at) SELECT unnest($1::bytea[]), clock_timestamp()
+            ON CONFLICT (digest) DO UPDATE SET erased_at = excluded.erased_at""",
+            list(self._digests(user_id, targets)),
+        )
+
+    async def find(
+        self, db: Fetcher, user_id: AuthorisedId, targets: Iterable[Target], since: datetime | None = None
+    ) -> Target | None:
+        """One of the targets that was erased, at any time or `since` one."""
+        digests = self._digests(user_id, targets)
+        rows = await db.fetch(
+            """SELECT digest FROM quoth.erasures
+            WHERE digest = ANY($1::bytea[]) AND erased_at >= coalesce($2, erased_at) LIMIT 1""",
+            list(digests),
+            since,
+        )
+        return digests[rows[0]["digest"]] if rows else None
+
+    def _digests(self, user_id: AuthorisedId, targets: Iterable[Target]) -> dict[bytes, Target]:
+        return {hmac.digest(self._key, dump_json([user_id, *target]).encode(), "sha256"): target for target in targets}

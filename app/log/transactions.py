@@ -1,0 +1,155 @@
+"""The one owner of a user's transactions. A feature says what it is doing, and takes no lock of its own.
+
+Each user has two locks. Writers take one, so `seq` follows commit order. Those who derive data take the other, so they
+and writers never wait for each other. Erasing and rebuilding take both.
+
+A lock is taken twice. First it is taken in this process, where waiting holds no connection. Then it is taken in the
+database, against other processes. That wait is cut short and tried again, so it holds a connection only briefly.
+"""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
+from datetime import datetime
+from hashlib import blake2b
+from typing import Literal
+from uuid import UUID, uuid4
+
+import asyncpg
+
+from app.access.authorised import AuthorisedId
+from app.db.address import Connection
+from app.db.pool import Database, Fetcher
+from app.errors import ErasedMeanwhile, Unavailable
+from app.jobs.queue import Queue
+from app.log.erasures import WHOLE_USER, Erasures, Target
+from app.log.users import user_state
+from app.settings import Settings
+from app.turns import Turns
+
+_WRITE, _DERIVE = "write", "derive"
+_LOCK_TIMEOUT = "500ms"
+_FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.05, 1.0
+# The rest of the pool is kept for reads and probes.
+_SHARE_OF_POOL = 0.7
+_LARGE_WRITES_AT_ONCE = 2
+
+
+@dataclass(frozen=True)
+class LogChange:
+    kind: Literal["append", "retraction", "reinstatement", "erasure"]
+    user_id: AuthorisedId
+    seqs: Sequence[int]
+    conversations: Sequence[str]  # Those of its messages.
+    erased_whole: Target | None = None  # The user or conversation that is going, with all else that it has.
+
+
+# It runs in the change's transaction, so that the jobs it requests and the text it removes commit with the change.
+# Messages that are being erased are still there.
+Dependant = Callable[[Connection, LogChange], Awaitable[None]]
+
+
+@dataclass(frozen=True)
+class Watch:
+    """What a long write, such as an import, must not bring back if it is erased after `began`."""
+
+    began: datetime
+    targets: Sequence[Target] = (WHOLE_USER,)
+
+    def also(self, conversations: Iterable[str | None]) -> "Watch":
+        return Watch(
+            self.began, [*self.targets, *(Target("conversation", name) for name in set(conversations) if name)]
+        )
+
+
+class UserTransactions:
+    def __init__(self, db: Database, queue: Queue, erasures: Erasures, settings: Settings) -> None:
+        self.dependants: list[Dependant] = []
+        self._db = db
+        self._queue = queue
+        self._erasures = erasures
+        self._patience_seconds = settings.statement_timeout_seconds
+        self._turns = Turns()
+        self._connections = asyncio.Semaphore(max(1, int(_SHARE_OF_POOL * settings.database_pool_size)))
+        self._large_writes = asyncio.Semaphore(_LARGE_WRITES_AT_ONCE)
+
+    async def watch(self, *targets: Target) -> Watch:
+        return Watch(await self._db.fetchval("SELECT clock_timestamp()"), [WHOLE_USER, *targets])
+
+    async def check(self, db: Fetcher, user_id: AuthorisedId, watch: Watch) -> None:
+        if erased := await self._erasures.find(db, user_id, watch.targets, watch.began):
+            name = f" '{erased.id}'" if erased.kind == "conversation" else ""
+            raise ErasedMeanwhile(f"The {erased.kind}{name} was erased meanwhile.")
+
+    @asynccontextmanager
+    async def writing(
+        self, user_id: AuthorisedId, watch: Watch | None = None, *, is_large: bool = False, dry_run: bool = False
+    ) -> AsyncIterator[Connection]:
+        """Adds to the record, and creates the user if need be. Only a few large writes run at once."""
+        async with self._locked(user_id, [_WRITE], is_large, dry_run) as connection:
+            if watch:
+                await self.check(connection, user_id, watch)
+            create = "INSERT INTO quoth.users (user_id, epoch) VALUES ($1, $2) ON CONFLICT DO NOTHING"
+            await connection.execute(create, user_id, uuid4())
+            yield connection
+
+    @asynccontextmanager
+    async def deriving(self, user_id: AuthorisedId, epoch: UUID | None = None) -> AsyncIterator[Connection]:
+        """Stores what was made from the record. Given the `epoch` of what was read, it raises if that user is gone."""
+        async with self._locked(user_id, [_DERIVE]) as connection:
+            await _check_epoch(connection, user_id, epoch)
+            yield connection
+
+    @asynccontextmanager
+    async def exclusive(self, user_id: AuthorisedId, epoch: UUID | None = None) -> AsyncIterator[Connection]:
+        """One short step of erasing or rebuilding, while nothing else of the user's changes. It creates no user."""
+        async with self._locked(user_id, [_WRITE, _DERIVE]) as connection:
+            await _check_epoch(connection, user_id, epoch)
+            yield connection
+
+    async def tell(self, connection: Connection, change: LogChange) -> None:
+        for dependant in self.dependants:
+            await dependant(connection, change)
+
+    @asynccontextmanager
+    async def _locked(
+        self, user_id: AuthorisedId, locks: list[str], is_large: bool = False, dry_run: bool = False
+    ) -> AsyncIterator[Connection]:
+        async with AsyncExitStack() as stack:
+            for lock in locks:
+                await stack.enter_async_context(self._turns.taken((lock, user_id)))
+            if is_large:
+                await stack.enter_async_context(self._large_writes)
+            yield await self._begin(stack, _locking_sql(user_id, locks), dry_run)
+        if _WRITE in locks:
+            self._queue.wakeup.set()  # Any job that the transaction requested can be seen now.
+
+    async def _begin(self, stack: AsyncExitStack, locking_sql: str, dry_run: bool) -> Connection:
+        deadline, pause = time.monotonic() + self._patience_seconds, _FIRST_PAUSE_SECONDS
+        while time.monotonic() < deadline:
+            try:
+                return await stack.enter_async_context(self._transaction(locking_sql, dry_run))
+            except asyncpg.LockNotAvailableError:
+                await asyncio.sleep(pause)
+                pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
+        raise Unavailable("Another process is busy with this user's data (QUOTH_STATEMENT_TIMEOUT_SECONDS). Try again.")
+
+    @asynccontextmanager
+    async def _transaction(self, locking_sql: str, dry_run: bool) -> AsyncIterator[Connection]:
+        async with self._connections, self._db.transaction(dry_run, locking_sql) as connection:
+            yield connection
+
+
+def _locking_sql(user_id: AuthorisedId, locks: list[str]) -> str:
+    """Advisory locks, since a user who is not stored yet has no row to lock. On Citus the coordinator holds them."""
+    digests = (blake2b(f"{lock}:{user_id}".encode(), digest_size=7).digest() for lock in locks)
+    taking = "".join(f"SELECT pg_advisory_xact_lock({int.from_bytes(digest)}); " for digest in digests)
+    return f"SET LOCAL lock_timeout = '{_LOCK_TIMEOUT}'; {taking}SET LOCAL lock_timeout TO DEFAULT"
+
+
+async def _check_epoch(connection: Connection, user_id: AuthorisedId, epoch: UUID | None) -> None:
+    """After a user's erasure, the same seqs may be other messages."""
+    if epoch and (await user_state(connection, user_id)).epoch != epoch:
+        raise ErasedMeanwhile("The user was erased meanwhile.")

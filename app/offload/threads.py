@@ -1,0 +1,27 @@
+"""Work in threads. Each busy thread slows all requests, since they share one interpreter, so there are few."""
+
+import asyncio
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+Result = TypeVar("Result")
+
+# Sizes are in characters. Up to the first, waking a thread would cost more than it spares other requests.
+_SHORT = 4000
+LONG = 100_000
+
+# Long work has its own thread, so that ordinary work never queues behind it.
+_ordinary = ThreadPoolExecutor(4, "text")
+_long = ThreadPoolExecutor(1, "long-text")
+
+
+def total_chars(texts: Iterable[str]) -> int:
+    return sum(map(len, texts))
+
+
+async def in_thread(size: int, work: Callable[[], Result]) -> Result:
+    """`size` is about how many characters `work` reads."""
+    if size <= _SHORT:
+        return work()
+    return await asyncio.get_running_loop().run_in_executor(_long if size >= LONG else _ordinary, work)

@@ -1,0 +1,211 @@
+"""Embeds a backlog of texts: in the background job, or at once before a query. Messages and notes both use it."""
+
+import asyncio
+import time
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol
+from uuid import UUID
+
+from app.access.authorised import AuthorisedId
+from app.db.pool import Database
+from app.errors import ErasedMeanwhile, Unavailable
+from app.jobs.queue import BACKLOG, FRESH, Job, Queue
+from app.log.users import user_state
+from app.models.embedder import EmbeddingFailed, Vector
+from app.models.embedding import EmbeddingModel, Space
+from app.models.tuning import Reading
+from app.offload import in_process
+from app.search.schemas import Coverage
+from app.text.chunking import Span
+from app.text.embedded_spans import spans_to_embed, spans_to_read
+
+# A slice is about half a second of the local model. Then the job goes to the back of the queue.
+SLICE_TEXTS, SLICE_BYTES = 64, 12_000
+NO_MODEL = "none"
+# A query embeds this many pending texts itself, so that it finds what was just said.
+_CATCH_UP_TEXTS = 32
+_CATCH_UP_SECONDS = 5
+_USERS_AT_ONCE = 1000
+# A failure can be the endpoint's bad moment, so a text is tried again. The keys are its failures so far.
+_RETRY_SECONDS = {0: 60, 1: 240, 2: 960}
+
+
+class Stage(NamedTuple):
+    """One pass over a backlog, whose progress is kept under `fingerprint`."""
+
+    fingerprint: str
+    plain: bool = False
+    tuned: bool = False
+
+
+@dataclass
+class Work:
+    """A text that is due, and then what the models made of it."""
+
+    seq: int
+    content: str
+    role: str
+    attempts: int
+    vectors: list[tuple[Span, Vector]] = field(default_factory=list)
+    readings: list[tuple[Span, Reading]] = field(default_factory=list)
+    truncated: bool = False
+    error: str | None = None
+
+    @property
+    def retry_seconds(self) -> int | None:
+        return _RETRY_SECONDS.get(self.attempts) if self.error else None
+
+
+class Backlog(Protocol):
+    """Where one kind of text keeps its vectors, and its account of what is left to do."""
+
+    job: str
+
+    def stages(self, space: Space) -> list[Stage]: ...
+
+    async def coverage(self, user_id: AuthorisedId, fingerprints: list[str]) -> dict[str, Coverage]: ...
+
+    async def take(self, user_id: AuthorisedId, epoch: UUID, fingerprint: str) -> list[Work]:
+        """One slice of the texts that are due, the newest first."""
+
+    async def store(self, user_id: AuthorisedId, epoch: UUID, fingerprint: str, done: Sequence[Work]) -> None: ...
+
+    async def seconds_until_due(self, user_id: AuthorisedId, fingerprint: str) -> float | None:
+        """None when nothing is left that will be tried without being asked."""
+
+    async def retry_failed(self, user_id: AuthorisedId, fingerprint: str, limit: int | None) -> int: ...
+
+    async def users_behind(self, fingerprint: str, after: str, limit: int) -> list[AuthorisedId]: ...
+
+
+class Pipeline:
+    def __init__(self, db: Database, queue: Queue, model: EmbeddingModel, max_chunks: int, backlog: Backlog) -> None:
+        self._db = db
+        self._queue = queue
+        self._model = model
+        self._max_chunks = max_chunks
+        self._backlog = backlog
+
+    async def run_job(self, job: Job) -> float | None:
+        self._model.ready()
+        delays = []
+        for stage in self.stages():
+            await self._embed_slice(job.user_id, stage, urgent=False)
+            delays.append(await self._backlog.seconds_until_due(job.user_id, stage.fingerprint))
+        return min((delay for delay in delays if delay is not None), default=None)
+
+    async def backfill(self) -> None:
+        """Queue every user whom the model has not covered, as after a change of model or of its tuning."""
+        self._model.ready()
+        for stage in self.stages():
+            after = ""
+            while user_ids := await self._backlog.users_behind(stage.fingerprint, after, _USERS_AT_ONCE):
+                await self._request(user_ids, BACKLOG)
+                after = user_ids[-1]
+
+    async def retry_failed(self, user_id: AuthorisedId, limit: int | None) -> int:
+        """Try texts that failed again, and whatever is pending, without waiting. Returns how many had failed."""
+        retried = [await self._backlog.retry_failed(user_id, stage.fingerprint, limit) for stage in self.stages()]
+        await self.hurry(user_id)
+        return max(retried)
+
+    async def hurry(self, user_id: AuthorisedId) -> None:
+        """Have the job run now if anything is pending, even if it is backing off or parked."""
+        if (await self.coverage(user_id)).pending:
+            await self._request([user_id], FRESH)
+            await self._queue.hurry(self._backlog.job, user_id)
+
+    async def embed_for(self, user_id: AuthorisedId, seconds: float) -> None:
+        """Work on a user's backlog for a while, in a process that runs no worker."""
+        deadline = time.monotonic() + seconds
+        with suppress(Unavailable, ErasedMeanwhile):  # Searches report what is still pending.
+            while not self._model.problem and time.monotonic() < deadline and (await self.coverage(user_id)).pending:
+                for stage in self.stages():
+                    await self._embed_slice(user_id, stage, urgent=False)
+
+    async def catch_up(self, user_id: AuthorisedId, tuned: bool = True) -> Coverage:
+        """Embed the pending texts if they are few, and report what a search can then cover.
+
+        A search that uses only the plain vectors passes `tuned=False`.
+        """
+        stages = self.stages(tuned)
+        by_stage = await self._backlog.coverage(user_id, [stage.fingerprint for stage in stages])
+        coverage = _least(by_stage.values())
+        if not coverage.pending or self._model.problem:
+            return coverage
+        # A process with another model, or with none, may have written these and left no job.
+        await self._queue.ensure(self._backlog.job, user_id)
+        if not (behind := [stage for stage in stages if 0 < by_stage[stage.fingerprint].pending <= _CATCH_UP_TEXTS]):
+            return coverage
+        with suppress(Unavailable, ErasedMeanwhile, TimeoutError):
+            async with asyncio.timeout(_CATCH_UP_SECONDS):
+                await asyncio.gather(*(self._embed_slice(user_id, stage, urgent=True) for stage in behind))
+        return await self.coverage(user_id, tuned)
+
+    async def coverage(self, user_id: AuthorisedId, tuned: bool = True) -> Coverage:
+        fingerprints = [stage.fingerprint for stage in self.stages(tuned)]
+        return _least((await self._backlog.coverage(user_id, fingerprints)).values())
+
+    def stages(self, tuned: bool = True) -> list[Stage]:
+        """Without a model there is one that nothing has passed, so that all texts count as pending."""
+        stages = self._backlog.stages(self._model.space) if self._model.space else [Stage(NO_MODEL, plain=True)]
+        return [stage for stage in stages if tuned or stage.plain]
+
+    async def _request(self, user_ids: list[AuthorisedId], priority: int) -> None:
+        async with self._db.connection() as connection:
+            await self._queue.request(connection, self._backlog.job, user_ids, priority)
+        self._queue.wakeup.set()
+
+    async def _embed_slice(self, user_id: AuthorisedId, stage: Stage, urgent: bool) -> None:
+        if not (epoch := (await user_state(self._db, user_id)).epoch):
+            return
+        texts = await self._backlog.take(user_id, epoch, stage.fingerprint)
+        if urgent:  # One very long text is the job's work, not a waiting caller's.
+            texts = [text for text in texts if len(text.content) <= SLICE_BYTES]
+        if not texts:
+            return
+        if stage.plain:
+            await self._embed_chunks(texts, urgent)
+        if stage.tuned:
+            await self._read_sentences(texts, urgent)
+        await self._backlog.store(user_id, epoch, stage.fingerprint, texts)
+
+    async def _embed_chunks(self, texts: list[Work], urgent: bool) -> None:
+        pieces: list[tuple[Work, Span]] = []
+        limits = (self._model.ready()[0].chunk_tokens, self._max_chunks)
+        for text in texts:
+            spans, text.truncated = await in_process(len(text.content), spans_to_embed, text.content, *limits)
+            pieces += [(text, span) for span in spans]
+        results = await self._model.embed_texts([span.of(text.content) for text, span in pieces], urgent=urgent)
+        for (text, span), result in zip(pieces, results, strict=True):
+            if isinstance(result, EmbeddingFailed):
+                text.error, text.vectors, text.truncated = text.error or result.message, [], False
+            elif not text.error:
+                text.vectors.append((span, result))
+
+    async def _read_sentences(self, texts: list[Work], urgent: bool) -> None:
+        for text in texts:
+            spans = await in_process(len(text.content), spans_to_read, text.content, text.role)
+            readings = await self._model.read([span.of(text.content) for span in spans], urgent=urgent)
+            text.readings = list(zip(spans, readings, strict=True))
+
+
+def _least(coverages: Collection[Coverage]) -> Coverage:
+    """What can be searched with all the models. Each goes from the newest text back, so their gaps overlap."""
+    counts = ("messages", "pending", "failed", "truncated")
+    return Coverage.of(*(max(getattr(coverage, count) for coverage in coverages) for count in counts))
+
+
+def gap_warnings(coverage: Coverage, things: str = "messages") -> list[str]:
+    counts = (
+        (coverage.pending, "are still waiting to be embedded"),
+        (coverage.failed, "could not be embedded"),
+        (coverage.truncated, "are too long to embed whole"),
+    )
+    return [
+        f"{count} of {coverage.messages} {things} {state}, so search by meaning may miss them."
+        for count, state in counts
+        if count
+    ]

@@ -1,0 +1,45 @@
+"""All that is indexed of a run of messages. It can be worked out in another process."""
+
+import pickle
+from collections.abc import Iterator, Sequence
+from datetime import date
+from typing import NamedTuple
+
+from app.text.traits import Traits, traits_of
+from app.text.tsvector import TermChunk, term_chunks
+
+# PostgreSQL stores this much tsvector text in about a tenth of a second.
+_SLICE_CHARS = 200_000
+
+# A message's id, one of its chunks, and its traits if that is the first chunk.
+IndexRow = tuple[str, TermChunk, Traits]
+
+
+class Text(NamedTuple):
+    message_id: str
+    content: str
+    said_on: date
+
+
+def index_texts(texts: Sequence[Text]) -> list[bytes]:
+    """Slices of rows, which `unpack` reads."""
+    return [pickle.dumps(rows) for rows in _slices(texts)]
+
+
+def unpack(packed: bytes) -> list[IndexRow]:
+    rows: list[IndexRow] = pickle.loads(packed)
+    return rows
+
+
+def _slices(texts: Sequence[Text]) -> Iterator[list[IndexRow]]:
+    rows: list[IndexRow] = []
+    chars = 0
+    for message_id, text, said_on in texts:
+        for chunk in term_chunks(text):
+            rows.append((message_id, chunk, Traits() if chunk.start else traits_of(text, said_on)))
+            chars += len(chunk.vector)
+            if chars > _SLICE_CHARS:
+                yield rows
+                rows, chars = [], 0
+    if rows:
+        yield rows

@@ -1,0 +1,17 @@
+"""Queues within this process, one for each key."""
+
+import asyncio
+from collections.abc import AsyncIterator, Hashable
+from contextlib import asynccontextmanager
+from weakref import WeakValueDictionary
+
+
+class Turns:
+    def __init__(self) -> None:
+        self._locks: WeakValueDictionary[Hashable, asyncio.Lock] = WeakValueDictionary()
+
+    @asynccontextmanager
+    async def taken(self, key: Hashable) -> AsyncIterator[None]:
+        """Waits for those who asked earlier. A key is forgotten once nobody holds it or waits for it."""
+        async with self._locks.setdefault(key, asyncio.Lock()):
+            yield
