@@ -1,19 +1,23 @@
 import gzip
 import json
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 
 from app.db.address import Address
 from app.db.catalog import stored_tables
+from app.db.migrate import upgrade_to
 from tests.support.commands import Commands
 from tests.support.databases import run_sql
-from tests.support.quoth import contents, eventually, ok, running_quoth
+from tests.support.quoth import contents, eventually, ok, refused, running_quoth
 
 # Made by the first release, and never to be edited. Every later release must open it whole.
 FIRST_BACKUP = Path(__file__).with_name("backup-1.txt")
 FIRST_KEY = "quoth_000000000001_" + "0" * 64
 FIRST_EXPORT = Path(__file__).parents[1] / "transfer" / "export-1.jsonl"
+# Also by the first release: a large attachment, a schema with a lookahead, and a dream's accepted proposal.
+EDGES_BACKUP, EDGES_EXPORT = FIRST_BACKUP.with_stem("backup-1-edges"), FIRST_EXPORT.with_stem("export-1-edges")
 AWKWARD = ["\\.", "a\r\n\\.\nb\tc\\N", "我不吃辣 😀"]
 
 FIRST_RELEASE = [
@@ -122,3 +126,34 @@ async def test_a_bad_file_changes_nothing(start, tmp_path, spoil, cause):
     code, message = await Commands(start.url).run("restore", tmp_path / "bad", "--replace")
     assert code == 1 and cause in message
     assert [row[0] for row in await run_sql(start.url, "SELECT user_id FROM quoth.users")] == ["kept"]
+
+
+async def open_edges_as_database(url):
+    """Its rows in its own schema, as a server of that release leaves them. The next start migrates them."""
+    with patch("app.db.backup.upgrade_to", lambda _: upgrade_to("0004")):
+        await open_edges_as_backup(url)
+    assert (await run_sql(url, "SELECT version_num FROM quoth.alembic_version"))[0][0] == "0004"
+
+
+async def open_edges_as_backup(url):
+    await Commands(url)("restore", EDGES_BACKUP)
+
+
+async def open_edges_as_export(url):
+    await Commands(url, QUOTH_EMBEDDING_MODEL="none")("import", EDGES_EXPORT)
+
+
+@pytest.mark.parametrize("open_it", [open_edges_as_database, open_edges_as_backup, open_edges_as_export])
+async def test_what_the_first_release_stored_is_all_there_and_still_behaves(databases, open_it):
+    await open_it(url := await databases.create())
+    async with running_quoth(url, embedding_model="none") as quoth:
+        user = quoth.user()
+        exported = (await user.try_get("/export")).text.splitlines()
+        assert list(map(json.loads, exported)) == list(map(json.loads, EDGES_EXPORT.read_text().splitlines()))
+        assert (await user.search("beehive"))["items"][0]["extra"] == json.loads(exported[1])["extra"]
+        assert "My beehive [image_url]" in (await user.context())["text"]
+        await user.send("PATCH", "/working-memory", {"content": {"name": "李四8"}})
+        refused(await user.try_send("PATCH", "/working-memory", {"content": {"name": "李四"}}), 422)
+        await user.retract("zh")
+        await user.send("DELETE", "/notes/n0", erase=True)
+        assert contents(await user.get("/notes", type="reflection")) == ["An easy traveller"]

@@ -70,8 +70,8 @@ def peak_mib(server, start_anew=False):
     return int(re.search(r"VmHWM:\s*(\d+)", (proc / "status").read_text())[1]) // 1024
 
 
-async def test_another_users_search_stays_quick(databases, tmp_path, rng, full):
-    limits = {} if full else {**SMALL_LIMITS, "embedding_model": "none"}
+async def test_another_users_search_stays_quick(databases, tmp_path, embeddings, rng, full):
+    limits = {} if full else SMALL_LIMITS | embeddings.settings
     variables = {Settings.variable(name): value for name, value in limits.items()}
     with (
         Server(tmp_path, DATABASE_URL=await databases.migrated(), **variables) as server,

@@ -1,4 +1,4 @@
-"""One user's worst legal requests. Sizes come from the settings, and the sweep of all routes from the OpenAPI document."""
+"""One user's worst legal requests. Sizes come from the settings, and routes from the OpenAPI document."""
 
 import json
 from concurrent.futures import ThreadPoolExecutor
@@ -65,7 +65,7 @@ class Noise:
         count = self.limits.body_values // (2 * len(wide["a"])) - 1
         metas = self._append(said("beehive", meta=deep), *[said("beehive", meta=wide)] * count)
         yield "the deepest and widest meta", repeated(metas, self._scale // 8 + 1)
-        image = {"type": "image_url", "image_url": {"url": "A" * (self.limits.content_bytes // 2)}}
+        image = {"type": "image_url", "image_url": {"url": "A" * (self.limits.body_bytes // 32)}}
         pictures = self._append(*[said([{"type": "text", "text": "My beehive"}, image], "pictures")] * 10)
         yield "hundreds of pictures", repeated(pictures, self._scale // 10 + 1)
         function = {"name": "write", "arguments": self._english(self.limits.body_bytes - 1000)}
@@ -88,7 +88,7 @@ class Noise:
             body = {"content": {"a": value}, "schema": {"properties": {"a": schema}, "$defs": doubling}}
             yield f"a schema with {label}", self._request("PUT", MEMORY, body, (200, 422), conversation_id="json")
         yield "a document of line breaks", self._request("PUT", MEMORY, {"content": "\n" * (size - 1) + "x"})
-        edit = {"find": "\n" * (size // 2) + "x", "replace": "a <" + " " * (size // 2 - 4) + "b"}
+        edit = {"find": "\n" * (size // 2) + "x", "replace": "a <" + " " * (size // 2 - 100) + "b"}
         yield "a replacement among them", self._request("POST", f"{MEMORY}:replace", edit)
 
     def send_notes(self):
@@ -117,7 +117,7 @@ class Noise:
         )
 
     def send_to_every_route(self):
-        """With every number at its maximum and the longest query. Erasures come last, and the whole user's last of all."""
+        """With every number at its maximum and the longest query. Erasures come last, ending with the user's."""
         document = self._http.get("/openapi.json").json()
         routes = [
             (method.upper(), path, spec) for path, own in document["paths"].items() for method, spec in own.items()
@@ -182,13 +182,13 @@ def said(content, conversation_id=None, **fields):
 def together(*sends):
     def send_all():
         with ThreadPoolExecutor(len(sends)) as threads:
-            return [future.result() for future in [threads.submit(send) for send in sends]][0]
+            return max(threads.map(lambda send: send(), sends))
 
     return send_all
 
 
 def in_turn(*sends):
-    return lambda: [send() for send in sends][0]
+    return lambda: max(send() for send in sends)
 
 
 def repeated(send, times):

@@ -128,14 +128,15 @@ function details(note) {
 
 async function conflict(note) {
   const sides = [note, ...(await Promise.all(note.conflicts_with.map((id) => get(notePath(id)))))];
-  const resolve = (id, keep) => () => write("POST", `${notePath(id)}:resolve`, { keep }).then(refresh);
+  // Always through the note on screen, so that only the notes in this card can be rejected.
+  const resolve = (keep) => () => write("POST", `${notePath(note.note_id)}:resolve`, { keep }).then(refresh);
   const item = ({ note_id, content, source, updated_at }) =>
     h(
       "div.item",
       h("p.text", content),
       h(
         "div.row.muted",
-        action(t("Keep this"), resolve(note_id, true)),
+        action(t("Keep this"), resolve(note_id)),
         `${source} · ${moment(updated_at)}`,
         note_id === note.suggested_winner && chip(t("suggested"), "good"),
       ),
@@ -143,7 +144,7 @@ async function conflict(note) {
   return card(
     t("These conflict"),
     h("div.stack.tight", sides.map(item)),
-    action(t("Keep all"), resolve(note.note_id, "both")),
+    action(t("Keep all"), resolve("both")),
   );
 }
 
