@@ -10,6 +10,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from app.api.application import create_app
 from app.errors import SetupError, load_settings
+from app.interpreter import tune_interpreter
 from app.logs import configure_logging
 from app.service import Service, open_service
 
@@ -23,6 +24,7 @@ async def _open_from_environment() -> AsyncIterator[Service]:
     async with AsyncExitStack() as stack:
         with _interruptible():
             service = await stack.enter_async_context(open_service(settings))
+        tune_interpreter()
         yield service
 
 

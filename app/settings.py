@@ -142,6 +142,7 @@ class Settings(BaseSettings):
     max_body_values: PositiveInt = 250_000
     max_import_bytes: PositiveInt = 4096 * MIB
     max_batch_items: PositiveInt = 1000
+    max_batch_cjk_chars: PositiveInt = 3_000_000
     max_content_bytes: PositiveInt = 2 * MIB
     # Two ids of four-byte characters must fit in one 2,704-byte index entry.
     max_id_chars: int = Field(256, ge=36, le=320)

@@ -4,9 +4,10 @@ import asyncio
 import json
 import tempfile
 from collections.abc import AsyncIterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from typing import IO, Any
 
+from pydantic_core import from_json
 from starlette.requests import Request
 
 from app.errors import InvalidArgument, TooLarge, Unavailable
@@ -17,41 +18,50 @@ from app.settings import Settings
 PARSING_SPEED = 10
 
 
-async def json_text(request: Request, settings: Settings) -> str:
-    """A body that is safe to parse."""
-    body = bytearray()
-    async for chunk in _bounded(request, settings.max_body_bytes, "QUOTH_MAX_BODY_BYTES"):
-        body += chunk
-    return await in_thread(len(body) // PARSING_SPEED, lambda: _decoded(body, settings))
+async def json_bytes(request: Request, settings: Settings) -> bytes:
+    """A body that is safe to parse, in UTF-8."""
+    body = b"".join([chunk async for chunk in _bounded(request, settings.max_body_bytes, "QUOTH_MAX_BODY_BYTES")])
+    return await in_thread(len(body) // PARSING_SPEED, lambda: _checked(body, settings))
 
 
-def _decoded(body: bytearray, settings: Settings) -> str:
+def _checked(body: bytes, settings: Settings) -> bytes:
+    if (encoding := json.detect_encoding(body)) != "utf-8":
+        body = _decoded(body, encoding).encode(errors="surrogatepass")
+    if _has_more_values(body, limit := settings.max_body_values):
+        raise TooLarge(f"The request body holds over {limit} JSON values (QUOTH_MAX_BODY_VALUES).")
+    return body
+
+
+def _decoded(body: bytes, encoding: str) -> str:
     try:
-        text = body.decode(json.detect_encoding(body), "surrogatepass")
+        return body.decode(encoding, "surrogatepass")
     except UnicodeDecodeError as error:
         raise InvalidArgument(f"body: byte {error.start} is not UTF-8. Encode the JSON as UTF-8.") from None
-    if _has_more_values(text, limit := settings.max_body_values):
-        raise TooLarge(f"The request body holds over {limit} JSON values (QUOTH_MAX_BODY_VALUES).")
-    return text
 
 
-def _has_more_values(text: str, limit: int) -> bool:
+def _has_more_values(body: bytes, limit: int) -> bool:
     """Parsed, `[{},{},…]` takes 25 times its size, and each of its faults a kilobyte more."""
-    if _count_values(text) <= limit:
+    if _count_values(body) <= limit:
         return False
     most_quotes = 4 * limit  # Around a key and its value.
-    parts = text.replace("\\\\", "").replace('\\"', "").split('"', most_quotes)
-    return len(parts) > most_quotes or _count_values("".join(parts[::2])) > limit
+    parts = body.replace(b"\\\\", b"").replace(b'\\"', b"").split(b'"', most_quotes)
+    return len(parts) > most_quotes or _count_values(b"".join(parts[::2])) > limit
 
 
-def _count_values(text: str) -> int:
+def _count_values(body: bytes) -> int:
     """Each comes after one of these marks."""
-    return sum(map(text.count, ",[{"))
+    return sum(map(body.count, b",[{"))
 
 
-def parse_json(text: str) -> Any:
+def parse_json(body: bytes) -> Any:
+    """The json module would first decode the whole body, which with one emoji in it takes four times its size.
+
+    So it gets only what the other parser refuses, such as a lone surrogate, which Quoth accepts and cleans.
+    """
+    with suppress(ValueError):
+        return from_json(body, cache_strings=False)
     try:
-        return json.loads(text)
+        return json.loads(_decoded(body, "utf-8"))
     except json.JSONDecodeError as error:
         raise InvalidArgument(f"body: not JSON ({error.msg}: line {error.lineno}, column {error.colno})") from None
     except (RecursionError, ValueError):

@@ -6,7 +6,7 @@ from importlib import import_module
 from starlette.requests import Request
 from starlette.types import Message, Receive, Scope, Send
 
-from app.api.bodies import json_text
+from app.api.bodies import json_bytes
 from app.api.routing import user_from_header
 
 
@@ -14,7 +14,7 @@ class McpEndpoint:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request, core = Request(scope, receive), scope["app"].state.service
         user_id = user_from_header(scope["grant"], request.headers.get("x-user-id"))
-        unread = [(await json_text(request, core.settings)).encode(errors="surrogatepass")]
+        unread = [await json_bytes(request, core.settings)]
 
         async def receive_again() -> Message:
             return {"type": "http.request", "body": unread.pop()} if unread else await receive()

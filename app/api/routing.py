@@ -10,7 +10,7 @@ from pydantic import AfterValidator, TypeAdapter, ValidationError
 
 from app.access.authorised import AuthorisedId
 from app.access.grant import Grant, Scope
-from app.api.bodies import PARSING_SPEED, json_text, parse_json, refuse_body
+from app.api.bodies import PARSING_SPEED, json_bytes, parse_json, refuse_body
 from app.api.errors import ERROR_RESPONSES
 from app.errors import InvalidArgument, Unauthenticated, invalid_fields
 from app.log.fields import checked_id
@@ -24,10 +24,10 @@ class _JsonRequest(Request):
 
     async def read(self, settings: Settings, model: TypeAdapter[Any]) -> None:
         """The body is validated here, where that can be done off the event loop."""
-        text = await json_text(self, settings)
-        self._body = text[:1].encode(errors="replace")  # FastAPI looks only at whether there is one.
-        if text:
-            self._json = await in_thread(len(text) // PARSING_SPEED, lambda: _validated(parse_json(text), model))
+        body = await json_bytes(self, settings)
+        self._body = body[:1]  # FastAPI looks only at whether there is one.
+        if body:
+            self._json = await in_thread(len(body) // PARSING_SPEED, lambda: _validated(parse_json(body), model))
 
 
 def _validated(body: Any, model: TypeAdapter[Any]) -> Any:

@@ -2,10 +2,8 @@
 
 import asyncio
 import errno
-import gc
 import logging
 import socket
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from importlib import import_module
@@ -16,6 +14,7 @@ from app.api.protocol import BoundedHead
 from app.cli.demo import show_demo
 from app.cli.running import on_stop_signal
 from app.errors import SetupError, load_settings
+from app.interpreter import tune_interpreter
 from app.logs import configure_logging
 from app.models.endpoint import is_loopback
 from app.service import Service, open_service
@@ -24,7 +23,6 @@ from app.settings import Settings
 logger = logging.getLogger(__name__)
 
 _GRACE_SECONDS = 5
-_SWITCH_SECONDS = 0.0001
 # Longer than clients keep an idle connection, or one may send on it just as the server closes it.
 _KEEP_ALIVE_SECONDS = 75
 
@@ -65,7 +63,7 @@ class _Launcher:
         importing = asyncio.create_task(asyncio.to_thread(import_module, "app.api.application"))
         async with open_service(self._settings) as service:
             await importing
-            _tune_interpreter()
+            tune_interpreter()
             if demo:
                 await show_demo(service, self._url)
             await self._serve(service)
@@ -101,13 +99,6 @@ class _Launcher:
         host, port = self._listener.getsockname()[:2]
         host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
         return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
-
-
-def _tune_interpreter() -> None:
-    gc.freeze()  # What a start has made stays for good, and no collection need walk it again.
-    gc.enable()
-    # A request takes the interpreter back from an import's thread dozens of times, and waits this long for each.
-    sys.setswitchinterval(_SWITCH_SECONDS)
 
 
 def _bind(host: str, port: int) -> socket.socket:

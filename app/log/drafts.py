@@ -13,6 +13,7 @@ from app.log.fields import check_id_length, checked_id, keyed_id
 from app.log.loading import attached_bytes
 from app.log.schemas import NewMessage
 from app.settings import Settings
+from app.text.analysis import count_unspaced
 from app.text.clean import clean_json, clean_text
 from app.text.fences import Fences
 
@@ -61,9 +62,20 @@ class Drafter:
         self._check_length(self._key, "Idempotency-Key")
         if len(items) > (limit := self._settings.max_batch_items):
             raise TooLarge(f"items: {len(items)} items, and a batch holds {limit} (QUOTH_MAX_BATCH_ITEMS)")
-        return [
+        drafts = [
             self.draft(item, f"items[{at}]", item.message_id or self._generated_id(at)) for at, item in enumerate(items)
         ]
+        self._check_cost([draft.content for draft in drafts])
+        return drafts
+
+    def _check_cost(self, texts: list[str]) -> None:
+        """A full body of Chinese would take minutes to index, by when its caller has given up and sent it again."""
+        limit = self._settings.max_batch_cjk_chars
+        if sum(map(len, texts)) > limit and (count := sum(map(count_unspaced, texts))) > limit:
+            raise TooLarge(
+                f"items: {count} characters of Chinese, Japanese or the like, and a batch holds {limit} "
+                "(QUOTH_MAX_BATCH_CJK_CHARS). Send smaller batches."
+            )
 
     def draft(self, item: NewMessage, place: str, message_id: str) -> Draft:
         content = self._content(item, f"{place}.content")

@@ -28,6 +28,7 @@ COLUMNS = f"""message_id, ts, user_id, role, conversation_id, name, seq, utc_off
     CASE WHEN {_ATTACHED} <= {SMALL_BYTES} THEN extra END AS extra"""
 
 _MESSAGES = TypeAdapter(list[Message])
+# The event loop decodes what a statement returns, so each returns little.
 _PAGE_MESSAGES, _PAGE_BYTES = 1000, MIB
 
 
@@ -45,7 +46,9 @@ async def load(db: Fetcher, rows: Sequence[Record], budget: ReadBudget | None = 
     """The messages with their text. A large one is left out if it does not fit, or was erased meanwhile."""
     budget = budget or ReadBudget()
     large = [row for row in rows if row["content"] is None and budget.admit(row["content_bytes"])]
-    texts = await _fetch(db, "content", large[0]["user_id"], [row["seq"] for row in large]) if large else {}
+    texts: dict[tuple[int, str], dict[str, Any]] = {}
+    for group in groups(large, lambda row: row["content_bytes"], _PAGE_BYTES):
+        texts |= await _fetch(db, "content", group[0]["user_id"], [row["seq"] for row in group])
     fields = [dict(row.items()) | texts.get((row["seq"], row["message_id"]), {}) for row in rows]
     return _MESSAGES.validate_python([each for each in fields if each["content"] is not None])
 
@@ -61,10 +64,11 @@ async def attach(db: Fetcher, messages: Sequence[Message], budget: ReadBudget | 
     """Fill in the large attachments that fit. Returns a warning if any do not."""
     budget = budget or ReadBudget()
     wanted = [message for message in messages if message.unread_bytes and budget.admit(message.unread_bytes)]
-    found = await _fetch(db, "meta, extra", wanted[0].user_id, [message.seq for message in wanted]) if wanted else {}
-    for message in wanted:
-        if fields := found.get((message.seq, message.message_id)):
-            message.meta, message.extra, message.unread_bytes = fields["meta"], fields["extra"], 0
+    for group in groups(wanted, lambda message: message.unread_bytes, _PAGE_BYTES):
+        found = await _fetch(db, "meta, extra", group[0].user_id, [message.seq for message in group])
+        for message in group:
+            if fields := found.get((message.seq, message.message_id)):
+                message.meta, message.extra, message.unread_bytes = fields["meta"], fields["extra"], 0
     return budget.warnings("messages come without their meta and extra")
 
 

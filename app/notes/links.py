@@ -11,7 +11,7 @@ from app.notes.conflicts import contradiction, frame_terms
 from app.notes.schemas import Note
 from app.notes.selection import Selection
 from app.notes.statements import Statement, statements
-from app.offload import in_thread, total_chars
+from app.offload import in_thread
 from app.search import bm25
 from app.search.query import LexicalQuery
 from app.text.analysis import key_terms
@@ -27,6 +27,7 @@ _MOST_TERMS = 32
 _SHARED_WORDS = 0.5
 _WORTH_COMPARING = 0.25  # The part of the shorter note's terms that a rival shares.
 _TYPICAL_LENGTH = 12
+_COMPARED_CHARS = 2000
 _EFFORT = 4  # Reading statements takes about this many times as long as finding terms.
 
 
@@ -48,10 +49,11 @@ class _Reading(NamedTuple):
 async def link(connection: Connection, user_id: AuthorisedId, note: Note, is_new_text: bool = True) -> None:
     """All that needs no model. Relations by meaning follow with the note's vector."""
     if note.status in ("active", "conflict"):
-        own = await in_thread(_EFFORT * len(note.content), lambda: _read(note))
+        own = await in_thread(_effort([note]), lambda: _read(note))
         others = await _candidates(connection, user_id, own)
-        chars = _EFFORT * total_chars(each.content for each in (note, *others))
-        await save(connection, user_id, await in_thread(chars, lambda: _compare(own, others, is_new_text)))
+        await save(
+            connection, user_id, await in_thread(_effort([note, *others]), lambda: _compare(own, others, is_new_text))
+        )
         await link_by_tags(connection, user_id, note)
 
 
@@ -122,9 +124,13 @@ async def _candidates(connection: Connection, user_id: AuthorisedId, own: _Readi
     return await store.read_notes(connection, Selection(user_id, note_ids=note_ids)) if note_ids else []
 
 
+def _effort(notes: list[Note]) -> int:
+    return _EFFORT * sum(min(len(note.content), _COMPARED_CHARS) for note in notes)
+
+
 def _read(note: Note) -> _Reading:
     said = statements(note.content)
-    return _Reading(note, said, key_terms(note.content), frame_terms(said))
+    return _Reading(note, said, key_terms(note.content[:_COMPARED_CHARS]), frame_terms(said))
 
 
 def _compare(own: _Reading, others: list[Note], is_new_text: bool) -> list[Link]:
@@ -132,7 +138,7 @@ def _compare(own: _Reading, others: list[Note], is_new_text: bool) -> list[Link]
     conflicts, by_words = [], []
     causes: list[Link] = []
     for other in others:
-        theirs = set(key_terms(other.content))
+        theirs = set(key_terms(other.content[:_COMPARED_CHARS]))
         is_near = len(theirs & {*terms, *own.frame}) >= _WORTH_COMPARING * min(len(terms), len(theirs))
         if is_near and _can_conflict(note, other, is_new_text) and (reason := _contradiction(own, other)):
             conflicts.append(Link(note.note_id, other.note_id, "conflict", 1, reason))

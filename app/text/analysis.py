@@ -36,8 +36,11 @@ _WORD_PARTS = regex.compile(r"['’]|(?<=\p{Ll})(?=\p{Lu})|(?<=\p{Lu})(?=\p{Lu}\
 _IGNORED = regex.compile(r"[\u0300-\u036f\u00ad\ufe00-\ufe0f]")
 _PLAIN_LETTERS = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "ı": "i", "æ": "ae", "œ": "oe", "’": "'"})
 _MAX_TERM_CHARS = 64
+# Scoring takes time in step with the terms times the matches. 16,000 characters of English have about this many.
+MOST_TOPIC_TERMS = 1000
 _LONGEST_KNOWN_RUN = 20
 UNSPACED_CHARACTER = regex.compile(f"[{UNSPACED}]")
+_UNSPACED_RUN = regex.compile(f"[{UNSPACED}]+")
 _HAN = regex.compile(r"\p{Han}")
 _KANA = regex.compile(r"\p{Hiragana}|\p{Katakana}")
 _LATIN_WORD = regex.compile(r"\p{Latin}+")
@@ -102,7 +105,7 @@ def topic_terms(text: str) -> list[str]:
     """The distinct terms that rank a query: all but the common ones, unless there is nothing else."""
     tokens = list(tokenize(text))
     terms = list(_uncommon_terms(tokens)) or [term for token in tokens for term in token.terms]
-    return list(dict.fromkeys(terms))
+    return list(dict.fromkeys(terms))[:MOST_TOPIC_TERMS]
 
 
 def key_terms(text: str) -> list[str]:
@@ -148,6 +151,13 @@ def _word_terms(word: str) -> tuple[tuple[str, ...], bool]:
     with _stemmer_lock:
         stems = [_stemmer.stemWord(form[:_MAX_TERM_CHARS]) or form for form in forms]
     return tuple(dict.fromkeys(stems)), common
+
+
+def count_unspaced(text: str) -> int:
+    """The characters of scripts without spaces. Each gives two terms, where a whole English word gives one."""
+    return (
+        0 if text.isascii() else sum(run.end() - run.start() for run in _UNSPACED_RUN.finditer(text, concurrent=True))
+    )
 
 
 def is_chinese(text: str) -> bool:

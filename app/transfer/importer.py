@@ -18,6 +18,7 @@ from app.transfer.files import TextFile, Unpacker
 from app.transfer.reading import FileReader, Ledger, Pending
 from app.transfer.restore import Restorer, Stores
 from app.transfer.schemas import ImportOptions, ImportProgress, ImportReport
+from app.turns import Turns
 
 _BATCH_ITEMS, _BATCH_CHARS = 500, MIB
 
@@ -28,6 +29,7 @@ class Importer:
     def __init__(self, stores: Stores, settings: Settings) -> None:
         self._stores = stores
         self._settings = settings
+        self._readers = Turns()
         most = settings.max_concurrent_imports
         refusal = "Too many imports are running, in all or for this user (QUOTH_MAX_CONCURRENT_IMPORTS)."
         # One user cannot take them all, unless there are very few.
@@ -40,11 +42,14 @@ class Importer:
         with self._slots.taken(user_id):
             import_id = uuid4()
             watch = await self._stores.transactions.watch(Target("import", str(import_id)))
-            yield Import(self._stores, self._settings, user_id, Importing(import_id, watch))
+            yield Import(self._stores, self._settings, user_id, Importing(import_id, watch), self._readers)
 
 
 class Import:
-    def __init__(self, stores: Stores, settings: Settings, user_id: AuthorisedId, importing: Importing) -> None:
+    def __init__(
+        self, stores: Stores, settings: Settings, user_id: AuthorisedId, importing: Importing, readers: Turns
+    ) -> None:
+        self._readers = readers
         self._stores = stores
         self._settings = settings
         self._user_id = user_id
@@ -78,7 +83,7 @@ class Import:
         pending = FileReader(file, drafter, options, self._settings, ledger).read()
         restorer = Restorer(self._stores, self._settings, self._user_id, self._importing.watch, options.dry_run)
         try:
-            while batch := await asyncio.to_thread(_next_batch, pending):
+            while batch := await self._read(pending):
                 await self._store_messages(file.name, batch, ledger)
                 await _store_revisions(file.name, batch, restorer, ledger)
                 tell()
@@ -90,6 +95,11 @@ class Import:
                 partly = f"{error.message} {report.inserted} messages before it were stored."
                 raise InvalidArgument(partly, {"import_id": report.import_id}) from None
             raise
+
+    async def _read(self, pending: Iterator[Pending]) -> list[Pending]:
+        """One user's imports take turns. They use no shared thread, since one step may read a whole file."""
+        async with self._readers.taken(self._user_id):
+            return await asyncio.to_thread(_next_batch, pending)
 
     async def _store_messages(self, name: str, batch: list[Pending], ledger: Ledger) -> None:
         if not (drafts := [each.item for each in batch if isinstance(each.item, Draft)]):

@@ -40,6 +40,11 @@ def too_much():
     yield BATCH, many("{}", 10 * MIB), "BODY_VALUES"
     yield "/mcp", many("[]", 10 * MIB), "BODY_VALUES"
     yield BATCH, batch(*["x"] * 50_000), "BATCH_ITEMS"
+    yield (
+        BATCH,
+        json.dumps({"items": [{"role": "user", "content": "茶" * 690_000}] * 15}, ensure_ascii=False),
+        "BATCH_CJK_CHARS",
+    )
     yield BATCH, batch(long), "CONTENT_BYTES"
     yield BATCH, batch(*[words] * 17, "x" * 3 * MIB), "CONTENT_BYTES"
     yield BATCH, batch("x", meta={"a": long}), "META_BYTES"

@@ -7,7 +7,7 @@ import re
 import statistics
 import sys
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from itertools import cycle
 from pathlib import Path
 
@@ -87,6 +87,7 @@ async def test_another_users_search_stays_quick(databases, tmp_path, embeddings,
             peak_mib(server, start_anew=True)
             sending, began, times = thread.submit(send), time.monotonic(), [neighbour.search()]
             while not sending.done():
+                wait([sending], timeout=0 if full else 0.3)
                 times.append(neighbour.search())
             status, busy = sending.result(), busy + times
             rises.append(peak_mib(server) - at_rest)

@@ -40,7 +40,8 @@ class Noise:
 
     def send_messages(self):
         size, count = self.limits.content_bytes, self.limits.body_bytes // self.limits.content_bytes - 1
-        longest = [said(self._chinese(size // 3), "long", message_id=f"long-{n}") for n in range(count)]
+        most = min(count, self.limits.batch_cjk_chars // (size // 3))
+        longest = [said(self._chinese(size // 3), "long", message_id=f"long-{n}") for n in range(most)]
         beside = [self._append(said(f"small {n}")) for n in range(12)]
         yield "the longest Chinese messages, with 12 small writes", together(self._append(*longest), *beside)
         yield (
@@ -97,7 +98,7 @@ class Noise:
         yield "a message to cite", self._append(said(" ".join(words), message_id="cited"))
         evidence = [{"message_id": "cited", "quote": "  ".join(words[n : n + 300])} for n in range(50)]
         texts = (
-            self._chinese(size) if n % 2 else "because " + self._english(size - 8) for n in range(self._scale // 3 + 2)
+            self._chinese(size) if n % 2 else "because " + self._english(size - 8) for n in range(self._scale // 5 + 2)
         )
         notes = [
             {"note_id": f"n{n}", "content": text, "tier": "L0", "evidence": evidence} for n, text in enumerate(texts)
