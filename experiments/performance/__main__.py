@@ -28,7 +28,7 @@ from experiments.performance.bench import SIZES, Bench
 from experiments.performance.floors import Floors
 from experiments.performance.users import Builder
 
-_PARTS = ("storage", "reads", "ingest", "import", "embedding", "plans", "notes", "soak", "starts")
+_PARTS = ("storage", "reads", "ingest", "import", "embedding", "plans", "notes", "soak", "erasure", "starts")
 
 
 @asynccontextmanager
@@ -59,6 +59,7 @@ async def measure(options: argparse.Namespace) -> None:
         "plans": reads.measure_plans,
         "notes": partial(notes.measure_notes, count=options.notes),
         "soak": partial(soak.measure_soak, seconds=options.seconds),
+        "erasure": writes.measure_erasure,
     }
     settings = load_settings()
     corpus_id = hashlib.sha256(options.file.read_bytes()).hexdigest()[:8]
@@ -68,8 +69,8 @@ async def measure(options: argparse.Namespace) -> None:
     for name in (each for each in parts if each in options.only):
         async with (
             open_service(settings.model_copy(update={"data_dir": folder}), background=False) as core,
-            # A worker would set about embedding the users that these two make for a moment.
-            _bench(core, options, run_worker=name not in ("ingest", "plans")) as bench,
+            # A worker would set about embedding the users that these make for a moment.
+            _bench(core, options, run_worker=name not in ("ingest", "erasure", "plans")) as bench,
         ):
             await parts[name](bench)  # type: ignore[operator]
     if "starts" in options.only:

@@ -1,10 +1,11 @@
-"""Ingest, background embedding, and what an import does to other users."""
+"""Ingest, background embedding, what an import does to other users, and what an erasure does to its own."""
 
 import asyncio
 import io
 import json
 import statistics
 import time
+from datetime import UTC, datetime
 from itertools import cycle
 
 from app.db.catalog import stored_tables
@@ -60,6 +61,20 @@ async def measure_import(bench: Bench) -> None:
     print(f"During another user's import, of {1000 * size / await importing:.0f} messages a second")
     report(f"p95 of {len(busy)} ranked searches / idle", p95(busy), p95(idle))
     await bench.erase("importer")
+
+
+async def measure_erasure(bench: Bench) -> None:
+    """It erases all the messages of the largest user, who is built again before the next measurement."""
+    size = max(bench.sizes)
+    path, line = f"/v1/users/{sized_user(size)}/messages", {"items": [{"role": "user", "content": "Still here."}]}
+    until = datetime.now(UTC).isoformat()
+    erasing = asyncio.create_task(bench.timed("DELETE", path, params={"until": until}))
+    writes: list[float] = []
+    while not erasing.done():
+        writes.append(await bench.timed("POST", f"{path}:batch", json=line))
+    print(f"Erasing {size} messages took {await erasing / 1000:.0f} s")
+    print(f"  The user's {len(writes)} writes meanwhile: p95 {p95(writes):.0f} ms, slowest {max(writes):.0f} ms")
+    await bench.erase(sized_user(size))
 
 
 async def measure_embedding(bench: Bench) -> None:

@@ -1,5 +1,6 @@
 """The account that PostgreSQL runs as. It refuses root, and containers and CI are root."""
 
+import fcntl
 import logging
 import os
 import pwd
@@ -85,9 +86,14 @@ def _find(name: str) -> pwd.struct_passwd | None:
 def _create(name: str) -> pwd.struct_passwd | None:
     # An account of its own, because other services run as `nobody` and could then read the data.
     if useradd := shutil.which("useradd", path=f"/usr/sbin:/sbin:{os.defpath}"):
-        logger.info("Creating the system account '%s' to run PostgreSQL, which refuses root", name)
-        options = ["--system", "--user-group", "--home-dir", "/nonexistent", "--shell", "/bin/false"]
-        subprocess.run([useradd, *options, name], check=False, capture_output=True)
+        # Two runs of useradd at once can both succeed, and the second then gives the name another number. The program
+        # itself is the one file that every Quoth on this machine can agree to lock.
+        with open(useradd, "rb") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not _find(name):
+                logger.info("Creating the system account '%s' to run PostgreSQL, which refuses root", name)
+                options = ["--system", "--user-group", "--home-dir", "/nonexistent", "--shell", "/bin/false"]
+                subprocess.run([useradd, *options, name], check=False, capture_output=True)
     return _find(name)
 
 
