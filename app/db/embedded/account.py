@@ -88,7 +88,7 @@ def _create(name: str) -> pwd.struct_passwd | None:
     if useradd := shutil.which("useradd", path=f"/usr/sbin:/sbin:{os.defpath}"):
         # Two runs of useradd at once can both succeed, and the second then gives the name another number. The program
         # itself is the one file that every Quoth on this machine can agree to lock.
-        with open(useradd, "rb") as lock:
+        with Path(useradd).open("rb") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             if not _find(name):
                 logger.info("Creating the system account '%s' to run PostgreSQL, which refuses root", name)
