@@ -126,7 +126,14 @@ class Service:
             self._sources, self.notes.recaller.bearing_on, self.skills, self.chat_model, Budget.from_settings(settings)
         )
         self._assembler = Assembler(
-            settings, self.reader, self.ranker, self.working_memory, self.observations, self.notes, fences
+            settings,
+            self.reader,
+            self.ranker,
+            self.working_memory,
+            self.observations,
+            self.notes,
+            fences,
+            self.transactions,
         )
         self.importer = Importer(Stores(transactions, self.appender, self.retractor, self.notes.book), settings)
 

@@ -48,7 +48,10 @@ class Reindexed(BaseModel):
 
 async def diagnose(core: Service) -> Diagnosis:
     checks = [await _database(core), _embedder(core), await _chat_model(core.chat_model, core.settings.llm_model)]
-    return Diagnosis(checks=[*checks, await _backlog(core), await _index(core)])
+    checks += [await _backlog(core), await _index(core)]
+    if days := core.retention.days:
+        checks.append(Check(name="retention", status="ok", detail=f"Messages older than {days:g} days are erased"))
+    return Diagnosis(checks=checks)
 
 
 async def reindex(core: Service, user_id: AuthorisedId | None, parts: Collection[str]) -> Reindexed:

@@ -75,7 +75,9 @@ class StrictRoute(APIRoute):
 def _check_query_keys(request: Request, known: set[str]) -> None:
     for key in request.query_params:
         if key not in known:
-            raise InvalidArgument(f"{key[:100]}: unknown query key. Known: {', '.join(sorted(known)) or 'none'}.")
+            raise InvalidArgument(
+                f"{key[:100]}: unknown query key. This route takes {', '.join(sorted(known)) or 'none'}."
+            )
         if len(request.query_params.getlist(key)) > 1:
             raise InvalidArgument(f"{key}: given more than once")
 

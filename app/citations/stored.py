@@ -35,6 +35,10 @@ class Cited(BaseModel):
     evidence: list[Citation] = []
     erased_citations: int = Field(0, description="Citations that were lost when their messages were erased.")
 
+    @property
+    def evidence_retracted(self) -> bool:
+        return any(citation.retracted for citation in self.evidence)
+
 
 class Source(NamedTuple):
     seq: int

@@ -93,6 +93,10 @@ def show(result: Model, as_json: bool, for_people: Callable[[Model], None]) -> N
         say(f"warning: {warning}", err=True)
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
 def plain(text: object) -> str:
     return _CONTROL.sub("\ufffd", str(text).replace("\r\n", "\n"))
 

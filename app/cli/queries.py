@@ -20,8 +20,8 @@ commands = typer.Typer()
 
 Role = Annotated[str | None, typer.Option(help="Only messages of this role.")]
 Conversation = Annotated[str | None, typer.Option(callback=checked("conversation_id"), help="Only this conversation.")]
-Since = Annotated[str | None, typer.Option(help="From this time on.")]
-Until = Annotated[str | None, typer.Option(help="Before this time.")]
+Since = Annotated[str | None, typer.Option(help="From this time on. With no zone it is UTC.")]
+Until = Annotated[str | None, typer.Option(help="Before this time. With no zone it is UTC.")]
 
 _EMBEDDING_SECONDS = 10
 _SHOWN_CHARS = 400

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable
+from datetime import UTC
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from app.cli.common import AsJson, DryRun, User, checked, request, say, show, with_core
+from app.cli.common import AsJson, DryRun, User, checked, counted, request, say, show, with_core
 from app.cli.queries import Conversation, Since, Until
 
 if TYPE_CHECKING:
     from app.log.retention import Retained
-    from app.log.schemas import Erased, RetractionOperation
+    from app.log.schemas import Erased, ErasureQuery, RetractionOperation
     from app.service import Service
 
 commands = typer.Typer()
@@ -55,8 +56,8 @@ def erase(
     }
     if message and (conversation or bounds):
         raise typer.BadParameter("give --message alone, or --conversation, times or --import-id, not both")
-    if dry_run and not bounds:
-        raise typer.BadParameter("--dry-run needs --until or --import-id")
+    if (dry_run or bounds) and until is None and import_id is None:
+        raise typer.BadParameter("--since and --dry-run need --until or --import-id")
     query = request(ErasureQuery, conversation_id=conversation, dry_run=dry_run, **bounds) if bounds else None
 
     def run(core: Service) -> Awaitable[Erased]:
@@ -66,9 +67,13 @@ def erase(
             return core.eraser.message(user, message)
         return core.eraser.conversation(user, conversation) if conversation else core.eraser.user(user)
 
-    if not (yes or dry_run):
-        _confirm(f"{_described(message, conversation, bounds)} of user {user}")
-    show(with_core(run), as_json, lambda erased: say(f"{_verb(dry_run)} {erased.messages} messages."))
+    if query and not (yes or dry_run):
+        found = with_core(lambda core: core.eraser.messages(user, query.model_copy(update={"dry_run": True})))
+        _confirm(f"{counted(found.messages, 'message')} of user {user}{_times(query)}")
+    elif not (yes or dry_run):
+        _confirm(f"{_described(message, conversation)} of user {user}")
+    erased, times = with_core(run), _times(query) if query else ""
+    show(erased, as_json, lambda _: say(f"{_verb(dry_run)} {counted(erased.messages, 'message')}{times}."))
 
 
 @commands.command()
@@ -86,8 +91,13 @@ def retention(
     if age is None or not 0 < age <= MAX_RETENTION_DAYS:
         raise typer.BadParameter(f"give --days, above 0 and up to {MAX_RETENTION_DAYS}, or set QUOTH_RETENTION_DAYS")
     if not (yes or dry_run):
-        _confirm(f"EVERY user's messages that are older than {age:g} days")
-    show(with_core(lambda core: core.retention.apply(age, dry_run)), as_json, _print_retained)
+        found = with_core(lambda core: core.retention.apply(age, dry_run=True))
+        _confirm(f"EVERY user's messages that are older than {age:g} days: {_retained(found)}")
+    show(
+        with_core(lambda core: core.retention.apply(age, dry_run)),
+        as_json,
+        lambda done: say(f"{_verb(dry_run)} {_retained(done)}."),
+    )
 
 
 def _change(user: User, operation: RetractionOperation, message_ids: list[str], as_json: bool) -> None:
@@ -96,13 +106,15 @@ def _change(user: User, operation: RetractionOperation, message_ids: list[str], 
     given = request(MessageIds, message_ids=message_ids)
     done = with_core(lambda core: core.retractor.change(user, operation, given))
     verb = "Retracted" if operation == "retract" else "Reinstated"
-    show(done, as_json, lambda _: say(f"{verb} {done.changed} messages. {done.unchanged} needed no change."))
+    show(done, as_json, lambda _: say(f"{verb} {counted(done.changed, 'message')}. {done.unchanged} needed no change."))
 
 
-def _described(message: str | None, conversation: str | None, bounds: dict[str, str]) -> str:
-    if bounds:
-        within = [f"{name} {value}" for name, value in {**bounds, "conversation": conversation}.items() if value]
-        return f"the messages ({', '.join(within)})"
+def _times(query: ErasureQuery) -> str:
+    bounds = {"from": query.since, "before": query.until}
+    return "".join(f", {word} {moment.astimezone(UTC):%F %H:%M} UTC" for word, moment in bounds.items() if moment)
+
+
+def _described(message: str | None, conversation: str | None) -> str:
     return f"message {message}" if message else f"conversation {conversation}" if conversation else "EVERYTHING"
 
 
@@ -114,5 +126,5 @@ def _verb(dry_run: bool) -> str:
     return "Would erase" if dry_run else "Erased"
 
 
-def _print_retained(done: Retained) -> None:
-    say(f"{_verb(done.dry_run)} {done.messages} messages of {done.users} users, from before {done.until:%F %H:%M} UTC.")
+def _retained(done: Retained) -> str:
+    return f"{counted(done.messages, 'message')} of {counted(done.users, 'user')}, before {done.until:%F %H:%M} UTC"

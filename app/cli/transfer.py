@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 import shutil
 import sys
 import tempfile
@@ -55,7 +56,7 @@ def import_files(
                     return await admitted.run(uploads, options, tell)
 
         report = with_core(run)
-    show(report, as_json, _print_report)
+    show(report, as_json, lambda _: _print_report(report, user))
     raise typer.Exit(int(bool(report.failed)))
 
 
@@ -95,11 +96,11 @@ def _open(stack: ExitStack, path: Path) -> IO[bytes]:
     return spool
 
 
-def _print_report(report: ImportReport) -> None:
+def _print_report(report: ImportReport, user: str) -> None:
     verb, formats = "Would import" if report.dry_run else "Imported", ", ".join(report.formats) or "no records"
     say(f"{verb} {report.inserted} messages ({formats}). {report.ignored} were already there.")
     if report.inserted and report.import_id:
-        say(f"To undo it: quoth erase --import-id {report.import_id}")
+        say(f"To undo it: quoth erase --user {shlex.quote(user)} --import-id {report.import_id}")
     if report.revisions_inserted or report.revisions_ignored:
         say(f"{verb} {report.revisions_inserted} revisions. {report.revisions_ignored} were already there.")
     for each in report.preview if report.dry_run else []:

@@ -13,6 +13,7 @@ from app.context.scratchpad import Scratchpad, read_scratchpad
 from app.context.window import COUNTING_SPEED, Window, read_window
 from app.log.fields import check_id_length
 from app.log.read import Reader
+from app.log.transactions import UserTransactions
 from app.log.visibility import Filter, Visibility
 from app.notes.notes import Notes
 from app.observations.observations import Observations, Observed
@@ -65,7 +66,9 @@ class Assembler:
         observations: Observations,
         notes: Notes,
         fences: Fences,
+        transactions: UserTransactions,
     ) -> None:
+        self._transactions = transactions
         self._fences = fences
         self._settings = settings
         self._reader = reader
@@ -76,6 +79,7 @@ class Assembler:
 
     async def assemble(self, user_id: AuthorisedId, memory_owner: AuthorisedId, request: ContextRequest) -> Context:
         check_id_length(request.conversation_id, "conversation_id", self._settings)
+        watch = await self._transactions.watch()
         (window, observed), scratchpad, found, notes = await asyncio.gather(
             self._history(user_id, request),
             self._scratchpad(memory_owner, request),
@@ -91,7 +95,8 @@ class Assembler:
                 self._reader, found.visible, found.hits, options, window.seqs, older.quoted()
             )
             evidence.fit(room)
-        return await in_thread(effort, lambda: _result(request, parts, budget, older.block, evidence, self._fences))
+        context = await in_thread(effort, lambda: _result(request, parts, budget, older.block, evidence, self._fences))
+        return context.model_copy(update={"read_at": watch.began})
 
     def _budget(self, request: ContextRequest, observed: Observed | None) -> int:
         for_observing = observed.most_raw + self._settings.reflect_tokens if observed else 0

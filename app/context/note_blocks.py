@@ -78,9 +78,11 @@ def _found_lines(hits: list[NoteHit], query: str, shown: dict[str, int]) -> Iter
         start, shown[hit.content] = shown.get(hit.content, 0), len(hit.content)
         if (rest := hit.content[start:]).strip():
             text = "…" * bool(start) + excerpt(rest, replace(clues, by_words=Span(0, len(rest))), _FOUND_TOKENS)
-            yield _line(Standing(hit.note_id, hit.number, hit.content, bool(hit.conflicts_with)), text)
+            note = Standing(hit.note_id, hit.number, hit.content, bool(hit.conflicts_with), hit.evidence_retracted)
+            yield _line(note, text)
 
 
 def _line(note: Standing, text: str) -> Line:
     doubt = " (another note contradicts this)" if note.in_conflict else ""
+    doubt += " (it cites a message that was retracted)" if note.evidence_retracted else ""
     return Line.of(note.note_id, f"- {dump_json(one_line(text))}{doubt}", note.number)

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, Field
 
-from app.log.fields import Id, Request, Text, UserId
+from app.log.fields import Id, Request, Text, UserId, UtcTime
 from app.log.visibility import Filter
 from app.observations.schemas import Scope
 from app.search.schemas import Anchored, example
@@ -103,3 +103,4 @@ class Context(BaseModel):
     tokens: int = Field(description="Estimated on the high side.")
     max_tokens: int
     warnings: list[str]
+    read_at: UtcTime | None = Field(None, description="For `unless_erased_since`, when you store the turn.")

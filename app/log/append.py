@@ -35,12 +35,6 @@ class Sorted:
     warnings: list[str] = field(default_factory=list)
 
 
-@dataclass(frozen=True)
-class Importing:
-    import_id: UUID
-    watch: Watch
-
-
 class Appender:
     def __init__(self, db: Database, transactions: UserTransactions, settings: Settings, fences: Fences) -> None:
         self._db = db
@@ -54,7 +48,8 @@ class Appender:
     async def append(self, user_id: AuthorisedId, batch: Batch, idempotency_key: str | None = None) -> BatchResult:
         drafter = self.drafter(user_id, idempotency_key)
         drafts = await in_thread(sum(map(_rough_size, batch.items)), lambda: drafter.drafts(batch.items))
-        stored = await self.store(user_id, drafts) if drafts else Sorted()
+        watch = Watch(batch.unless_erased_since) if batch.unless_erased_since else None
+        stored = await self.store(user_id, drafts, watch) if drafts else Sorted()
         warnings = drafter.warnings + stored.warnings
         more = [f"and {len(warnings) - _MAX_WARNINGS} more warnings"] if len(warnings) > _MAX_WARNINGS else []
         return BatchResult(
@@ -67,19 +62,21 @@ class Appender:
     async def preview(self, user_id: AuthorisedId, drafts: list[Draft]) -> Sorted:
         return await _sort_out(self._db, user_id, drafts)
 
-    async def store(self, user_id: AuthorisedId, drafts: list[Draft], importing: Importing | None = None) -> Sorted:
+    async def store(
+        self, user_id: AuthorisedId, drafts: list[Draft], watch: Watch | None = None, import_id: UUID | None = None
+    ) -> Sorted:
         """All or nothing, except in an import, where one bad record must not stop the rest."""
-        watch = importing.watch.also(draft.conversation_id for draft in drafts) if importing else None
+        watch = watch.also(draft.conversation_id for draft in drafts) if watch else None
         is_large = total_chars(draft.content for draft in drafts) > _LARGE_CHARS
         async with (
             analysed(_texts(drafts)) as terms,
             self._transactions.writing(user_id, watch, is_large=is_large) as connection,
         ):
             result = await _sort_out(connection, user_id, drafts)
-            if result.clashes and not importing:
+            if result.clashes and not import_id:
                 raise _refusal(*result.clashes[0])
             if result.new:
-                owners = await _insert(connection, user_id, result.new, importing.import_id if importing else None)
+                owners = await _insert(connection, user_id, result.new, import_id)
                 await insert_terms(connection, user_id, terms, owners)
                 seqs = [owner.seq for owner in owners.values()]
                 conversations = list({draft.conversation_id for draft in result.new if draft.conversation_id})

@@ -79,7 +79,7 @@ class Eraser:
         wanted = Filter(conversation_id=query.conversation_id, time_range=times)
         selection = _Selection(user_id, wanted, import_id=query.import_id)
         erased = await (self._count(selection) if query.dry_run else self._erase(selection))
-        return ErasedMessages(**vars(erased), dry_run=query.dry_run)
+        return ErasedMessages(**vars(erased), dry_run=query.dry_run, since=query.since, until=query.until)
 
     async def _count(self, selection: _Selection) -> Erased:
         params = Params()

@@ -1,6 +1,7 @@
 """Reading the log by position: ranges and neighbours."""
 
 from collections.abc import AsyncGenerator, Sequence
+from dataclasses import replace
 from datetime import datetime
 
 from asyncpg import Record
@@ -92,9 +93,11 @@ class Reader:
         await attach_outlines(self._db, messages, keys)
 
     async def _anchor(self, visible: Visibility, message_id: str) -> Message:
-        if not (found := await self.messages(visible, [message_id])):
-            raise NotFound(f"There is no message '{message_id[:300]}' for this user.")
-        return found[0]
+        if found := await self.messages(visible, [message_id]):
+            return found[0]
+        if await self.messages(replace(visible, include_retracted=True), [message_id]):
+            raise NotFound(f"The message '{message_id[:300]}' was retracted.")
+        raise NotFound(f"There is no message '{message_id[:300]}' for this user.")
 
 
 def _select(visible: Visibility, params: Params, also: str = "") -> str:

@@ -1,14 +1,16 @@
 """Requests and results of the log."""
 
+from datetime import UTC, datetime, timedelta
 from typing import Any, Generic, Literal, Self, TypeVar
 from uuid import UUID
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
 from app.access.authorised import AuthorisedId
 from app.log.fields import Id, PageSize, Request, Role, Text, Time, UtcTime
 from app.log.message import Message
 from app.log.visibility import TimeRange, Visibility
+from app.text.times import parse_time
 
 Item = TypeVar("Item")
 
@@ -43,6 +45,9 @@ class Batch(Request):
     )
 
     items: list[NewMessage]
+    unless_erased_since: Time | None = Field(
+        None, description="A context's `read_at`. If the user or an item's conversation was erased since, it is a 409."
+    )
 
 
 class BatchResult(BaseModel):
@@ -132,6 +137,14 @@ class ErasureQuery(TimeRange):
     import_id: UUID | None = Field(None, description="From an import's report: the messages that it added.")
     dry_run: bool = Field(False, description="Counts what would go, and erases nothing.")
 
+    @field_validator("until", mode="before")
+    @classmethod
+    def _is_no_misread_date(cls, given: object) -> object:
+        """As epoch seconds, 2025010100 lies in 2034, and would erase everything."""
+        if str(given).strip().isdecimal() and parse_time(given) > datetime.now(UTC) + timedelta(days=1):
+            raise ValueError(f"as an epoch time it is {parse_time(given):%F}. Write a date as 2026-03-02")
+        return given
+
     @model_validator(mode="after")
     def _is_bounded(self) -> Self:
         if not (self.until or self.import_id):
@@ -147,6 +160,8 @@ class Erased(BaseModel):
 
 class ErasedMessages(Erased):
     dry_run: bool
+    since: UtcTime | None = Field(description="As it was read. A time with no zone is in UTC.")
+    until: UtcTime | None
 
 
 RetractionOperation = Literal["retract", "reinstate"]

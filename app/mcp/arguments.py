@@ -46,6 +46,7 @@ class Searching(Narrowing):
 class Listing(Narrowing):
     order: Literal["desc", "asc"] = "desc"
     cursor: Text | None = None
+    include_retracted: bool = False
 
 
 class Around(Request):

@@ -106,9 +106,8 @@ async def search_messages(core: Service, user: AuthorisedId, given: Searching) -
 @_tool(Listing)
 async def list_messages(core: Service, user: AuthorisedId, given: Listing) -> dict[str, Any]:
     """List messages by time, the newest first. Use it for "what did we talk about last week"."""
-    page = await core.reader.range(
-        Visibility(user), RangeQuery(**given.model_dump(exclude={"limit"}), page_size=given.limit)
-    )
+    query = RangeQuery(**given.model_dump(exclude={"limit"}), page_size=given.limit)
+    page = await core.reader.range(query.visibility(user), query)
     return {"items": await _all_shown(page.items), "next_cursor": page.next_cursor}
 
 
@@ -215,5 +214,7 @@ async def _passages(found: Sequence[tuple[Message, Clues]], anchor: str = "") ->
 
 def _shown(message: Message, clues: Clues, max_tokens: int) -> dict[str, Any]:
     said = f"{message.local_time.isoformat(timespec='minutes')} {message.local_time:%A}"
-    fields = message.model_dump(include={"message_id", "role", "name", "conversation_id"}, exclude_none=True)
+    fields = message.model_dump(
+        include={"message_id", "role", "name", "conversation_id", "retracted"}, exclude_none=True
+    )
     return fields | {"said": said, "content": excerpt(message.content, clues, max_tokens)}

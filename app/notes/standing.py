@@ -7,6 +7,7 @@ from typing import NamedTuple
 from app.access.authorised import AuthorisedId
 from app.db.budget import leading_rows
 from app.db.pool import Database, Params
+from app.log.visibility import is_retracted
 from app.notes.provenance import WITHDRAWN_SOURCES
 from app.notes.schemas import NoteFilter
 from app.notes.selection import Selection, in_conflict
@@ -14,6 +15,8 @@ from app.settings import MIB
 
 _MOST = {"L0": 1000, "L1": 30}
 _MOST_BYTES = 4 * MIB
+_EVIDENCE_RETRACTED = f"""n.cited > 0 AND EXISTS (SELECT FROM quoth.note_citations c
+    WHERE user_id = $1 AND c.note_id = n.note_id AND c.version = n.version AND {is_retracted("$1", "c")} OFFSET 0)"""
 
 
 class Standing(NamedTuple):
@@ -21,6 +24,7 @@ class Standing(NamedTuple):
     number: int
     content: str
     in_conflict: bool
+    evidence_retracted: bool
 
 
 @dataclass(frozen=True)
@@ -35,11 +39,11 @@ async def read_standing(db: Database, user_id: AuthorisedId, as_of: datetime | N
     """One statement, since it runs before every turn. A row with no tier says that the user has notes."""
     params = Params()
     tiers = [_tier(Selection(user_id, NoteFilter(as_of=as_of)), params, tier) for tier in _MOST]
-    any_note = "SELECT NULL, NULL, NULL, NULL, NULL, NULL FROM quoth.users WHERE user_id = $1 AND note_seq > 0"
+    any_note = "SELECT NULL, NULL, NULL, NULL, NULL, NULL, NULL FROM quoth.users WHERE user_id = $1 AND note_seq > 0"
     rows = await db.fetch(" UNION ALL ".join([*tiers, any_note]), *params)
     rules, index = ([row for row in rows if row[0] == tier] for tier in _MOST)
-    more = rules[0][5] - len(rules) if rules else 0
-    return Shelf(bool(rows), [Standing(*row[1:5]) for row in rules], [Standing(*row[1:5]) for row in index], more)
+    more = rules[0]["total"] - len(rules) if rules else 0
+    return Shelf(bool(rows), [Standing(*row[1:6]) for row in rules], [Standing(*row[1:6]) for row in index], more)
 
 
 def _tier(selection: Selection, params: Params, tier: str) -> str:
@@ -47,7 +51,9 @@ def _tier(selection: Selection, params: Params, tier: str) -> str:
     is_present = not selection.filter.as_of
     stands = f"AND cardinality({WITHDRAWN_SOURCES}) = 0" if is_present else ""
     newest = f"""SELECT tier, note_id, number, content, {in_conflict("$1") if is_present else "false"} AS in_conflict,
-        count(*) OVER () AS total {selection.source(params)} AND tier = '{tier}' {stands}
+        {_EVIDENCE_RETRACTED} AS retracted, count(*) OVER () AS total
+        {selection.source(params)} AND tier = '{tier}' {stands}
         ORDER BY number DESC LIMIT {_MOST[tier]}"""
     fitting = leading_rows(newest, "octet_length(content)", "number DESC", _MOST_BYTES)
-    return f"(SELECT tier, note_id, number, content, in_conflict, total FROM ({fitting}) notes ORDER BY number DESC)"
+    columns = "tier, note_id, number, content, in_conflict, retracted, total"
+    return f"(SELECT {columns} FROM ({fitting}) notes ORDER BY number DESC)"

@@ -17,6 +17,7 @@ FindNotes = Callable[[AuthorisedId, Question, datetime | None], Awaitable[list[R
 
 _HEADING = {False: "Stored notes (conclusions, not quotes):", True: "已保存的笔记（是结论，不是原话）："}
 _DISPUTED = {False: " (another note contradicts it)", True: "（与另一条笔记矛盾）"}
+_RETRACTED = {False: " (it cites a message that was retracted)", True: "（所引用的消息已撤回）"}
 _NOTE_TOKENS = 120
 
 
@@ -25,8 +26,9 @@ def write_notes(notes: Sequence[RecalledNote], question: Question, max_tokens: i
     chinese, clues = is_chinese(question.text), Clues(dict.fromkeys(question.terms, 1.0))
     text, shown = _HEADING[chinese], []
     for note in notes:
-        disputed = _DISPUTED[chinese] if note.status == "conflict" else ""
-        line = f"\n- {note.updated_at:%Y-%m-%d}{disputed}: {one_line(excerpt(note.content, clues, _NOTE_TOKENS))}"
+        doubt = _DISPUTED[chinese] if note.status == "conflict" else ""
+        doubt += _RETRACTED[chinese] if note.evidence_retracted else ""
+        line = f"\n- {note.updated_at:%Y-%m-%d}{doubt}: {one_line(excerpt(note.content, clues, _NOTE_TOKENS))}"
         if count_tokens(text + line) <= max_tokens:
             text += line
             shown.append(note)

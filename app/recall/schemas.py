@@ -33,6 +33,7 @@ class RecalledNote(BaseModel):
     source: str
     status: str = Field(description="`active`, or `conflict` if another note contradicts it.")
     updated_at: UtcTime
+    evidence_retracted: bool = Field(False, description="Whether it cites a message that was retracted.")
 
 
 class SearchedRange(BaseModel):

@@ -4,15 +4,15 @@ import asyncio
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import ExitStack, asynccontextmanager
 from typing import IO
-from uuid import uuid4
+from uuid import UUID, uuid4
 
 from app.access.authorised import AuthorisedId
 from app.access.throttle import Slots
 from app.errors import Conflict, ErasedMeanwhile, InvalidArgument, NotFound, TooLarge
-from app.log.append import Importing
 from app.log.drafts import Draft
 from app.log.erasures import Target
 from app.log.fields import check_id_length
+from app.log.transactions import Watch
 from app.settings import MIB, Settings
 from app.transfer.files import TextFile, Unpacker
 from app.transfer.reading import FileReader, Ledger, Pending
@@ -42,25 +42,26 @@ class Importer:
         with self._slots.taken(user_id):
             import_id = uuid4()
             watch = await self._stores.transactions.watch(Target("import", str(import_id)))
-            yield Import(self._stores, self._settings, user_id, Importing(import_id, watch), self._readers)
+            yield Import(self._stores, self._settings, user_id, import_id, watch, self._readers)
 
 
 class Import:
     def __init__(
-        self, stores: Stores, settings: Settings, user_id: AuthorisedId, importing: Importing, readers: Turns
+        self, stores: Stores, settings: Settings, user_id: AuthorisedId, import_id: UUID, watch: Watch, readers: Turns
     ) -> None:
         self._readers = readers
         self._stores = stores
         self._settings = settings
         self._user_id = user_id
-        self._importing = importing
+        self._import_id = import_id
+        self._watch = watch
 
     async def run(
         self, uploads: Sequence[tuple[str, IO[bytes]]], options: ImportOptions, on_progress: OnProgress | None = None
     ) -> ImportReport:
         """`uploads` are names, and files that can seek."""
         ledger = Ledger(options.dry_run)
-        ledger.report.import_id = None if options.dry_run else str(self._importing.import_id)
+        ledger.report.import_id = None if options.dry_run else str(self._import_id)
         with ExitStack() as stack:
             unpacker = Unpacker(stack, self._settings.max_import_bytes)
             for name, data in uploads:
@@ -81,7 +82,7 @@ class Import:
     ) -> None:
         drafter, report = self._stores.appender.drafter(self._user_id), ledger.report
         pending = FileReader(file, drafter, options, self._settings, ledger).read()
-        restorer = Restorer(self._stores, self._settings, self._user_id, self._importing.watch, options.dry_run)
+        restorer = Restorer(self._stores, self._settings, self._user_id, self._watch, options.dry_run)
         try:
             while batch := await self._read(pending):
                 await self._store_messages(file.name, batch, ledger)
@@ -106,7 +107,9 @@ class Import:
             return
         appender, user_id, report = self._stores.appender, self._user_id, ledger.report
         done = await (
-            appender.preview(user_id, drafts) if report.dry_run else appender.store(user_id, drafts, self._importing)
+            appender.preview(user_id, drafts)
+            if report.dry_run
+            else appender.store(user_id, drafts, self._watch, self._import_id)
         )
         report.inserted += len(done.new)
         report.ignored += len(drafts) - len(done.new) - len(done.clashes)

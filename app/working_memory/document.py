@@ -131,7 +131,9 @@ def _json_object(text: str) -> dict[str, Any]:
     with suppress(ValueError, RecursionError):
         if isinstance(value := clean_json(json.loads(text), 32), dict):
             return value
-    raise InvalidArgument("content: this working memory is JSON, so send an object. PUT can make it Markdown.")
+    raise InvalidArgument(
+        'content: this working memory is JSON, so send an object. A PUT with "schema": null can make it Markdown.'
+    )
 
 
 def _merged(base: Any, patch: dict[str, Any]) -> dict[str, Any]:

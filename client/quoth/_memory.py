@@ -18,7 +18,7 @@ _BYPASSES = frozenset(["parse", "stream", "with_raw_response", "with_streaming_r
 def with_memory(
     llm: Client,
     user_id: str,
-    conversation_id: str,
+    conversation_id: str | None,
     *,
     quoth: Quoth | AsyncQuoth | None = None,
     input_processors: Sequence[Processor] = (),

@@ -13,7 +13,12 @@ from quoth._transport import OMIT, Call, Fields, Omit, Time, Transport, new_key
 class Routes(Transport):
     @operation
     def append_messages(
-        self, user_id: str, items: Sequence[Fields], *, idempotency_key: str | Omit | None = OMIT
+        self,
+        user_id: str,
+        items: Sequence[Fields],
+        *,
+        idempotency_key: str | Omit | None = OMIT,
+        unless_erased_since: Time | Omit | None = OMIT,
     ) -> Flow[models.BatchResult]:
         """Store all of the items or none. A known id is ignored if its message is the same, and a 409 if
         not."""
@@ -25,7 +30,7 @@ class Routes(Transport):
                 repeatable=True,
                 ids={"user_id": user_id},
                 headers={"idempotency-key": new_key(idempotency_key)},
-                body={"items": items},
+                body={"items": items, "unless_erased_since": unless_erased_since},
             ),
         )
 

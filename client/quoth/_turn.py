@@ -7,6 +7,7 @@ import json
 import logging
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from functools import partial
 from itertools import takewhile
 from typing import Any
@@ -14,7 +15,7 @@ from typing import Any
 from quoth import models
 from quoth._flows import Flow
 from quoth._routes import Routes
-from quoth.errors import InvalidArgument, TooLarge
+from quoth.errors import Conflict, InvalidArgument, TooLarge
 
 logger = logging.getLogger("quoth")
 
@@ -31,7 +32,7 @@ _INSTRUCTIONS = ("system", "developer")
 class Memory:
     quoth: Any
     user_id: str
-    conversation_id: str
+    conversation_id: str | None
     input_processors: Sequence[Processor]
     output_processors: Sequence[Processor]
     context_options: Mapping[str, Any]
@@ -46,6 +47,7 @@ class Turn:
         self._prompt: list[Json] = []
         self._tools: list[Json] = []
         self._target: models.MemoryTarget | None = None
+        self._read_at: datetime | None = None
         self._updates: list[Any] = []
         self._texts: list[str] = []
 
@@ -64,7 +66,7 @@ class Turn:
         history = list(context.messages)
         if is_known and new and new[0].get("role") == "tool":
             history = _with_call(history, dialogue[spoke] if spoke >= 0 else None)
-        self._tools, self._target = context.tools, context.working_memory
+        self._tools, self._target, self._read_at = context.tools, context.working_memory, context.read_at
         self._prompt = yield from _processed(memory.input_processors, copy.deepcopy([*instructions, *history, *new]))
 
     def request(self) -> Json:
@@ -93,14 +95,28 @@ class Turn:
         """Nothing is stored until the output processors have passed it. Returns the reply as they left it."""
         memory = self._memory
         turn = yield from _processed(memory.output_processors, copy.deepcopy([*self._said, reply]))
-        items = [{"conversation_id": memory.conversation_id, **each} for each in turn]
-        yield from Routes.append_messages.flow(memory.quoth, memory.user_id, items)
-        for content in self._updates:
+        is_stored = yield from self._append(turn)
+        for content in self._updates if is_stored else ():
             try:
                 yield from self._update(content, dry_run=False)
             except (InvalidArgument, TooLarge) as error:  # It was valid alone, and the turn has been stored.
                 logger.warning("An update of working memory was refused (%s)", error.code)
         return turn[-1] if turn and turn[-1].get("role") == "assistant" else None
+
+    def _append(self, turn: list[Json]) -> Flow[bool]:
+        """False if the user or the conversation was erased while the model was answering."""
+        memory = self._memory
+        items = [{"conversation_id": memory.conversation_id, **each} for each in turn]
+        try:
+            yield from Routes.append_messages.flow(
+                memory.quoth, memory.user_id, items, unless_erased_since=self._read_at
+            )
+        except Conflict as error:
+            if "erased" not in (error.details or {}):
+                raise
+            logger.info("The turn is not stored. %s", error.message)
+            return False
+        return True
 
     @property
     def _offers_tool(self) -> bool:
@@ -111,7 +127,12 @@ class Turn:
         if spoke < 0 or any(each.name == "last_messages" and each.included for each in context.sections):
             return True
         memory = self._memory
-        stored = yield from Routes.get_conversation.flow(memory.quoth, memory.user_id, memory.conversation_id)
+        if memory.conversation_id is None:  # The user's whole log is the conversation.
+            page = yield from Routes.list_messages.flow(memory.quoth, memory.user_id, page_size=1)
+            if page.items:
+                return True
+        # Any conversation of an erased user reads as erased.
+        stored = yield from Routes.get_conversation.flow(memory.quoth, memory.user_id, memory.conversation_id or "-")
         if stored.erased and not stored.messages:
             logger.info("The earlier messages that were sent are left out, since this history was erased")
         return bool(stored.messages or stored.erased)

@@ -49,6 +49,8 @@ class ErasedMessages(Model):
     messages: int
     vectors: int
     dry_run: bool
+    since: datetime | None
+    until: datetime | None
 
 
 class Erased(Model):
@@ -123,6 +125,7 @@ class RecalledNote(Model):
     source: str
     status: str
     updated_at: datetime
+    evidence_retracted: bool = Field(False)
 
 
 class SearchedRange(Model):
@@ -308,6 +311,7 @@ class Context(Model):
     tokens: int
     max_tokens: int
     warnings: list[str]
+    read_at: datetime | None = None
 
 
 class MemoryRevision(Model):

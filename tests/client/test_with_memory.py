@@ -1,6 +1,7 @@
 import asyncio
 import json
 
+import httpx
 import openai
 import pytest
 
@@ -14,10 +15,10 @@ class Chat:
     def __init__(self, either, endpoint, user, stream):
         self.either, self.endpoint, self.user, self.stream = either, endpoint, user, stream
 
-    def llm(self, **options):
+    def llm(self, conversation_id="c", **options):
         kind = openai.AsyncOpenAI if self.either.is_async else openai.OpenAI
         llm = kind(base_url=self.endpoint.url, api_key="x")
-        return with_memory(llm, self.user.id, "c", quoth=self.either.client, **options)
+        return with_memory(llm, self.user.id, conversation_id, quoth=self.either.client, **options)
 
     async def say(self, llm, *messages, **options):
         """Returns the reply as the caller sees it."""
@@ -146,3 +147,27 @@ async def test_erased_history_is_not_stored_again_from_the_callers_copy(chat, us
         await user.erase(path)
     await chat.say(chat.llm(), *history, "Hello again")
     assert await chat.log() == [("user", "Hello again"), ("assistant", "Noted.")]
+
+
+@pytest.mark.parametrize("path", ["", "/conversations/c"])
+async def test_a_turn_under_way_does_not_undo_an_erasure(chat, user, path):
+    def erase(_):
+        httpx.delete(url, trust_env=False).raise_for_status()
+
+    async def erase_in_loop(_):
+        await user.erase(path)
+
+    url = f"{user.quoth.http.base_url}/v1/users/{user.id}{path}"
+    chat.endpoint.play(completion(call("update_working_memory", content="4711")), completion(content="Noted."))
+    llm = chat.llm(input_processors=[erase_in_loop if chat.either.is_async else erase])
+    assert (await chat.say(llm, "My secret is 4711"))["content"] == "Noted."
+    assert await chat.log() == [] and "4711" not in (await user.try_send("GET", "/working-memory")).text
+    await chat.say(chat.llm(), "Hello again")
+    assert len(await chat.log()) == 2
+
+
+async def test_with_no_conversation_the_whole_log_is_one(chat, user):
+    chat.endpoint.play(completion(content="Noted."))
+    llm, history = chat.llm(None, last_messages=0), ["Hello", {"role": "assistant", "content": "Hi"}, "It rains"]
+    await chat.say(llm, *history, await chat.say(llm, *history), "It stopped")
+    assert [text for _, text in await chat.log()] == ["Hello", "Hi", "It rains", "Noted.", "It stopped", "Noted."]

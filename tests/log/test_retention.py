@@ -35,6 +35,13 @@ async def test_a_dry_run_counts_what_then_goes(user, monkeypatch, bounds, kept):
     assert dry["messages"] == dry["vectors"] == 5 - len(kept) and len(await left(user)) == 5
     assert await user.erase("/messages", **bounds) == dry | {"dry_run": False}
     assert await left(user) == kept and (await user.status())["messages"] == len(kept)
+    assert dry["until"] == f"{bounds['until']}T00:00:00Z"
+
+
+async def test_a_date_that_reads_as_a_future_epoch_time_erases_nothing(user):
+    await user.say(said(2020))
+    assert "2099" in refused(await user.try_send("DELETE", "/messages", until="4075010100"), 422)
+    assert (await user.erase("/messages", until="1600000000"))["messages"] == 1
 
 
 @pytest.mark.parametrize(
@@ -85,7 +92,7 @@ async def test_the_commands(start):
         ):
             assert (await quoth.run("erase", "--yes", *unsafe))[0]
         assert (await quoth.run("retention", "--yes"))[0] and (await quoth.run("retention", "--days", 1, stdin="n"))[0]
-        assert "Would erase 3 messages of 1 users" in await quoth("retention", "--days", 29, "--dry-run")
+        assert "Would erase 3 messages of 1 user," in await quoth("retention", "--days", 29, "--dry-run")
         assert "Erased 1" in await quoth("erase", "--until", "2002-01-01", stdin="y")
         await quoth("retention", "--days", 31, "--yes")
         assert await left(ada) == ["a month ago", "today"]

@@ -79,6 +79,18 @@ async def test_it_is_no_evidence_for_a_note_and_earlier_citations_are_marked(use
     await user.retract("wrong")
     assert (await user.get("/notes/n"))["evidence"][0]["retracted"]
     assert "retracted" in refused(await user.try_send("POST", "/notes", note), 422)
+    await user.reinstate("wrong")
+    await user.send("POST", "/notes", note | {"note_id": "rule", "content": "Never offer satay", "tier": "L0"})
+    assert "retracted" not in str((await user.context(query="Do I avoid nuts?"))["messages"])
+    await user.retract("wrong")
+    prompt = str((await user.context(query="Do I avoid nuts?"))["messages"])
+    assert all(
+        f'"{text}" (it cites a message that was retracted)' in prompt for text in ("Avoids nuts", "Never offer satay")
+    )
+    assert (
+        "(it cites a message that was retracted): Avoids nuts" in (await user.recall("Do I avoid nuts?"))["memory_view"]
+    )
+    assert "was retracted" in refused(await user.try_get("/messages/wrong/neighbors"), 404)
 
 
 async def test_observations_are_made_again_without_it_and_with_it(start):
