@@ -7,6 +7,8 @@ from app.db.address import Connection
 from app.db.catalog import stored_tables
 from app.errors import SetupError
 
+_LOCK_TIMEOUT, _LOCK_ATTEMPTS = "300ms", 200
+
 
 class Distribution(BaseModel):
     tables: list[str]
@@ -47,8 +49,7 @@ async def distribute(connection: Connection, shards: int | None) -> Distribution
 
 
 async def _distribute_tables(connection: Connection, names: list[str], shards: int | None) -> None:
-    # All at once and the users first, as writers take them. One by one, it could deadlock with a request.
-    await connection.execute(f"LOCK {', '.join(f'quoth.{name}' for name in names)}")
+    await _lock_all(connection, names)
     for name in names:
         if name == "users":
             sql = (
@@ -62,6 +63,19 @@ async def _distribute_tables(connection: Connection, names: list[str], shards: i
     for name in names:
         sql = "SELECT truncate_local_data_after_distributing_table($1::text::regclass)"
         await connection.execute(sql, f"quoth.{name}")
+
+
+async def _lock_all(connection: Connection, names: list[str]) -> None:
+    """A request may take the tables in another order. This lets go before PostgreSQL would end one as a deadlock."""
+    locking = f"SET LOCAL lock_timeout = '{_LOCK_TIMEOUT}'; LOCK {', '.join(f'quoth.{name}' for name in names)}"
+    for _ in range(_LOCK_ATTEMPTS):
+        await connection.execute("SAVEPOINT locking")
+        try:
+            await connection.execute(f"{locking}; SET LOCAL lock_timeout TO DEFAULT; RELEASE locking")
+            return
+        except asyncpg.LockNotAvailableError:
+            await connection.execute("ROLLBACK TO locking; RELEASE locking")
+    raise SetupError("Other transactions keep using the tables. Try again when less is running.")
 
 
 async def _has_citus(connection: Connection) -> bool:

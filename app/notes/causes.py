@@ -37,14 +37,14 @@ def cause_between(cause: str, effect: str) -> tuple[float, str] | None:
     """How surely the first text gives the cause of the second, and why."""
     first, second = _read(cause), _read(effect)
     # Two notes that give the same cause are not each other's.
-    told = set(key_terms(first.effect if first else cause))
+    told = set(key_terms(first.effect if first else cause[:_READ_CHARS]))
     if second:
         wanted = set(key_terms(second.cause)) - set(key_terms(second.effect))
         share = len(wanted & told) / max(1, min(len(wanted), len(told)))
         if share >= _CAUSE_SHARE and len(wanted & told) >= min(2, len(wanted) - 1):
             return share, f"One gives “{_brief(second.cause)}” as its cause, and the other tells of that."
     elif first:
-        theirs = set(key_terms(effect))
+        theirs = set(key_terms(effect[:_READ_CHARS]))
         if len(told & theirs) > 1 and (share := len(told & theirs) / len(told)) >= _EFFECT_SHARE:
             return share, f"One explains “{_brief(first.effect)}”, which the other tells of."
     return None

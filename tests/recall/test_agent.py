@@ -201,7 +201,7 @@ async def test_a_useless_model_is_never_a_500_and_never_reads_as_nothing_known(a
         ("recall_max_rounds", 2, 0),
         ("recall_max_tokens", 9000, 0),
         ("llm_context_tokens", 3500, 0),
-        ("recall_max_seconds", 3, 0.7),
+        ("recall_max_seconds", 6, 1.3),
     ],
 )
 async def test_a_spent_budget_gives_a_last_chance_and_says_partial(start, chat, history, setting, value, delay):
