@@ -18,42 +18,44 @@ from app.settings import Settings
 PARSING_SPEED = 10
 
 
-async def json_bytes(request: Request, settings: Settings) -> bytes:
+async def json_bytes(request: Request, settings: Settings) -> bytearray:
     """A body that is safe to parse, in UTF-8."""
-    body = b"".join([chunk async for chunk in _bounded(request, settings.max_body_bytes, "QUOTH_MAX_BODY_BYTES")])
+    body = bytearray()  # It grows in place, where joining the chunks would hold them twice.
+    async for chunk in _bounded(request, settings.max_body_bytes, "QUOTH_MAX_BODY_BYTES"):
+        body += chunk
     return await in_thread(len(body) // PARSING_SPEED, lambda: _checked(body, settings))
 
 
-def _checked(body: bytes, settings: Settings) -> bytes:
+def _checked(body: bytearray, settings: Settings) -> bytearray:
     if (encoding := json.detect_encoding(body)) != "utf-8":
-        body = _decoded(body, encoding).encode(errors="surrogatepass")
+        body = bytearray(_decoded(body, encoding), "utf-8", "surrogatepass")
     if _has_more_values(body, limit := settings.max_body_values):
         raise TooLarge(f"The request body holds over {limit} JSON values (QUOTH_MAX_BODY_VALUES).")
     return body
 
 
-def _decoded(body: bytes, encoding: str) -> str:
+def _decoded(body: bytearray, encoding: str) -> str:
     try:
         return body.decode(encoding, "surrogatepass")
     except UnicodeDecodeError as error:
         raise InvalidArgument(f"body: byte {error.start} is not UTF-8. Encode the JSON as UTF-8.") from None
 
 
-def _has_more_values(body: bytes, limit: int) -> bool:
+def _has_more_values(body: bytearray, limit: int) -> bool:
     """Parsed, `[{},{},…]` takes 25 times its size, and each of its faults a kilobyte more."""
     if _count_values(body) <= limit:
         return False
     most_quotes = 4 * limit  # Around a key and its value.
     parts = body.replace(b"\\\\", b"").replace(b'\\"', b"").split(b'"', most_quotes)
-    return len(parts) > most_quotes or _count_values(b"".join(parts[::2])) > limit
+    return len(parts) > most_quotes or _count_values(bytearray().join(parts[::2])) > limit
 
 
-def _count_values(body: bytes) -> int:
+def _count_values(body: bytearray) -> int:
     """Each comes after one of these marks."""
     return sum(map(body.count, b",[{"))
 
 
-def parse_json(body: bytes) -> Any:
+def parse_json(body: bytearray) -> Any:
     """The json module would first decode the whole body, which with one emoji in it takes four times its size.
 
     So it gets only what the other parser refuses, such as a lone surrogate, which Quoth accepts and cleans.

@@ -14,7 +14,7 @@ class McpEndpoint:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request, core = Request(scope, receive), scope["app"].state.service
         user_id = user_from_header(scope["grant"], request.headers.get("x-user-id"))
-        unread = [await json_bytes(request, core.settings)]
+        unread = [bytes(await json_bytes(request, core.settings))]
 
         async def receive_again() -> Message:
             return {"type": "http.request", "body": unread.pop()} if unread else await receive()

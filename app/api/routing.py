@@ -25,7 +25,7 @@ class _JsonRequest(Request):
     async def read(self, settings: Settings, model: TypeAdapter[Any]) -> None:
         """The body is validated here, where that can be done off the event loop."""
         body = await json_bytes(self, settings)
-        self._body = body[:1]  # FastAPI looks only at whether there is one.
+        self._body = bytes(body[:1])  # FastAPI looks only at whether there is one.
         if body:
             self._json = await in_thread(len(body) // PARSING_SPEED, lambda: _validated(parse_json(body), model))
 

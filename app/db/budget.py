@@ -8,7 +8,7 @@ from app.settings import MIB
 
 Item = TypeVar("Item")
 
-READ_BYTES = 16 * MIB
+READ_BYTES = 8 * MIB
 
 
 class ReadBudget:

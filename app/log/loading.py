@@ -73,15 +73,13 @@ async def attach(db: Fetcher, messages: Sequence[Message], budget: ReadBudget | 
 
 
 async def attach_outlines(db: Fetcher, messages: Sequence[Message], keys: Sequence[str]) -> None:
-    """Fill in only these keys of a large `extra`, and only the type of each content part, such as an image."""
+    """Fill in only these keys of a large `extra`, and only the type of each content part, such as an image.
+
+    Of tool calls that are too large to read at all, only the opening of their arguments comes.
+    """
     if not (large := [message for message in messages if message.unread_bytes]):
         return
-    kinds = """SELECT json_agg(json_build_object('type', part -> 'type')) FROM json_array_elements(value) part
-        WHERE json_typeof(part) = 'object'"""
-    outline = f"""(SELECT json_object_agg(
-            key, CASE WHEN key = 'content' AND json_typeof(value) = 'array' THEN ({kinds}) ELSE value END
-        ) FROM json_each(extra) WHERE key = ANY($3::text[])) AS extra"""
-    found = await _fetch(db, outline, large[0].user_id, [message.seq for message in large], keys)
+    found = await _fetch(db, _OUTLINE, large[0].user_id, [message.seq for message in large], keys)
     for message in large:
         message.extra = found.get((message.seq, message.message_id), {}).get("extra")
 
@@ -125,3 +123,17 @@ async def _fetch(
         (row["seq"], row["message_id"]): dict(row.items())
         for row in await db.fetch(sql, user_id, seqs, *further_arguments)
     }
+
+
+_PART_TYPES = """SELECT json_agg(json_build_object('type', part -> 'type')) FROM json_array_elements(value) part
+    WHERE json_typeof(part) = 'object'"""
+_SHORTENED_CALLS = """SELECT json_agg(json_build_object('id', call -> 'id', 'function', json_build_object(
+        'name', call #> '{function,name}',
+        'arguments', json_build_object('shortened', left(call #>> '{function,arguments}', 1000))::text
+    ))) FROM json_array_elements(value) call"""
+_OUTLINE = f"""(SELECT json_object_agg(key, CASE
+        WHEN json_typeof(value) <> 'array' THEN value
+        WHEN key = 'content' THEN ({_PART_TYPES})
+        WHEN key = 'tool_calls' AND octet_length(value::text) > {READ_BYTES} THEN ({_SHORTENED_CALLS})
+        ELSE value
+    END) FROM json_each(extra) WHERE key = ANY($3::text[])) AS extra"""

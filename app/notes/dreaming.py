@@ -166,7 +166,7 @@ _ACTIVE = f"""
 SELECT note_id, number, content, type, tags, confidence, source, tier, reinforced, {in_conflict("$1")}, updated_at
 FROM quoth.notes WHERE user_id = $1 AND state = 'active'
 """
-_NOTES = leading_rows(_ACTIVE, "octet_length(content)", "number DESC", 2 * READ_BYTES) + " ORDER BY number"
+_NOTES = leading_rows(_ACTIVE, "octet_length(content)", "number DESC", 4 * READ_BYTES) + " ORDER BY number"
 _USAGE = "SELECT note_id, hits, relevance, cardinality(queries), used_at FROM quoth.note_usage WHERE user_id = $1"
 _CLOSE = f"""
 SELECT from_id, to_id, score FROM quoth.note_relations

@@ -1,5 +1,6 @@
 """Reads are bounded in bytes, and fetch only what they use."""
 
+import json
 import tracemalloc
 from contextlib import contextmanager
 from itertools import pairwise
@@ -77,7 +78,7 @@ async def test_a_reply_without_pages_keeps_its_items_and_says_what_they_lack(pic
         await pictures.get("/messages/m39/neighbors", before=50),
     ):
         whole = sum(map(is_whole, result["items"]))
-        assert len(result["items"]) == PICTURES and 10 < whole <= READ_BYTES // MIB
+        assert len(result["items"]) == PICTURES and 5 < whole <= READ_BYTES // MIB
         assert f"{PICTURES - whole} messages come without their meta and extra" in result["warnings"][-1]
     assert is_whole(await pictures.get("/messages/m3"))
     assert all(map(is_whole, (await pictures.recall("beehive picture 3"))["evidence"]))
@@ -89,17 +90,19 @@ async def test_long_texts_are_read_as_far_as_they_fit(server):
         *({"content": "beehive" + " " * (2 * MIB - 10) + "x", "conversation_id": "c"} for _ in range(12)), "beehive"
     )
     result = await user.search("beehive", top_k=20)
-    assert len(result["items"]) == 9 and "4 long messages were left out" in result["warnings"][-1]
+    assert len(result["items"]) == 5 and "8 long messages were left out" in result["warnings"][-1]
     assert (await user.context())["last_messages"]["cut"] == 10
 
 
-async def test_huge_tool_arguments_are_shortened_and_never_sent_cut_as_if_whole(server):
-    user, calling = server.user("tools"), call("write", text=" " * (10 * MIB))
+@pytest.mark.parametrize("size", [5 * MIB, 10 * MIB])
+async def test_huge_tool_arguments_are_shortened_and_never_sent_cut_as_if_whole(server, size):
+    user, calling = server.user(f"tools-{size}"), call("write", text=" " * size)
     result = {"role": "tool", "tool_call_id": calling["id"], "content": "done"}
     said = [{"content": "Write it"}, {"role": "assistant", "tool_calls": [calling]}, result]
     await user.say(*({**each, "conversation_id": "c"} for each in said))
     question, sent, _ = (await user.context())["messages"]
-    assert question["content"] == "Write it" and '{"shortened":' in sent["tool_calls"][0]["function"]["arguments"]
+    assert question["content"].startswith("Write it") and sent["tool_calls"][0]["function"]["name"] == "write"
+    assert list(json.loads(sent["tool_calls"][0]["function"]["arguments"])) == ["shortened"]
 
 
 async def test_pages_of_notes_and_revisions_are_cut_by_size_too(server):
@@ -108,13 +111,13 @@ async def test_pages_of_notes_and_revisions_are_cut_by_size_too(server):
     evidence = [{"message_id": "m", "quote": text[5 * n :]} for n in range(50)]
     await user.send("PUT", "/working-memory", {"content": "first", "evidence": evidence})
     await user.send("POST", "/notes", {"note_id": "n", "content": "first", "evidence": evidence})
-    for _ in range(94):
+    for _ in range(59):
         await user.send("POST", "/working-memory:revert", {"version": 1})
         await user.send("POST", "/notes/n:reinforce")
     for path in ("/working-memory/history", "/notes/n/history"):
         first = await user.get(path, page_size=200)
         rest = await user.get(path, page_size=200, cursor=first["next_cursor"])
-        assert [each["version"] for each in first["items"] + rest["items"]] == list(range(95, 0, -1))
+        assert [each["version"] for each in first["items"] + rest["items"]] == list(range(60, 0, -1))
 
 
 async def test_rows_from_before_sizes_were_stored_are_bounded_too(server, pictures):
