@@ -81,7 +81,7 @@ async def test_a_reply_without_pages_keeps_its_items_and_says_what_they_lack(pic
         assert len(result["items"]) == PICTURES and 5 < whole <= READ_BYTES // MIB
         assert f"{PICTURES - whole} messages come without their meta and extra" in result["warnings"][-1]
     assert is_whole(await pictures.get("/messages/m3"))
-    assert all(map(is_whole, (await pictures.recall("beehive picture 3"))["evidence"]))
+    assert all(map(is_whole, (await pictures.recall("beehive picture 3", max_tokens=150))["evidence"]))
 
 
 async def test_long_texts_are_read_as_far_as_they_fit(server):
