@@ -64,10 +64,12 @@ def p95(seconds):
 
 
 def peak_mib(server, start_anew=False):
+    """Without mapped files. The model's vocabulary is one, whose pages come in as words are met, and can be dropped."""
     proc = Path(f"/proc/{server.process.pid}")
     if start_anew:
         (proc / "clear_refs").write_text("5")
-    return int(re.search(r"VmHWM:\s*(\d+)", (proc / "status").read_text())[1]) // 1024
+    kilobytes = dict(re.findall(r"(\w+):\s*(\d+) kB", (proc / "status").read_text()))
+    return (int(kilobytes["VmHWM"]) - int(kilobytes["RssFile"])) // 1024
 
 
 async def test_another_users_search_stays_quick(databases, tmp_path, embeddings, rng, full):
