@@ -65,7 +65,7 @@ def _message(message: Message) -> bytes:
 
 
 def _line(record: str, fields: dict[str, Any]) -> bytes:
-    return f"{one_line_json(dump_json({'record': record, **fields}))}\n".encode()
+    return one_line_json(dump_json({"record": record, **fields})).encode() + b"\n"
 
 
 _INTERNAL = frozenset(["user_id", "seq", "utc_offset", "unread_bytes", "retracted"])
