@@ -12,6 +12,7 @@ from app.access.keys import Keys
 from app.access.throttle import RateLimiter, Slots
 from app.citations.claims import Submission
 from app.context.assembler import Assembler
+from app.context.finding import Finder
 from app.context.schemas import Context, ContextRequest
 from app.db.cursors import Cursors
 from app.db.instance import secret_key
@@ -41,13 +42,15 @@ from app.observations.condenser import Condenser
 from app.observations.observations import Observations
 from app.observations.observer import Observer
 from app.observations.store import OBSERVE_JOB
+from app.profile.marker import PROFILE_JOB, Marker
+from app.profile.profiles import Profiles
 from app.recall.agent.budget import Budget
 from app.recall.agent.submission import check_from_outside
-from app.recall.agent.toolbox import Found, SearchKind, Sources
 from app.recall.judge import Case, Verdict, judge
 from app.recall.recaller import Recaller
 from app.recall.schemas import RecallRequest, RecallResult
 from app.recall.skills.library import SkillLibrary
+from app.recall.sources import Matches, SearchKind, Sources
 from app.recall.task import OnStep
 from app.recall.view import View
 from app.search.backlog import EMBED_JOB
@@ -112,14 +115,19 @@ class Service:
         self.ranker = Ranker(db, self.model, self.embeddings, Scorers.load(settings.ranking_weights))
         self._lexical = LexicalSearch(db, cursors)
         self._semantic = SemanticSearch(db, self.model, self.embeddings)
-        self._sources = Sources(self.reader, self.ranker, self._lexical, self._semantic)
+        self.marker = Marker(db, transactions, queue, self.model)
+        self.profiles = Profiles(db, self.marker, self.embeddings)
+        self.embeddings.followers.append(self.marker.follow_readings)
+        self._sources = Sources(self.reader, self.summaries, self.ranker, self._lexical, self._semantic, self.profiles)
 
         self.working_memory = WorkingMemory(db, transactions, cursors, settings)
         self._condenser = _condenser(settings.for_role("observer"), self.reader)
         self._observer = Observer(db, transactions, queue, settings, self._condenser)
         self.observations = Observations(db, transactions, queue, cursors, settings, self._observer)
         self.notes = Notes(db, transactions, queue, cursors, settings, self.model, self.chat_model)
-        transactions.dependants += [self.embeddings.follow, self.working_memory.follow, self.observations.follow]
+        transactions.dependants += [
+            part.follow for part in (self.embeddings, self.marker, self.working_memory, self.observations)
+        ]
 
         self.skills = SkillLibrary(settings.skills_dir)
         self._recaller = Recaller(
@@ -127,13 +135,14 @@ class Service:
         )
         self._assembler = Assembler(
             settings,
+            transactions,
             self.reader,
-            self.ranker,
+            Finder(self.reader, self.ranker),
+            self.profiles,
             self.working_memory,
             self.observations,
             self.notes,
             fences,
-            self.transactions,
         )
         self.importer = Importer(Stores(transactions, self.appender, self.retractor, self.notes.book), settings)
 
@@ -169,7 +178,7 @@ class Service:
             await self.notes.vectors.retry_failed(user_id, request.limit)
         return result
 
-    async def find(self, visible: Visibility, query: str, by: SearchKind, limit: int) -> tuple[Found, list[str]]:
+    async def find(self, visible: Visibility, query: str, by: SearchKind, limit: int) -> Matches:
         """Any of the three searches, with what is needed to cut each hit to its passage."""
         self._check_query("query", query)
         return await self._sources.find(visible, query, by, limit, datetime.now(UTC))
@@ -200,7 +209,11 @@ class Service:
     @property
     def handlers(self) -> dict[str, Handler]:
         embedding = {EMBED_JOB: self.embeddings.run_job} if self.model.embedder else {}
-        always = {OBSERVE_JOB: self._observer.run_job, REINDEX_JOB: self._rebuild_terms}
+        always = {
+            OBSERVE_JOB: self._observer.run_job,
+            PROFILE_JOB: self.marker.run_job,
+            REINDEX_JOB: self._rebuild_terms,
+        }
         retention = {RETENTION_JOB: self.retention.run_job} if self.retention.days else {}
         return {**always, **self.notes.handlers, **embedding, **retention}
 
@@ -216,6 +229,7 @@ class Service:
             async with self.db.connection() as connection:
                 await self.queue.request(connection, RETENTION_JOB, [EVERYONE])
         await self.notes.resume_jobs()
+        await self.marker.backfill()
         if not self.model.problem:
             await self.embeddings.backfill()
             await self.notes.vectors.backfill()

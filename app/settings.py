@@ -115,6 +115,7 @@ class Settings(BaseSettings):
     llm_base_url: BaseUrl | None = None
     llm_model: str | None = None
     llm_api_key: ProviderKey | None = None
+    llm_api: Literal["auto", "chat", "responses"] = "auto"
     llm_extra_body: Annotated[dict[str, Any], NoDecode, BeforeValidator(_json_object)] = {}
     llm_max_output_tokens: PositiveInt = 4096
     llm_context_tokens: int = Field(24_000, ge=2500)
@@ -186,7 +187,7 @@ class Settings(BaseSettings):
         model, base_url, api_key = (getattr(self, f"{role}_{name}") for name in ("model", "base_url", "api_key"))
         changes: dict[str, object] = {"llm_model": model or self.llm_model}
         if base_url:  # Another endpoint gets neither the chat model's key nor its fields.
-            changes |= {"llm_base_url": base_url, "llm_api_key": None, "llm_extra_body": {}}
+            changes |= {"llm_base_url": base_url, "llm_api_key": None, "llm_extra_body": {}, "llm_api": "auto"}
         if api_key:
             changes["llm_api_key"] = api_key
         own = self.model_copy(update=changes)

@@ -16,7 +16,7 @@ from app.service import Service
 from app.settings import MIB
 from app.text import analysis
 
-PARTS = ("terms", "vectors", "observations", "notes")
+PARTS = ("terms", "vectors", "profile", "observations", "notes")
 
 _PROBE_SECONDS = 30
 _STALLED_SECONDS = 60
@@ -64,6 +64,8 @@ async def reindex(core: Service, user_id: AuthorisedId | None, parts: Collection
                 done.messages += await rebuild_terms(core.db, core.transactions, each)
             if "vectors" in parts:
                 await core.embeddings.rebuild(each)
+            if "profile" in parts:
+                await core.marker.rebuild(each)
             if "observations" in parts:
                 await core.observations.rebuild(each)
             if "notes" in parts:

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from app.access.grant import OPERATOR
-from app.log.visibility import Filter, Visibility
-from app.search.ranking.followups import EARLIER_TURNS
+from app.log.visibility import Visibility
+from app.search.ranking.followups import earlier_turns
 from app.search.ranking.ordering import Measured
 from app.search.ranking.pool import Floats
 from app.search.ranking.scorer import Means
@@ -62,8 +62,7 @@ async def _measure(service: Service, user: str, history: History, question: Ques
     """Once for each of the means that the configured embedder allows."""
     earlier, visible = [], Visibility(OPERATOR.authorise(user))
     if question.conversation_id:
-        conversation = visible.narrowed(Filter(conversation_id=question.conversation_id))
-        earlier = [turn async for run in service.reader.newest_first(conversation, EARLIER_TURNS) for turn in run][::-1]
+        earlier = await earlier_turns(service.reader, visible.user_id, question.conversation_id, None)
     now, measured = parse_time(history.now(question)), []
     for means in Means:
         found = await service.ranker.gatherer.gather(visible, question.question, now, 10, earlier, means)

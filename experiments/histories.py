@@ -37,6 +37,7 @@ class History(BaseModel, coerce_numbers_to_str=True):
     id: str
     messages: list[dict[str, Any]]
     questions: list[Question]
+    about_user: list[str] | None = None  # The messages that state something lasting of the user, if that is labelled.
     fit: bool | None = None  # Whether it may be fitted on. None where the data has no fixed split.
 
     @property
@@ -52,8 +53,10 @@ class History(BaseModel, coerce_numbers_to_str=True):
         """Its own, or else some unrelated ones. A fit gets a few of those in any case, to see what trivia is like."""
         if not self.never_discussed:
             return self._unrelated(for_fitting)
-        few = random.Random(self.id).sample(self._unrelated(for_fitting), _FEW_UNRELATED) if for_fitting else []
-        return self.never_discussed + few
+        return self.never_discussed + (self.few_unrelated(for_fitting) if for_fitting else [])
+
+    def few_unrelated(self, for_fitting: bool) -> list[Question]:
+        return random.Random(self.id).sample(self._unrelated(for_fitting), _FEW_UNRELATED)
 
     def _unrelated(self, for_fitting: bool) -> list[Question]:
         """One half of the list, in the language of its own questions."""

@@ -5,14 +5,14 @@ from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any
 
-_MESSAGE = re.compile(r"(?P<role>user|assistant)(?:#(?P<tag>[\w-]+))?: (?P<content>.*)")
+_MESSAGE = re.compile(r"(?P<role>user|assistant)(?P<star>\*)?(?:#(?P<tag>[\w-]+))?: (?P<content>.*)")
 _SECONDS_BETWEEN_MESSAGES = 40
 
 
 def read_transcript(path: Path) -> dict[str, Any]:
     """The history as a line of JSON Lines would have it."""
     messages: list[dict[str, Any]] = []
-    questions = []
+    questions, about_user = [], []
     moment, conversation = None, 0
     for number, line in enumerate(path.read_text(encoding="utf-8").splitlines(), 1):
         if line.startswith("== "):
@@ -30,9 +30,15 @@ def read_transcript(path: Path) -> dict[str, Any]:
                     "conversation_id": f"chat-{conversation}",
                 }
             )
+            about_user += [messages[-1]["message_id"]] if match["star"] else []
         elif line.strip():
             raise SystemExit(f"{path}, line {number}: not a line of a transcript")
-    return {"id": f"{path.parent.name}/{path.stem}", "messages": messages, "questions": questions}
+    return {
+        "id": f"{path.parent.name}/{path.stem}",
+        "messages": messages,
+        "questions": questions,
+        "about_user": about_user,
+    }
 
 
 def _question(line: str, now: datetime) -> dict[str, Any]:

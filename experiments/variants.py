@@ -1,7 +1,9 @@
 """The same history as different apps would store it."""
 
+import random
 from collections.abc import Iterator
 from datetime import timedelta
+from itertools import groupby
 from typing import Any
 
 from app.text.analysis import is_chinese
@@ -61,3 +63,22 @@ def _turns(history: History, question: Question, conversation: str | None, turns
         }
         for place, turn in enumerate(turns)
     ]
+
+
+def buried(history: History, unrelated: History) -> History:
+    """With half of the unrelated conversations spread among its own, and the other half after them."""
+    chats = [list(turns) for _, turns in groupby(unrelated.messages, lambda message: message["conversation_id"])]
+    random.Random(history.id).shuffle(chats)
+    times = sorted(parse_time(message["ts"]) for message in history.messages)
+    between, added = len(chats) // 2, []
+    for number, chat in enumerate(chats):
+        after = times[0] + (times[-1] - times[0]) * number / between if number < between else times[-1]
+        began = after + timedelta(minutes=10 * (1 + max(0, number - between)))
+        added += [
+            message
+            | {"message_id": f"unrelated-{message['message_id']}", "conversation_id": f"unrelated-{number}"}
+            | {"ts": (began + timedelta(seconds=10 * turn)).isoformat()}
+            for turn, message in enumerate(chat)
+        ]
+    messages = sorted([*history.messages, *added], key=lambda message: parse_time(message["ts"]))
+    return history.model_copy(update={"messages": messages})

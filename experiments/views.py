@@ -18,7 +18,7 @@ from experiments.histories import CORPUS, History, Question, load
 from experiments.retrieval import interval, recall_at
 from experiments.variants import with_conversations
 
-_REQUESTS = ("request", "implicit")  # The categories of requests that need a stated preference.
+REQUESTS = ("request", "implicit")  # The categories of requests that need a stated preference.
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ def summarise(trials: list[Trial], after_storing: Sequence[Trial] = ()) -> dict[
     """Each measure's value for each question that it applies to."""
     answerable = [trial for trial in trials if trial.question.evidence]
     never = [trial for trial in trials if not trial.question.evidence]
-    requests = [trial for trial in answerable if trial.question.category in _REQUESTS]
+    requests = [trial for trial in answerable if trial.question.category in REQUESTS]
     stored = [trial for trial in after_storing if trial.question.evidence]
     measures: dict[str, tuple[list[Trial], Callable[[Trial], float]]] = {
         "Search, recall@3": (answerable, _recall_at_3),

@@ -1,4 +1,4 @@
-"""Working memory, observations, and the context that puts them in a prompt."""
+"""The profile, working memory, observations, and the context that puts them in a prompt."""
 
 from typing import Annotated
 
@@ -9,6 +9,7 @@ from app.context.schemas import Context, ContextRequest
 from app.log.fields import Revert
 from app.log.schemas import Page
 from app.observations.schemas import Dropped, ObservationPage, ObservationQuery
+from app.profile.schemas import Profile, ProfileQuery
 from app.working_memory.schemas import DeleteQuery, HistoryQuery, MemoryRevision, ReadQuery, Replace, Where, Write
 
 router = make_router("Context", "/v1")
@@ -21,6 +22,12 @@ InQuery = Annotated[Where, Query()]
 async def get_context(core: Core, grant: Caller, user_id: HeaderUser, body: ContextRequest) -> Context:
     """What a model should know before its turn, within `max_tokens`. It calls no chat model."""
     return await core.context(user_id, body, grant)
+
+
+@router.get("/users/{user_id}/profile")
+async def get_profile(core: Core, user_id: PathUser, query: Annotated[ProfileQuery, Query()]) -> Profile:
+    """What the user has said about themselves, in their own words. It calls no chat model."""
+    return await core.profiles.profile(user_id, query)
 
 
 @router.get(_MEMORY)

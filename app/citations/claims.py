@@ -3,14 +3,14 @@
 import json
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args
 
 from pydantic import BaseModel, BeforeValidator, Field, ValidationError
 
 from app.citations.evidence import Evidence
 from app.citations.lines import cite
 from app.citations.quotes import Quotable
-from app.citations.schemas import Citation, Claim
+from app.citations.schemas import Citation, Claim, Finding
 from app.citations.submit_tool import SUBMIT
 from app.errors import InvalidArgument, invalid_fields
 from app.log.message import Message
@@ -31,6 +31,10 @@ def _decoded(value: Any) -> Any:
     return value
 
 
+def _known_finding(value: Any) -> Any:
+    return value if value in get_args(Finding) else None
+
+
 class _Lenient(BaseModel, coerce_numbers_to_str=True):
     pass
 
@@ -48,6 +52,7 @@ class _Claim(_Lenient):
 class Submission(_Lenient):
     claims: Annotated[list[_Claim], BeforeValidator(_decoded)] = Field(max_length=200)
     answer: str | None = None
+    finding: Annotated[Finding | None, BeforeValidator(_known_finding)] = None
     data: Annotated[Any, BeforeValidator(_decoded)] = None
 
 
@@ -56,6 +61,7 @@ class Checked:
     claims: list[Claim] = field(default_factory=list)
     messages: dict[str, Message] = field(default_factory=dict)
     answer: str | None = None
+    finding: Finding | None = None
     data: Any = None
     problems: list[str] = field(default_factory=list)  # For the model.
     warnings: list[str] = field(default_factory=list)  # For the caller. They repeat none of the model's words.

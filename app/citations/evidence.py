@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
-from app.citations.lines import as_data, attribution
+from app.citations.lines import as_quotable, attribution, brief_attribution
 from app.db.pool import dump_json
 from app.log.message import Message
 from app.offload import in_thread
@@ -17,6 +18,16 @@ PASSAGE_TOKENS = 150
 # Any other id is shown as a handle such as #3: a UUID costs twenty tokens, and is easily miscopied.
 _PLAIN_ID = re.compile(r"[\w:.-]{1,16}")
 _META_CHARS = 100
+_NOTE_TOKENS, _MOST_REPEATED = 40, 10
+
+
+class Passage(NamedTuple):
+    """A message to show, and how to cut it."""
+
+    message: Message
+    clues: Clues
+    max_tokens: int = PASSAGE_TOKENS
+    is_brief: bool = False  # Its line has the day and no time.
 
 
 @dataclass
@@ -25,10 +36,11 @@ class Shown:
     label: str
     span: Span
 
-    def line(self) -> str:
+    def line(self, is_brief: bool = False) -> str:
         meta = one_line(dump_json(self.message.meta)) if self.message.meta else ""
         note = f" meta={meta[:_META_CHARS]}{'…' if len(meta) > _META_CHARS else ''}" if meta else ""
-        return f"[{self.label}] {attribution(self.message)}{note}: {as_data(self.message.content, [self.span])}"
+        text = as_quotable(self.message.content, [self.span])
+        return f"[{self.label}] {(brief_attribution if is_brief else attribution)(self.message)}{note}: {text}"
 
 
 class Evidence:
@@ -42,28 +54,35 @@ class Evidence:
         bare = label.strip().removeprefix("[").removesuffix("]")
         return self._handles.get(bare) or (bare if label not in self.shown and bare in self.shown else label)
 
-    async def show(
-        self, found: Sequence[tuple[Message, Clues]], room: int, each: int = PASSAGE_TOKENS
-    ) -> tuple[str, list[str]]:
+    async def show(self, passages: Sequence[Passage], room: int, most_new: int | None = None) -> tuple[str, list[str]]:
         """Lines for as many as fit in `room`, first come first served but printed by time, and their ids."""
-        chars = chars_near_clues(message.content for message, _ in found)
-        return await in_thread(chars, lambda: self._lines(found, room, each))
+        chars = chars_near_clues(passage.message.content for passage in passages)
+        return await in_thread(chars, lambda: self._lines(passages, room - _NOTE_TOKENS, most_new or len(passages)))
 
-    def _lines(self, found: Sequence[tuple[Message, Clues]], room: int, each: int) -> tuple[str, list[str]]:
+    def _lines(self, passages: Sequence[Passage], room: int, most_new: int) -> tuple[str, list[str]]:
         lines: list[tuple[Message, str]] = []
-        for message, clues in found:
-            earlier = self.shown.get(message.message_id)
-            entry = self._entry(message, best_passage(message.content, clues, each))
-            line = f"[{entry.label}] (shown above)" if earlier and earlier.span == entry.span else entry.line()
-            room -= count_tokens(line) + 1
-            if room < 0:
+        repeated: list[Shown] = []
+        unfitted: list[Message] = []
+        for place, (message, clues, max_tokens, is_brief) in enumerate(passages):
+            if len(lines) + len(unfitted) == most_new:
                 break
-            self.admit(message, entry.span)
-            lines.append((message, line))
-        text = [line for _, line in sorted(lines, key=lambda pair: pair[0].order)]
-        if left_out := len(found) - len(lines):
-            text.append(f"({left_out} more did not fit.)")
-        return "\n".join(text) or "(No messages.)", [message.message_id for message, _ in lines]
+            if any(message.seq == other.seq for other, _ in lines):
+                continue
+            entry = self._entry(message, best_passage(message.content, replace(clues, prefers_prose=True), max_tokens))
+            if self.has_shown(message.message_id, entry.span):
+                repeated += [entry] if place < most_new else []
+            elif unfitted or (room := room - count_tokens(line := entry.line(is_brief)) - 1) < 0:
+                unfitted.append(message)
+            else:
+                self.admit(message, entry.span)
+                lines.append((message, line))
+        text = [line for _, line in sorted(lines, key=lambda pair: pair[0].order)] + _notes(repeated, unfitted)
+        found = [*(entry.message for entry in repeated), *(message for message, _ in lines)]
+        return "\n".join(text) or "(No messages.)", [message.message_id for message in found]
+
+    def has_shown(self, message_id: str, span: Span) -> bool:
+        earlier = self.shown.get(message_id)
+        return bool(earlier and earlier.span.start <= span.start and span.end <= earlier.span.end)
 
     def admit(self, message: Message, span: Span) -> Shown:
         """Record a passage that the caller will show."""
@@ -77,3 +96,12 @@ class Evidence:
             return Shown(message, earlier.label, span)
         is_plain = not self._uses_handles or _PLAIN_ID.fullmatch(message.message_id)
         return Shown(message, message.message_id if is_plain else f"#{len(self._handles) + 1}", span)
+
+
+def _notes(repeated: Sequence[Shown], unfitted: Sequence[Message]) -> list[str]:
+    notes = []
+    if repeated:
+        notes.append(f"(Also, shown above: {' '.join(f'[{entry.label}]' for entry in repeated[:_MOST_REPEATED])})")
+    if days := sorted(message.local_time.date() for message in unfitted):
+        notes.append(f"({len(days)} more did not fit, from {days[0]} to {days[-1]}. A search brings the next ones.)")
+    return notes

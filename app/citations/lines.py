@@ -1,9 +1,11 @@
 """How a quoted message is written into a prompt, so that its text cannot pose as anything else."""
 
 from collections.abc import Sequence
+from typing import get_args
 
 from app.citations.schemas import Citation
 from app.db.pool import dump_json
+from app.log.fields import StoredRole
 from app.log.message import Message
 from app.search.passages import Clues, best_passage
 from app.text.chunking import Span
@@ -27,17 +29,41 @@ def attribution(message: Message, chinese: bool = False) -> str:
     return f"{moment.date().isoformat()} {weekday} {moment:%H:%M} {speaker(message)}"
 
 
+def brief_attribution(message: Message) -> str:
+    """With no time of day, and a user's name without the role unless it could pass for another."""
+    moment = message.local_time
+    name = plain_name(message.name)
+    is_clear = message.role == "user" and name.isalpha() and name.lower() not in get_args(StoredRole)
+    return f"{moment.date().isoformat()} {_WEEKDAYS[moment.weekday()]} {name if is_clear else speaker(message)}"
+
+
 def speaker(message: Message) -> str:
-    return f"{one_line(message.name.translate(_NOT_IN_NAME))} ({message.role})" if message.name else message.role
+    return f"{plain_name(message.name)} ({message.role})" if message.name else message.role
+
+
+def plain_name(name: str | None) -> str:
+    return one_line((name or "").translate(_NOT_IN_NAME))
+
+
+def as_string(text: str) -> str:
+    """A JSON string on one line, so that the text cannot pose as anything else."""
+    return one_line_json(dump_json(tidy(text, "\n")))
 
 
 def as_data(content: str, spans: Sequence[Span]) -> str:
-    """Passages as a JSON string on one line, so that they cannot pose as anything else. A … marks each cut."""
+    return as_string(_joined(content, spans))
+
+
+def as_quotable(content: str, spans: Sequence[Span]) -> str:
+    """On one line too, but only line breaks are escaped: a model avoids quoting what has backslashes in it."""
+    return '"' + "\\n".join(_joined(content, spans).splitlines()) + '"'
+
+
+def _joined(content: str, spans: Sequence[Span]) -> str:
+    """A … marks each cut."""
     before = "…" if content[: spans[0].start].strip() else ""
     after = "…" if content[spans[-1].end :].strip() else ""
-    return one_line_json(
-        dump_json(before + BETWEEN_QUOTES.join(tidy(span.of(content), "\n") for span in spans) + after)
-    )
+    return before + BETWEEN_QUOTES.join(tidy(span.of(content), "\n") for span in spans) + after
 
 
 def excerpt(content: str, clues: Clues, max_tokens: int) -> str:

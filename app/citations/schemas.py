@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import BaseModel, Field
 
 Match = Literal["strong", "weak"]
+Finding = Literal["answered", "wrong_premise", "not_given", "contradictory"]
 
 
 class Citation(BaseModel):

@@ -1,15 +1,26 @@
 """The tool with which a model hands in its claims, and what it is told when they fail the check."""
 
+from typing import get_args
+
+from app.citations.schemas import Finding
 from app.models.chat import Json, function_tool, object_schema
 from app.text.json_schema import JsonSchema, as_parameter
 
 SUBMIT = "submit_view"
 
 _TEXT = {"type": "string"}
+_FINDING = "What the claims show of the question."
 
 
-def submit_tool(data_schema: JsonSchema | None = None) -> Json:
-    return function_tool(SUBMIT, "Submit the view. This ends the run.", _parameters(data_schema))
+def submit_tool(data_schema: JsonSchema | None = None, with_finding: bool = False) -> Json:
+    parameters = _parameters(data_schema)
+    if with_finding:
+        parameters["properties"]["finding"] = {
+            "type": "string",
+            "enum": list(get_args(Finding)),
+            "description": _FINDING,
+        }
+    return function_tool(SUBMIT, "Submit the view. This ends the run.", parameters)
 
 
 def repair_prompt(problems: list[str]) -> str:

@@ -1,8 +1,9 @@
-"""`quoth serve --demo`: a short invented history, and a recall of it in each language."""
+"""`quoth serve --demo`: a short invented history, a recall of it in each language, and a new conversation."""
 
 from datetime import datetime, timedelta
 
 from app.access.grant import OPERATOR
+from app.context.schemas import ContextRequest
 from app.errors import Conflict
 from app.log.schemas import Batch, NewMessage
 from app.recall.schemas import RecallRequest
@@ -12,6 +13,13 @@ USER = OPERATOR.authorise("demo")
 _QUESTIONS = ("When is my trip to Kyoto?", "我有哪些饮食偏好？")
 # Each conversation has its start, then turns that alternate between the user and the assistant.
 _HISTORY = {
+    "hello": (
+        "2026-01-20T08:40:00+08:00",
+        "Hi, I'm Mei. Please always use metric units.",
+        "Nice to meet you, Mei. Metric it is.",
+        "What is the capital of Australia?",
+        "Canberra.",
+    ),
     "dinner": (
         "2026-02-02T18:30:00+08:00",
         "周末想请朋友吃火锅，不过我不吃辣。",
@@ -49,6 +57,9 @@ async def show_demo(service: Service, url: str) -> None:
         print(f"\n? {question}\n{result.memory_view}")
         for warning in result.warnings:
             print(f"! {warning}")
+    context = await service.context(USER, ContextRequest(conversation_id="new", working_memory=None), OPERATOR)
+    print("\nA new conversation begins with this, before anything is asked:")
+    print("\n".join(message["content"] for message in context.messages))
     key = ' -H "Authorization: Bearer $QUOTH_API_KEY"' if service.settings.api_key else ""
     body = '{"question": "What is my cat called?"}'
     print(f"\nAsk your own:\n  curl {url}/v1/recall -H 'X-User-Id: {USER}'{key} -d '{body}'\n")

@@ -1,4 +1,4 @@
-"""`quoth recall`, `search` and `messages`."""
+"""`quoth recall`, `profile`, `search` and `messages`."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from app.cli.common import AsJson, AsOf, Result, User, checked, progress, reques
 if TYPE_CHECKING:
     from app.log.message import Message
     from app.log.schemas import Page
+    from app.profile.schemas import Profile
     from app.recall.schemas import RecallResult
     from app.search.schemas import LexicalResult, RankedResult, SemanticResult
     from app.service import Service
@@ -47,6 +48,15 @@ def recall(
     scope = _scope(role, conversation, since, until, as_of)
     asked = request(RecallRequest, question=question, skill=skill, mode=mode, max_tokens=max_tokens, **scope)
     show(_with_vectors(user, lambda core: core.recall(user, asked)), as_json, _print_view)
+
+
+@commands.command()
+def profile(user: User, max_tokens: int | None = None, as_of: AsOf = None, as_json: AsJson = False) -> None:
+    """Show what a user has said about themselves."""
+    from app.profile.schemas import ProfileQuery
+
+    query = request(ProfileQuery, max_tokens=max_tokens, as_of=as_of)
+    show(_with_vectors(user, lambda core: core.profiles.profile(user, query)), as_json, _print_profile)
 
 
 @commands.command()
@@ -117,6 +127,7 @@ def _with_vectors(user: User, work: Callable[[Service], Awaitable[Result]]) -> R
     async def caught_up(core: Service) -> Result:
         with progress("Embedding new messages"):
             await core.embeddings.embed_for(user, _EMBEDDING_SECONDS)
+            await core.marker.mark_for(user, _EMBEDDING_SECONDS)
         return await work(core)
 
     return with_core(caught_up, embedder=True)
@@ -124,6 +135,13 @@ def _with_vectors(user: User, work: Callable[[Service], Awaitable[Result]]) -> R
 
 def _print_view(result: RecallResult) -> None:
     say("\n\n".join(filter(None, [result.answer, result.memory_view])))
+
+
+def _print_profile(found: Profile) -> None:
+    from app.text.clean import one_line
+
+    rows = ((item.topic, f"{item.ts:%F}", one_line(item.quote), item.message_id) for item in found.items)
+    table(["Topic", "Said (UTC)", "Quote", "Id"], rows, "This user has said nothing lasting about themselves.")
 
 
 def _print_page(page: Page[Message]) -> None:

@@ -42,7 +42,7 @@ def worker(
 def reindex(
     user: AnyUser = None,
     only: Annotated[
-        list[str] | None, typer.Option(help="terms, vectors, observations or notes. May be repeated.")
+        list[str] | None, typer.Option(help="terms, vectors, profile, observations or notes. May be repeated.")
     ] = None,
     wait: Annotated[bool, typer.Option(help="Embed and observe here, or leave that to a server or worker.")] = True,
     as_json: AsJson = False,

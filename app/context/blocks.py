@@ -1,9 +1,11 @@
 """A fenced block of memory, which takes as many of its lines as fit."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from itertools import groupby
 from typing import Any
 
+from app.context.omissions import Omissions
 from app.context.schemas import Section, SectionName
 from app.text.fences import Fences, defused, fence_tokens
 from app.text.tokens import MESSAGE_TOKENS, count_tokens
@@ -14,47 +16,74 @@ class Line:
     id: str
     text: str
     tokens: int
-    order: Any = 0  # Where it is printed.
+    order: Any = 0  # Where it is printed. The lines under one heading must sort together.
+    heading: str = ""
 
     @classmethod
-    def of(cls, line_id: str, text: str, order: Any = 0) -> "Line":
-        return cls(line_id, text, count_tokens(defused(text)) + 1, order)
+    def of(cls, line_id: str, text: str, order: Any = 0, heading: str = "") -> "Line":
+        return cls(line_id, text, count_tokens(defused(text)) + 1, order, heading)
 
 
-@dataclass
 class Block:
-    name: SectionName
-    lead: str
-    lines: list[Line] = field(default_factory=list)  # The most wanted first.
-    cut: int = 0
+    def __init__(self, name: SectionName, lead: str, lines: Sequence[Line] = (), unread: int = 0) -> None:
+        """`lines` has the most wanted first. `unread` counts further ones, which were too many to read."""
+        self.name = name
+        self.lines = list(lines)
+        self.shown: list[Line] = []
+        self.tokens = 0
+        self._lead = lead
+        self._unread = unread
+        self._cut: list[Line] = []
 
-    @property
-    def tokens(self) -> int:
-        return self._overhead + sum(line.tokens for line in self.lines) if self.lines else 0
+    def offered(self) -> list[Line]:
+        """The lines that it wants, given what other parts show."""
+        return self.lines
 
-    def text(self, fences: Fences) -> str:
-        lines = sorted(self.lines, key=lambda line: line.order)
-        return fences.around(self.name, "\n".join([self.lead, *(line.text for line in lines)])) if lines else ""
+    def explain(self, omissions: Omissions) -> None:
+        """Adds what it left out for another reason than the budget."""
+
+    def wanted(self, most: int) -> int:
+        return min(most, self._tokens_of(self.offered()))
 
     def fit(self, room: int) -> int:
-        """Returns its tokens."""
-        room -= self._overhead
-        kept = []
-        for line in self.lines:
-            if line.tokens <= room:
-                kept.append(line)
-                room -= line.tokens
-        self.cut += len(self.lines) - len(kept)
-        self.lines = kept
+        self.shown, self._cut = [], []
+        room, headings = room - self._tokens_of_frame(), {""}
+        for line in self.offered():
+            if (tokens := line.tokens + _heading_tokens({line.heading} - headings)) <= room:
+                self.shown.append(line)
+                headings.add(line.heading)
+                room -= tokens
+            else:
+                self._cut.append(line)
+        self.tokens = self._tokens_of(self.shown)
         return self.tokens
 
-    def section(self) -> Section:
-        ids = [line.id for line in sorted(self.lines, key=lambda line: line.order) if line.id]
-        return Section(name=self.name, tokens=self.tokens, included=len(self.lines), cut=self.cut, ids=ids)
+    def text(self, fences: Fences) -> str:
+        rows = [self._lead]
+        for heading, lines in groupby(self._in_order(), lambda line: line.heading):
+            rows += [*filter(None, [heading]), *(line.text for line in lines)]
+        return fences.around(self.name, "\n".join(rows)) if self.shown else ""
 
-    @property
-    def _overhead(self) -> int:
-        return MESSAGE_TOKENS + fence_tokens(self.name) + count_tokens(self.lead)
+    def section(self) -> Section:
+        omissions, cut = Omissions(), len(self._cut) + self._unread
+        omissions.add("budget", (line.id for line in self._cut if line.id), cut)
+        self.explain(omissions)
+        ids = list(dict.fromkeys(line.id for line in self._in_order() if line.id))
+        return omissions.section(self.name, self.tokens, len(self.shown), cut, ids)
+
+    def _in_order(self) -> list[Line]:
+        return sorted(self.shown, key=lambda line: line.order)
+
+    def _tokens_of(self, lines: Sequence[Line]) -> int:
+        headings = _heading_tokens({line.heading for line in lines} - {""})
+        return self._tokens_of_frame() + headings + sum(line.tokens for line in lines) if lines else 0
+
+    def _tokens_of_frame(self) -> int:
+        return MESSAGE_TOKENS + fence_tokens(self.name) + count_tokens(self._lead)
+
+
+def _heading_tokens(headings: set[str]) -> int:
+    return sum(count_tokens(heading) + 1 for heading in headings)
 
 
 def system_messages(blocks: Sequence[Block], fences: Fences) -> list[dict[str, str]]:

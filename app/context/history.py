@@ -1,10 +1,13 @@
 """Reads the last messages for a prompt: only the parts that it uses, and a bounded amount in all."""
 
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Collection
 from contextlib import aclosing
+from datetime import datetime
 from functools import partial
+from typing import NamedTuple
 
 from app.context.exchanges import USED_KEYS, trimmed
+from app.context.schemas import MOST_OMITTED
 from app.db.budget import READ_BYTES
 from app.db.pool import dump_json
 from app.log.loading import SMALL_BYTES, attached_bytes
@@ -19,12 +22,21 @@ PAGE = 200
 Run = tuple[list[Message], int]  # Some messages, newest first, and about how many characters they hold.
 
 
+class Older(NamedTuple):
+    """The messages before those that were wanted."""
+
+    ids: list[str]  # Of the newest.
+    total: int
+
+
 class History:
     def __init__(self, reader: Reader, visible: Visibility, max_tokens: int) -> None:
         self._reader = reader
         self._visible = visible
-        self._max_tokens = max_tokens
+        self.max_tokens = max_tokens
         self._chars = 0
+        self._seen: dict[tuple[datetime, int], str] = {}  # The id of each message that was read, by its order.
+        self._is_all_seen = False
         self.is_spent = False
 
     async def newest_first(self, first_page: int) -> AsyncGenerator[Run, None]:
@@ -36,11 +48,22 @@ class History:
                     yield run, chars
                     anchor, read = run[-1], read + len(run)
             if read < wanted:
+                self._is_all_seen = not self.is_spent
                 return
             size = PAGE
 
     async def before(self, anchor: Message, after_seq: int) -> list[Message]:
         return [message async for run, _ in self._page(PAGE, anchor, after_seq) for message in run]
+
+    async def passed_over(self, oldest: Message | None, taken: Collection[int]) -> tuple[list[str], Older]:
+        """The ids of the messages from `oldest` on whose seqs are not `taken`, and what lies before it."""
+        left = {order: message_id for order, message_id in self._seen.items() if order[1] not in taken}
+        skipped = [message_id for order, message_id in left.items() if not oldest or order > oldest.order]
+        if not oldest or (self._is_all_seen and len(skipped) == len(left)):
+            return skipped, Older([], 0)
+        ids, total = await self._reader.ids_before(self._visible, oldest, MOST_OMITTED)
+        late = {message_id for order, message_id in self._seen.items() if order < oldest.order and order[1] in taken}
+        return skipped, Older([message_id for message_id in ids if message_id not in late], total - len(late))
 
     async def _page(self, size: int, anchor: Message | None, after_seq: int = 0) -> AsyncGenerator[Run, None]:
         async with aclosing(self._reader.newest_first(self._visible, size, anchor, after_seq)) as runs:
@@ -52,11 +75,12 @@ class History:
                 unread = sum(message.unread_bytes for message in run if message.extra)
                 slim, chars = await in_thread(unread, partial(self._slimmed, run))
                 self._chars += chars
+                self._seen |= {message.order: message.message_id for message in run}
                 if slim:
                     yield slim, chars
 
     def _slimmed(self, run: list[Message]) -> Run:
-        slim = [trimmed(message, self._max_tokens) if _is_large(message) else message for message in run]
+        slim = [trimmed(message, self.max_tokens) if _is_large(message) else message for message in run]
         attachments = (dump_json([message.meta, message.extra]) for message in slim if message.meta or message.extra)
         return slim, sum(len(message.content) for message in slim) + attached_bytes(*attachments)
 

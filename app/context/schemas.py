@@ -7,11 +7,16 @@ from pydantic import BaseModel, BeforeValidator, Field
 from app.log.fields import Id, Request, Text, UserId, UtcTime
 from app.log.visibility import Filter
 from app.observations.schemas import Scope
+from app.profile.schemas import DEFAULT_TOKENS, ProfileTokens
 from app.search.schemas import Anchored, example
 
+MOST_OMITTED = 50
+
 SectionName = Literal[
-    "rules", "note_index", "observations", "working_memory", "notes", "semantic_recall", "last_messages", "tools"
-]
+    "rules", "note_index", "profile", "observations", "working_memory", "notes", "semantic_recall", "last_messages",
+    "tools",
+]  # fmt: skip
+Reason = Literal["budget", "limit", "shown_elsewhere", "repeat", "unlikely", "unusable"]
 Reach = Annotated[int, Field(ge=0, le=20)]
 
 
@@ -30,7 +35,7 @@ class MessageRange(Request):
 
 
 class RecallOptions(Request):
-    top_k: int = Field(4, ge=0, le=50)
+    top_k: int | None = Field(None, ge=0, le=50, description="By default, as many as are likely to be of use.")
     message_range: Annotated[
         MessageRange,
         BeforeValidator(
@@ -40,6 +45,10 @@ class RecallOptions(Request):
     ] = Field(MessageRange(), description="Neighbours on each side of a hit.")
     scope: Scope = "user"
     filter: Filter | None = None
+
+
+class ProfileOptions(Request):
+    max_tokens: ProfileTokens = DEFAULT_TOKENS
 
 
 class WorkingMemoryOptions(Request):
@@ -72,6 +81,10 @@ class ContextRequest(Anchored):
         None, ge=0, le=2000, description="10, or with observations all that are unobserved. 0 or false for none."
     )
     semantic_recall: Annotated[RecallOptions | None, _switchable(RecallOptions)] = RecallOptions()
+    profile: Annotated[ProfileOptions | None, _switchable(ProfileOptions)] = Field(
+        ProfileOptions(),
+        description="If absent, it is on unless `semantic_recall` is off or scoped to the conversation.",
+    )
     working_memory: Annotated[WorkingMemoryOptions | None, _switchable(WorkingMemoryOptions)] = WorkingMemoryOptions()
     observations: Annotated[ObservationOptions | None, _switchable(ObservationOptions)] = Field(
         ObservationOptions(), description="True starts observing. If absent, they are shown once that has been asked."
@@ -80,6 +93,17 @@ class ContextRequest(Anchored):
     read_only: bool = Field(False, description="Leaves out the tool, and counts no note as used.")
     wait_ms: int = Field(0, ge=0, le=120_000, description="How long to wait for observations that are far behind.")
 
+    @property
+    def profile_options(self) -> ProfileOptions | None:
+        """A caller who keeps other conversations out of the evidence does not expect them in a profile."""
+        reaches_back = self.semantic_recall and self.semantic_recall.scope == "user"
+        return self.profile if reaches_back or "profile" in self.model_fields_set else None
+
+
+class Omission(BaseModel):
+    id: str
+    reason: Reason
+
 
 class Section(BaseModel):
     name: SectionName
@@ -87,6 +111,9 @@ class Section(BaseModel):
     included: int = Field(description="How many messages, observations, notes, documents or tools.")
     cut: int = Field(description="How many more were wanted, and were left out or shortened.")
     ids: list[str] = Field(description="Of the messages, observations or notes.")
+    omitted: list[Omission] = Field([], description=f"Up to {MOST_OMITTED} of the items that were left out.")
+    omitted_total: int = 0
+    omitted_counts: dict[Reason, int] = Field({}, description="The total for each reason.")
 
 
 class MemoryTarget(BaseModel):

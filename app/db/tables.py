@@ -212,6 +212,37 @@ sentences = Table(
     _dies_with("messages", "seq"),
 )
 
+# The sentences in which a user states something lasting. Each has all that a profile shows, so no message is read.
+profile_marks = Table(
+    "profile_marks",
+    metadata,
+    _key("user_id", Id),
+    _key("seq", BigInteger),
+    _key("span_start", Integer),
+    _required("span_end", Integer),
+    _required("subject", Id),
+    _required("chance", REAL),
+    _required("is_update", Boolean),
+    _required("quote", Text),
+    _required("tokens", SmallInteger),
+    _required("message_id", Id),
+    *_filtered_columns(),
+    _required("utc_offset", Integer),
+    Column("name", Text),
+    _dies_with("messages", "seq"),
+    Index("profile_marks_order", "user_id", "subject", "ts", "seq"),
+    Index("profile_marks_chance", "user_id", "subject", "chance"),
+)
+
+profile_progress = Table(
+    "profile_progress",
+    metadata,
+    _key("user_id", Id),
+    _required("classifier", Id),
+    _required("marked_seq", BigInteger),
+    _dies_with("users"),
+)
+
 # Messages up to `planned_seq` have their vectors or a row in `embedding_gaps`. Later ones are pending.
 embedding_progress = Table(
     "embedding_progress",

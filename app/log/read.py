@@ -26,7 +26,7 @@ class Reader:
         self._cursors = cursors
 
     async def message(self, visible: Visibility, message_id: str) -> Message:
-        await attach(self._db, [message := await self._anchor(visible, message_id)])
+        await attach(self._db, [message := await self.text_of(visible, message_id)])
         return message
 
     async def messages(self, visible: Visibility, message_ids: list[str]) -> list[Message]:
@@ -55,7 +55,7 @@ class Reader:
         return Page[Message](items=await load_whole(self._db, page), next_cursor=cursor)
 
     async def neighbors(self, visible: Visibility, message_id: str, query: NeighborsQuery) -> Neighbors:
-        anchor, budget = await self._anchor(visible, message_id), ReadBudget()
+        anchor, budget = await self.text_of(visible, message_id), ReadBudget()
         items = await self.around(visible, anchor, query, budget)
         place = items.index(anchor)
         nearest_first = [items[at] for at in sorted(range(len(items)), key=lambda at: abs(at - place))]
@@ -89,10 +89,26 @@ class Reader:
         for run in groups(rows, row_bytes, MIB):
             yield await load(self._db, run)
 
+    async def ids_before(self, visible: Visibility, anchor: Message, limit: int) -> tuple[list[str], int]:
+        """The ids of the nearest messages before `anchor`, and how many there are in all."""
+        params = Params()
+        own, position = visible.on_messages(params), f"({params(anchor.ts)}, {params(anchor.seq)})"
+        before = f"FROM quoth.messages m WHERE {own} AND (ts, seq) < {position}"
+        # In this form it is planned as a page is, on the conversation's index. A plain count may read all the user's.
+        total = f"SELECT count(*) FROM ({_ordered(f'SELECT {before}', 'desc', '(SELECT 2147483647)')}) older"
+        if visible.is_whole_history:  # The user's counter spares reading all of it.
+            user = f"user_id = {params(visible.user_id)}"
+            total = f"""SELECT message_count - (SELECT count(*) FROM quoth.retracted WHERE {user})
+                - (SELECT count(*) FROM quoth.messages m WHERE {own} AND (ts, seq) >= {position})
+                FROM quoth.users WHERE {user}"""
+        nearest = _ordered(f"SELECT message_id {before}", "desc", params(limit))
+        [(ids, count)] = await self._db.fetch(f"SELECT ARRAY({nearest}), ({total})", *params)
+        return ids, count or 0
+
     async def attach_outlines(self, messages: Sequence[Message], keys: Sequence[str]) -> None:
         await attach_outlines(self._db, messages, keys)
 
-    async def _anchor(self, visible: Visibility, message_id: str) -> Message:
+    async def text_of(self, visible: Visibility, message_id: str) -> Message:
         if found := await self.messages(visible, [message_id]):
             return found[0]
         if await self.messages(replace(visible, include_retracted=True), [message_id]):

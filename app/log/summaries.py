@@ -8,6 +8,7 @@ from app.access.grant import OPERATOR, Grant
 from app.db.cursors import Cursors
 from app.db.pool import Database, Params
 from app.log.erasures import WHOLE_USER, Erasures, Target
+from app.log.outline import Outline, read_outline
 from app.log.schemas import (
     Activity,
     ActivityQuery,
@@ -50,6 +51,9 @@ class Summaries:
         return Activity(
             items=[Bucket(since=since, until=until, messages=counts.get(at, 0)) for at, (since, until) in spans]
         )
+
+    async def outline(self, visible: Visibility, now: datetime) -> Outline:
+        return await read_outline(self._db, visible, now)
 
     async def users(self, grant: Grant, query: UserQuery) -> Page[UserSummary]:
         """A key that is bound to a user or a prefix is shown no others."""

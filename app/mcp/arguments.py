@@ -7,7 +7,8 @@ from pydantic import Field
 from app.log.fields import Change, Id, QueryText, Request, Role, Text, Time
 from app.log.visibility import TimeRange
 from app.notes.schemas import Confidence, NoteType, Tags
-from app.recall.agent.toolbox import SearchKind
+from app.profile.schemas import DEFAULT_TOKENS, ProfileTokens
+from app.recall.sources import SearchKind
 from app.working_memory.schemas import GivenContent
 
 
@@ -30,6 +31,10 @@ class Asking(Request):
     skill: Text | None = Field(None, description="Such as user-profile or timeline.")
     max_tokens: int = Field(1500, ge=1, le=20_000)
     conversation_id: Id | None = Field(None, description='Where it was asked, to settle "she" or "that one".')
+
+
+class ProfileArguments(Request):
+    max_tokens: ProfileTokens = DEFAULT_TOKENS
 
 
 class Narrowing(TimeRange):

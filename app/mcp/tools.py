@@ -23,6 +23,7 @@ from app.mcp.arguments import (
     Naming,
     Noting,
     Placing,
+    ProfileArguments,
     Resolving,
     Rewording,
     Searching,
@@ -31,6 +32,7 @@ from app.mcp.arguments import (
 )
 from app.notes.schemas import NewNote, NoteSearch, NoteUpdate, Resolution
 from app.offload import in_thread
+from app.profile.schemas import ProfileQuery
 from app.recall.schemas import RecallRequest
 from app.search.passages import Clues, chars_near_clues
 from app.service import Service
@@ -38,7 +40,7 @@ from app.working_memory.schemas import ReadQuery, Write
 
 _PASSAGE_TOKENS, _ANCHOR_TOKENS = 300, 2000
 _MAY_NOT_ERASE = Grant("write")  # Whatever the key allows, a model never erases.
-_RECALL_FIELDS = {"memory_view", "answer", "data", "claims", "notes", "status", "match", "warnings"}
+_RECALL_FIELDS = {"memory_view", "answer", "finding", "data", "claims", "notes", "status", "match", "warnings"}
 _NOTE_FIELDS = {
     "note_id",
     "version",
@@ -91,6 +93,15 @@ async def recall(core: Service, user: AuthorisedId, given: Asking) -> dict[str, 
     return result.model_dump(mode="json", include=_RECALL_FIELDS)
 
 
+@_tool(ProfileArguments)
+async def get_profile(core: Service, user: AuthorisedId, given: ProfileArguments) -> dict[str, Any]:
+    """What the user has said about themselves: name, home, work, people, health, diet, preferences, standing
+    instructions and plans, as dated quotes. Call it when a conversation begins. Within a topic the latest comes last.
+    """
+    profile = await core.profiles.profile(user, ProfileQuery(max_tokens=given.max_tokens))
+    return profile.model_dump(mode="json", exclude_none=True)
+
+
 @_tool(Searching)
 async def search_messages(core: Service, user: AuthorisedId, given: Searching) -> dict[str, Any]:
     """Search the log yourself, when recall was not enough: reword the query, or narrow it by time or role."""
@@ -99,7 +110,7 @@ async def search_messages(core: Service, user: AuthorisedId, given: Searching) -
         conversation_id=given.conversation_id,
         time_range=TimeRange(since=given.since, until=given.until),
     )
-    found, warnings = await core.find(Visibility(user).narrowed(narrowing), given.query, given.by, given.limit)
+    found, warnings, _ = await core.find(Visibility(user).narrowed(narrowing), given.query, given.by, given.limit)
     return {"items": await _passages(found), "warnings": warnings}
 
 

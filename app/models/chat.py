@@ -8,6 +8,9 @@ from app.errors import QuothError
 
 Json = dict[str, Any]
 
+# The key under which a reply's message keeps what the Responses API wants back, its encrypted reasoning included.
+OUTPUT_ITEMS = "output_items"
+
 
 class ModelError(QuothError):
     """The model's endpoint failed, or the model gave nothing usable."""

@@ -1,4 +1,4 @@
-"""Any OpenAI-compatible chat endpoint, through the `openai` SDK.
+"""Any OpenAI-compatible endpoint for chat completions or responses, through the `openai` SDK.
 
 Only what all of them share is sent: plain tools, no `tool_choice`, no response format, no temperature.
 """
@@ -6,6 +6,7 @@ Only what all of them share is sent: plain tools, no `tool_choice`, no response 
 import asyncio
 import os
 import random
+import re
 import time
 from collections.abc import Sequence
 from typing import Any
@@ -15,8 +16,9 @@ import openai
 
 from app.metrics import MODEL_TOKENS, model_call
 from app.models.chat import Json, ModelError, ModelTimeout, ModelUnavailable, Reply
-from app.models.chat_replies import read_failure, read_reply
+from app.models.chat_replies import read_failure, read_reply, read_response
 from app.models.endpoint import is_local
+from app.models.responses_api import STATELESS, flat_tools, input_items, renamed_fields
 from app.settings import Settings
 
 _RETRIES = 2
@@ -24,6 +26,7 @@ _FIRST_WAIT_SECONDS = 0.5
 # A caller is waiting, and has the extractive view to fall back on.
 _LONGEST_WAIT_SECONDS = 8
 _CONNECT_SECONDS = 5
+_NEEDS_RESPONSES = re.compile(r"v1/responses|responses api|reasoning_effort", re.IGNORECASE)
 
 
 class ChatClient:
@@ -32,9 +35,12 @@ class ChatClient:
         self._operator_fields = settings.llm_extra_body
         cap = "max_completion_tokens" if urlsplit(base_url).hostname == "api.openai.com" else "max_tokens"
         self._own_fields: Json = {cap: settings.llm_max_output_tokens}
+        self._max_output_tokens = settings.llm_max_output_tokens
+        self._may_switch = settings.llm_api == "auto"
+        self._uses_responses = settings.llm_api == "responses" or (self._may_switch and base_url.endswith("/responses"))
         key = settings.llm_api_key.get_secret_value() if settings.llm_api_key else "none"
         self._client = openai.AsyncOpenAI(
-            base_url=base_url.removesuffix("/chat/completions"),
+            base_url=base_url.removesuffix("/chat/completions").removesuffix("/responses"),
             api_key=key,
             default_headers={**_without_ambient_headers(), "Authorization": f"Bearer {key}"},
             # The SDK's retries would sleep past our deadline, and also retry an empty account.
@@ -70,25 +76,52 @@ class ChatClient:
         MODEL_TOKENS.labels("completion").inc(max(0, reply.completion_tokens or 0))
         return reply
 
-    async def _request(self, messages: Sequence[Any], tools: Sequence[Any]) -> Reply:
-        own = self._own_fields
-        # The operator's null removes a field.
-        fields = {key: value for key, value in (own | self._operator_fields).items() if value is not None}
+    async def _request(self, messages: Sequence[Json], tools: Sequence[Json]) -> Reply:
+        own, uses_responses = self._own_fields, self._uses_responses
         try:
-            # The raw body, because the typed one cannot show what is missing from it.
-            response = await self._client.chat.completions.with_raw_response.create(
-                model=self._model, messages=messages, tools=tools or openai.omit, extra_body=fields
-            )
+            return await (self._response if uses_responses else self._completion)(messages, tools)
         except openai.APIStatusError as error:
-            if error.status_code == 400 and (adapted := _adapted(own, error.response.text)) != own:
-                self._own_fields = adapted
+            if not uses_responses and self._adapt(own, error.status_code, error.response.text):
                 return await self._request(messages, tools)
             raise read_failure(error.status_code, error.response.text, error.response.headers) from None
         except openai.APIConnectionError as error:
             cause = type(error.__cause__ or error).__name__
             message = f"The chat endpoint cannot be reached ({cause}). Check QUOTH_LLM_BASE_URL."
             raise ModelUnavailable(message, passing=True) from None
+
+    async def _completion(self, messages: Sequence[Any], tools: Sequence[Any]) -> Reply:
+        # The raw body, because the typed one cannot show what is missing from it.
+        response = await self._client.chat.completions.with_raw_response.create(
+            model=self._model,
+            messages=messages,
+            tools=tools or openai.omit,
+            extra_body=_without_nulls(self._own_fields | self._operator_fields),
+        )
         return read_reply(response.text)
+
+    async def _response(self, messages: Sequence[Json], tools: Sequence[Json]) -> Reply:
+        fields = STATELESS | {"max_output_tokens": self._max_output_tokens} | renamed_fields(self._operator_fields)
+        response = await self._client.responses.with_raw_response.create(
+            model=self._model,
+            input=input_items(messages),
+            tools=flat_tools(tools) or openai.omit,
+            extra_body=_without_nulls(fields),
+        )
+        return read_response(response.text)
+
+    def _adapt(self, sent_fields: Json, status: int, refusal: str) -> bool:
+        """Whether to send a refused completion again. Not all gateways have the other API, so it comes last."""
+        if status == 400 and (adapted := _adapted(sent_fields, refusal)) != sent_fields:
+            self._own_fields = adapted
+            return True
+        if self._may_switch and status in (400, 404) and _NEEDS_RESPONSES.search(refusal):
+            self._uses_responses = True
+        return self._uses_responses
+
+
+def _without_nulls(fields: Json) -> Json:
+    """The operator's null removes a field."""
+    return {key: value for key, value in fields.items() if value is not None}
 
 
 def _adapted(fields: Json, refusal: str) -> Json:

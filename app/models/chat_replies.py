@@ -9,6 +9,7 @@ from typing import Any
 from app.db.pool import dump_json
 from app.models.chat import Json, ModelError, ModelRateLimited, ModelUnavailable, Reply, ToolCall
 from app.models.endpoint import error_code, retry_after
+from app.models.responses_api import as_completion, failure_status
 from app.text.clean import clean_json
 
 _MAX_DEPTH = 64
@@ -39,7 +40,19 @@ def json_object(text: str) -> Json | None:
 
 
 def read_reply(text: str) -> Reply:
-    body = _parse(text)
+    return _read_completion(_parse(text), text)
+
+
+def read_response(text: str) -> Reply:
+    """A reply from the Responses API."""
+    if status := failure_status(body := _parse(text)):
+        raise read_failure(status, text, {})
+    if not (completion := as_completion(body)):
+        raise ModelError("The endpoint's answer is not a response. Check QUOTH_LLM_BASE_URL and QUOTH_LLM_API.")
+    return _read_completion(completion, text)
+
+
+def _read_completion(body: Any, text: str) -> Reply:
     try:
         choice = body["choices"][0]
         message = {**choice["message"], "role": "assistant"}
@@ -86,7 +99,7 @@ def _remedy(code: str, text: str) -> str | None:
     if _TOO_LONG.search(text):
         return "The prompt is too long for the model: lower QUOTH_LLM_CONTEXT_TOKENS."
     if "reasoning_effort" in text:
-        return "This model may take tools only through the Responses API, which Quoth does not use."
+        return "This model may take tools only through the Responses API: see QUOTH_LLM_API."
     if _NO_TOOLS.search(text):
         return "Turn on tool calls: --jinja for llama.cpp, --enable-auto-tool-choice for vLLM, or another model."
     return None

@@ -94,13 +94,15 @@ async def end_conflicts(connection: Connection, user_id: AuthorisedId, note_id: 
     )
 
 
-async def save(connection: Connection, user_id: AuthorisedId, found: Sequence[Link]) -> None:
+async def save(
+    connection: Connection, user_id: AuthorisedId, found: Sequence[Link], verdict: str | None = None
+) -> None:
     """Only a cause has a direction. The others are stored once, from the lesser id."""
     await connection.executemany(
-        """INSERT INTO quoth.note_relations (user_id, from_id, to_id, basis, score, reason, kind)
-        VALUES ($1, $2, $3, $4, $5, $6, $7) ON CONFLICT DO NOTHING""",
+        """INSERT INTO quoth.note_relations (user_id, from_id, to_id, basis, score, reason, kind, verdict)
+        VALUES ($1, $2, $3, $4, $5, $6, $7, $8) ON CONFLICT DO NOTHING""",
         [
-            (user_id, *(each[:2] if each.basis == "cause" else sorted(each[:2])), *each[2:], _kind(each))
+            (user_id, *(each[:2] if each.basis == "cause" else sorted(each[:2])), *each[2:], _kind(each), verdict)
             for each in found
         ],
     )
@@ -140,7 +142,7 @@ def _compare(own: _Reading, others: list[Note], is_new_text: bool) -> list[Link]
     for other in others:
         theirs = set(key_terms(other.content[:_COMPARED_CHARS]))
         is_near = len(theirs & {*terms, *own.frame}) >= _WORTH_COMPARING * min(len(terms), len(theirs))
-        if is_near and _can_conflict(note, other, is_new_text) and (reason := _contradiction(own, other)):
+        if is_near and can_conflict(note, other, is_new_text) and (reason := _contradiction(own, other)):
             conflicts.append(Link(note.note_id, other.note_id, "conflict", 1, reason))
         if states_cause(note.content) or states_cause(other.content):
             causes += _causes(note, other)
@@ -156,7 +158,7 @@ def _contradiction(own: _Reading, other: Note) -> str | None:
     return contradiction(*(sides if other.seq < own.note.seq else reversed(sides)))
 
 
-def _can_conflict(note: Note, other: Note, is_new_text: bool) -> bool:
+def can_conflict(note: Note, other: Note, is_new_text: bool) -> bool:
     """Two episodes are two events, and a reflection repeats its sources."""
     settled = other.note_id in note.settled or (note.note_id in other.settled and not is_new_text)
     return not (settled or note.sources or other.sources or note.type == other.type == "episode")

@@ -38,6 +38,8 @@ _DESCRIBING = ("content", "type", "tags", "confidence", "source", "tier")
 
 # Requests the jobs that a change to a user's notes calls for, in its transaction.
 NoteFollowUp = Callable[[Connection, AuthorisedId], Awaitable[None]]
+# Has a chat model, if there is one, compare this note with others. Notes from an import are spared that cost.
+CompareNote = Callable[[Connection, AuthorisedId, str], Awaitable[None]]
 
 
 class Notebook:
@@ -48,12 +50,14 @@ class Notebook:
         cursors: Cursors,
         settings: Settings,
         follow_up: NoteFollowUp,
+        compare: CompareNote,
     ) -> None:
         self._db = db
         self._transactions = transactions
         self._cursors = cursors
         self._settings = settings
         self._follow_up = follow_up
+        self._compare = compare
 
     async def write(self, user_id: AuthorisedId, new: NewNote, idempotency_key: str | None = None) -> Note:
         note_id = new.note_id or (keyed_id(f"note:{idempotency_key}") if idempotency_key else str(uuid.uuid4()))
@@ -66,6 +70,7 @@ class Notebook:
             await _check_sources(connection, user_id, new.sources)
             fields = new.model_dump(include={*_DESCRIBING, "sources"}) | {"note_id": note_id}
             await self._create(connection, user_id, fields, await check_evidence(connection, user_id, new.evidence))
+            await self._compare(connection, user_id, note_id)
             return await _get(connection, user_id, note_id)
 
     async def replay(
@@ -113,6 +118,8 @@ class Notebook:
                 sources = await check_evidence(connection, user_id, update.evidence or [])
             if not changes and sources is None:
                 return _existing(note)
+            if _changes_conflicts(note, changes):
+                await self._compare(connection, user_id, note_id)
             return await self._revise(connection, user_id, _existing(note), "update", changes, sources)
 
     async def delete(self, user_id: AuthorisedId, note_id: str, deletion: Deletion, grant: Grant) -> Note:
@@ -134,6 +141,7 @@ class Notebook:
             changes["cited"] = len(sources) + target.erased_citations
             for rival, settled in await resolving.settled_with(connection, user_id, note, target):
                 await self._revise(connection, user_id, rival, "revert", {"settled": settled})
+            await self._compare(connection, user_id, note_id)
             return await self._revise(connection, user_id, note, "revert", changes, sources)
 
     async def reinforce(self, user_id: AuthorisedId, note_id: str, change: Change) -> Note:

@@ -18,7 +18,7 @@ from app.notes.dreaming import DREAM_JOB, Dreamer
 from app.notes.graph import GraphReader
 from app.notes.notebook import Notebook
 from app.notes.recalled import NoteRecaller
-from app.notes.referee import CONFIRM_JOB, Referee
+from app.notes.referee import COMPARE_JOB, CONFIRM_JOB, Referee
 from app.notes.schemas import NotesStatus
 from app.notes.search import NoteSearcher
 from app.notes.selection import Selection, in_conflict
@@ -45,7 +45,7 @@ class Notes:
         self._transactions = transactions
         self._queue = queue
         self.vectors = Pipeline(db, queue, model, _ALL_CHUNKS, NoteBacklog(db, transactions, model))
-        self.book = Notebook(db, transactions, cursors, settings, self.follow_change)
+        self.book = Notebook(db, transactions, cursors, settings, self.follow_change, self._compare)
         self.searcher = NoteSearcher(db, transactions, model, self.vectors)
         self.recaller = NoteRecaller(db, transactions, model, self.searcher)
         self.graph = GraphReader(db, self.book, self.vectors)
@@ -54,13 +54,18 @@ class Notes:
         if model.embedder:
             self.handlers[EMBED_NOTES_JOB] = self.vectors.run_job
         if chat:
-            self.handlers[CONFIRM_JOB] = Referee(db, transactions, chat).run_job
+            referee = Referee(db, transactions, chat, self.searcher)
+            self.handlers |= {CONFIRM_JOB: referee.confirm, COMPARE_JOB: referee.compare}
         if settings.dream_interval_hours:
             self.handlers[DREAM_JOB] = self.dreamer.run_job
 
     async def follow_change(self, connection: Connection, user_id: AuthorisedId) -> None:
-        for kind in self.handlers:
+        for kind in sorted(self.handlers.keys() - {COMPARE_JOB}):
             await self._queue.request(connection, kind, [user_id])
+
+    async def _compare(self, connection: Connection, user_id: AuthorisedId, note_id: str) -> None:
+        if COMPARE_JOB in self.handlers:
+            await self._queue.request(connection, COMPARE_JOB, [user_id], subject=note_id)
 
     async def resume_jobs(self) -> None:
         """A schedule or a chat model may have been set since the notes were written."""
@@ -77,11 +82,16 @@ class Notes:
 
     async def rebuild(self, user_id: AuthorisedId) -> int:
         """Terms and relations now, and vectors in the background. Returns the number of notes."""
+        # Comparing every note again would spend many tokens, so only those that the model found in conflict are.
+        confirmed = "SELECT DISTINCT from_id FROM quoth.note_relations WHERE user_id = $1 AND verdict = 'confirmed'"
+        to_compare = [row[0] for row in await self._db.fetch(confirmed, user_id)]
         await self._for_each_note(user_id, _unlink, _reindex)
         count = await self._for_each_note(user_id, _relink)
         async with self._transactions.exclusive(user_id) as connection:
             if await connection.fetch(f"{SET_PENDING} WHERE user_id = $1 RETURNING true", user_id):
                 await self.follow_change(connection, user_id)
+            for note_id in to_compare:
+                await self._compare(connection, user_id, note_id)
         return count
 
     async def rebuild_terms(self, user_id: AuthorisedId) -> None:

@@ -32,7 +32,8 @@ class Shelf:
     has_notes: bool
     rules: list[Standing]
     index: list[Standing]
-    more_rules: int = 0
+    more_rules: int
+    more_in_index: int
 
 
 async def read_standing(db: Database, user_id: AuthorisedId, as_of: datetime | None) -> Shelf:
@@ -42,8 +43,8 @@ async def read_standing(db: Database, user_id: AuthorisedId, as_of: datetime | N
     any_note = "SELECT NULL, NULL, NULL, NULL, NULL, NULL, NULL FROM quoth.users WHERE user_id = $1 AND note_seq > 0"
     rows = await db.fetch(" UNION ALL ".join([*tiers, any_note]), *params)
     rules, index = ([row for row in rows if row[0] == tier] for tier in _MOST)
-    more = rules[0]["total"] - len(rules) if rules else 0
-    return Shelf(bool(rows), [Standing(*row[1:6]) for row in rules], [Standing(*row[1:6]) for row in index], more)
+    more = (tier[0]["total"] - len(tier) if tier else 0 for tier in (rules, index))
+    return Shelf(bool(rows), [Standing(*row[1:6]) for row in rules], [Standing(*row[1:6]) for row in index], *more)
 
 
 def _tier(selection: Selection, params: Params, tier: str) -> str:

@@ -54,7 +54,7 @@ def _ways_to_quote(hit: Hit, asked: Message | None, cut_to: int | None, chinese:
     message = hit.message
     spans = best_passages(message.content, hit.clues, _PASSAGE_TOKENS)
     whole = [cite(message, span) for span in sorted(spans)]
-    ways = [[*whole, cite(asked, _last_question(asked.content))] if asked else whole, [cite(message, spans[0])]]
+    ways = [[*whole, cite(asked, last_question(asked.content))] if asked else whole, [cite(message, spans[0])]]
     if cut_to is not None:
         spare = cut_to - line_tokens([cite(message, Span(0, 0))], {message.message_id: message}, chinese)
         # Half of it, if the marks before a quote's further lines take more than was reckoned.
@@ -64,7 +64,7 @@ def _ways_to_quote(hit: Hit, asked: Message | None, cut_to: int | None, chinese:
     return ways
 
 
-def _last_question(content: str) -> Span:
+def last_question(content: str) -> Span:
     ending = list(sentences(content, _ASKING_TOKENS, Span(max(0, len(content) - _ASKING_CHARS), len(content))))
     questions = [span for span in ending if QUESTION_MARK.search(span.of(content))]
     return (questions or ending or [Span(0, 0)])[-1]

@@ -6,29 +6,33 @@ from typing import Any, Literal
 
 from app.access.authorised import AuthorisedId
 from app.citations.claims import Checked
-from app.citations.schemas import Match
-from app.log.message import Message
-from app.log.visibility import Filter, Visibility
+from app.citations.schemas import Finding, Match
+from app.log.visibility import Filter
 from app.models.chat import ChatModel, ModelError, ModelUnavailable
 from app.offload import in_thread
+from app.offload.schemas import schema_problem
+from app.profile.asking import asks_for_profile
 from app.recall.agent.budget import Budget
-from app.recall.agent.loop import FIRST_HITS, Run
-from app.recall.agent.toolbox import Sources
+from app.recall.agent.loop import Run
+from app.recall.agent.opening import hits_for_opening
 from app.recall.extractive import extract, hits_wanted
 from app.recall.note_lines import FindNotes, write_notes
+from app.recall.profile_view import profile_data, write_profile
 from app.recall.schemas import Limits, RecalledNote, RecallRequest, RecallResult, SearchedRange, Usage
-from app.recall.selection import select
+from app.recall.selection import Chosen, select
 from app.recall.skills.library import SkillLibrary
+from app.recall.sources import Sources
 from app.recall.task import OnStep, Task
 from app.recall.view import View, fit_view, nothing_known
 from app.search.passages import Clues, chars_near_clues
-from app.search.ranking.followups import EARLIER_TURNS
+from app.search.ranking.followups import earlier_turns
 from app.search.ranking.ranker import Ranking
 from app.text.tokens import count_tokens
 
 _NO_VIEW = View("", [], [])
 _LEAST_HITS = 25  # An update may rank well below what it replaces.
 _GAP_TOKENS = 2  # The empty line between the quotes and the notes.
+_WRITING_EFFORT = 4  # For each token of a profile, as `in_thread` measures work.
 
 
 @dataclass
@@ -38,6 +42,7 @@ class _Outcome:
     partial: bool
     answer: str | None = None
     data: Any = None
+    finding: Finding | None = None
     notes: list[RecalledNote] = field(default_factory=list)
 
 
@@ -61,7 +66,7 @@ class Recaller:
             outcome, ranking = await self._extract(task)
             return _result(task, outcome, ranking, Usage())
         run = Run(self._model, self._sources, task, self._budget)
-        ranking = await self._rank(task, FIRST_HITS)
+        ranking = await self._rank(task, hits_for_opening(task))
         if found := await _by_agent(task, run, ranking):
             _add_notes(task, found, ranking, await self._notes(task, ranking))
         else:
@@ -76,23 +81,47 @@ class Recaller:
         limit = task.skill.options.passages or hits_wanted(request.max_tokens)
         ranking = await self._rank(task, max(limit, _LEAST_HITS))
         chosen, notes = await select(self._sources.ranker, ranking, limit), await self._notes(task, ranking)
-        answered = await self._sources.ranker.answered_turns(task.visible.user_id, [each.hit for each in chosen])
         # Notes are sure of a third of the room, and also get what the quotes leave.
         for_notes = write_notes(notes, ranking.question, request.max_tokens // 3)[0]
         room = request.max_tokens - (count_tokens(for_notes) + _GAP_TOKENS if for_notes else 0)
-        chars = chars_near_clues(each.hit.message.content for each in chosen)
-        view, left_out = await in_thread(chars, lambda: extract(chosen, answered, request.question, room))
-        if left_out:
-            task.warn(f"{left_out} more relevant passages did not fit in max_tokens.")
-        if task.request.mode != "extractive" and (task.schema or task.skill.options.answer == "required"):
+        outcome = await self._profile(task, chosen, room) if task.wants_profile else None
+        outcome = outcome or await self._quotes(task, chosen, room)
+        is_unfilled = task.skill.options.answer == "required" or (task.schema and outcome.data is None)
+        if task.request.mode != "extractive" and is_unfilled:
             task.warn(f"Only the agent can fill the answer or data of {task.skill.name}. This view is extractive.")
-        outcome = _Outcome("extractive", view, partial=bool(left_out) and not view.claims)
         _add_notes(task, outcome, ranking, notes)
         return outcome, ranking
 
+    async def _quotes(self, task: Task, chosen: list[Chosen], room: int) -> _Outcome:
+        answered = await self._sources.ranker.answered_turns(task.visible.user_id, [each.hit for each in chosen])
+        chars = chars_near_clues(each.hit.message.content for each in chosen)
+        view, left_out = await in_thread(chars, lambda: extract(chosen, answered, task.request.question, room))
+        if left_out:
+            task.warn(f"{left_out} more relevant passages did not fit in max_tokens.")
+        return _Outcome("extractive", view, partial=bool(left_out) and not view.claims)
+
+    async def _profile(self, task: Task, chosen: list[Chosen], room: int) -> _Outcome | None:
+        """None if there is no profile to show. A narrower question's own answer comes before it."""
+        question = task.request.question
+        profile, warnings = await self._sources.profile(task.visible, room)
+        task.warn(*warnings)
+        if not profile.marks:
+            return None
+        leading = [] if asks_for_profile(question) else [each for each in chosen if each.match == "strong"]
+        asked = (await self._quotes(task, leading, room // 2)).view
+        view, marks = await in_thread(_WRITING_EFFORT * room, lambda: write_profile(profile, asked, question, room))
+        if left_out := len(profile.marks) - len(marks):
+            task.warn(f"{left_out} or more lines of the profile did not fit in max_tokens.")
+        data = profile_data(marks)
+        fits_schema = task.schema and not await schema_problem(task.schema.document, data, "data")
+        return _Outcome("extractive", view, partial=not view.claims, data=data if fits_schema else None)
+
     async def _rank(self, task: Task, limit: int) -> Ranking:
         began, question = time.monotonic(), task.request.question
-        task.earlier = await self._earlier_turns(task)
+        if conversation_id := task.request.conversation_id:
+            task.earlier = await earlier_turns(
+                self._sources.reader, task.visible.user_id, conversation_id, task.request.as_of
+            )
         ranking = await self._sources.ranker.rank(task.visible, question, limit, task.now, task.earlier)
         task.record("search", began, {"query": question}, [hit.message.message_id for hit in ranking.hits])
         task.warn(*ranking.warnings)
@@ -100,14 +129,6 @@ class Recaller:
         if ranking.hits:
             task.clues = Clues(ranking.hits[0].clues.weights)
         return ranking
-
-    async def _earlier_turns(self, task: Task) -> list[Message]:
-        """They only say what the question means, so they are read even if the filter keeps them from being quoted."""
-        if not (conversation_id := task.request.conversation_id):
-            return []
-        visible = Visibility(task.visible.user_id, (Filter(conversation_id=conversation_id),), task.request.as_of)
-        latest = [turn async for run in self._sources.reader.newest_first(visible, EARLIER_TURNS) for turn in run]
-        return [turn for turn in reversed(latest) if turn.role in ("user", "assistant")]
 
     async def _notes(self, task: Task, ranking: Ranking) -> list[RecalledNote]:
         """A filter speaks of messages, and a note could tell of one that it hides."""
@@ -151,14 +172,14 @@ def _from_checked(task: Task, checked: Checked, cut_short: bool) -> _Outcome:
     if left_out := len(checked.claims) - len(view.claims):
         task.warn(f"{left_out} claims did not fit in max_tokens and were dropped, with any answer and data.")
         return _Outcome("agent", view, partial=True)
-    return _Outcome("agent", view, partial, checked.answer, checked.data)
+    return _Outcome("agent", view, partial, checked.answer, checked.data, checked.finding)
 
 
-def _match(view: View) -> Match | None:
-    """The agent's claims carry no match of their own: it only submits what it takes to be an answer."""
-    if not view.claims:
+def _match(outcome: _Outcome) -> Match | None:
+    """The agent's claims carry no match of their own. They are strong unless it says that they lack the answer."""
+    if not (claims := outcome.view.claims):
         return None
-    return "weak" if all(claim.match == "weak" for claim in view.claims) else "strong"
+    return "weak" if outcome.finding == "not_given" or all(claim.match == "weak" for claim in claims) else "strong"
 
 
 def _result(task: Task, outcome: _Outcome, ranking: Ranking, usage: Usage, shown: int = 0) -> RecallResult:
@@ -170,11 +191,12 @@ def _result(task: Task, outcome: _Outcome, ranking: Ranking, usage: Usage, shown
         memory_view=text,
         evidence=view.evidence,
         answer=outcome.answer,
+        finding=outcome.finding,
         data=outcome.data,
         claims=view.claims,
         notes=outcome.notes,
         status="no_evidence" if is_nothing_known else "partial" if outcome.partial else "ok",
-        match=_match(view),
+        match=_match(outcome),
         mode=outcome.mode,
         skill=task.skill.name,
         limits=Limits(

@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
-from app.citations.schemas import Claim, Match
+from app.citations.schemas import Claim, Finding, Match
 from app.log.fields import Id, QueryText, Role, Text, UtcTime
 from app.log.message import Message
 from app.search.schemas import Anchored, Coverage, Scoped, example
@@ -73,6 +73,9 @@ class RecallResult(BaseModel):
     memory_view: str = Field(description="Text for a prompt. A marker `[n]` points to `evidence[n - 1]`.")
     evidence: list[Message] = Field(description="The cited messages, oldest first.")
     answer: str | None = None
+    finding: Finding | None = Field(
+        None, description="From the agent: whether its claims answer the question, correct it, or lack what it asks."
+    )
     data: Any = Field(None, description="A skill's structured result.")
     claims: list[Claim]
     notes: list[RecalledNote] = Field([], description="Stored notes that bear on the question. None under a `filter`.")

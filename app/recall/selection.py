@@ -6,7 +6,7 @@ from app.citations.schemas import Match
 from app.search.ranking.ranker import Hit, Ranker, Ranking
 
 # Missing what the user said is worse than showing a line too many, so a small chance is enough for a weak line.
-_LEAST_CHANCE = 0.012
+LEAST_CHANCE = 0.012
 # Beside a likely answer, a line must have this share of its chance.
 _LEAST_SHARE_OF_BEST = 0.04
 # Several lines may divide between them the chance that one is the answer, so their sum decides.
@@ -28,14 +28,15 @@ class Chosen(NamedTuple):
     leads: bool  # It is part of the answer as far as there is one. Such lines come first, and in time order.
 
 
-async def select(ranker: Ranker, ranking: Ranking, limit: int) -> list[Chosen]:
-    """The best first."""
+async def select(ranker: Ranker, ranking: Ranking, limit: int, lenience: float = 1) -> list[Chosen]:
+    """The best first. With `lenience`, a line needs so many times less chance."""
     weighed = sorted(zip(ranking.chances(), ranking.hits, strict=True), key=lambda pair: -pair[0])
-    if not weighed or weighed[0][0] < _LEAST_CHANCE:
+    if not weighed or weighed[0][0] < LEAST_CHANCE / lenience:
         return []
     best_chance, best = weighed[0]
-    kept = [pair for pair in weighed if pair[0] >= max(_LEAST_CHANCE, _LEAST_SHARE_OF_BEST * best_chance)][:limit]
-    is_answered = sum(chance for chance, _ in kept) >= _STRONG_TOTAL
+    least = max(LEAST_CHANCE, _LEAST_SHARE_OF_BEST * best_chance)
+    kept = [pair for pair in weighed if pair[0] >= least / lenience][:limit]
+    is_answered = sum(chance for chance, _ in kept if chance >= least) >= _STRONG_TOTAL
     leading = [hit for chance, hit in kept if is_answered and chance >= _STRONG_SHARE_OF_BEST * best_chance] or [best]
     same, maybe = await _changes(ranker, ranking, best) if best_chance >= _CHANCE_WORTH_FOLLOWING else ([], [])
     chosen: dict[int, Chosen] = {}

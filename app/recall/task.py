@@ -8,6 +8,7 @@ from app.access.authorised import AuthorisedId
 from app.citations.lines import as_data
 from app.log.message import Message
 from app.log.visibility import Visibility
+from app.profile.asking import asks_for_profile
 from app.recall.schemas import RecallRequest, Step
 from app.recall.skills.library import DEFAULT_SKILL, Catalogue
 from app.recall.skills.skill import Skill
@@ -50,6 +51,10 @@ class Task:
     @property
     def schema(self) -> JsonSchema | None:
         return self.skill.schema
+
+    @property
+    def wants_profile(self) -> bool:
+        return self.skill.options.profile or asks_for_profile(self.request.question)
 
     @property
     def tools(self) -> frozenset[str]:

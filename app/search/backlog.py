@@ -7,7 +7,7 @@ the whole history pending and needs no other trigger. Planning turns those messa
 The tuned model counts as a model of its own, whose vectors go to `sentences`.
 """
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from datetime import datetime
 from uuid import UUID
 
@@ -31,11 +31,15 @@ EMBED_JOB = "embed"
 _OWN = "user_id = $1 AND model = $2"
 _GAPS = f"quoth.embedding_gaps WHERE {_OWN}"
 
+# It runs in the transaction that stores the tuned model's readings of these messages.
+ReadingsFollower = Callable[[Connection, AuthorisedId, Sequence[Work]], Awaitable[None]]
+
 
 class MessageBacklog:
     job = EMBED_JOB
 
     def __init__(self, db: Database, transactions: UserTransactions) -> None:
+        self.followers: list[ReadingsFollower] = []
         self._db = db
         self._transactions = transactions
 
@@ -64,6 +68,8 @@ class MessageBacklog:
             still_open = {row["seq"]: tuple(row) for row in rows}
             done = [work for work in done if work.seq in still_open]
             await _insert_vectors(connection, key, done, still_open)
+            for follower in self.followers:
+                await follower(connection, user_id, done)
             closed = [work.seq for work in done if not (work.error or work.truncated)]
             await connection.execute(f"DELETE FROM {_GAPS} AND seq = ANY($3::bigint[])", *key, closed)
             for work in (work for work in done if work.error or work.truncated):

@@ -16,6 +16,7 @@ class Embeddings(Pipeline):
         self, db: Database, transactions: UserTransactions, queue: Queue, model: EmbeddingModel, max_chunks: int
     ) -> None:
         self._messages = MessageBacklog(db, transactions)
+        self.followers = self._messages.followers
         super().__init__(db, queue, model, max_chunks, self._messages)
 
     async def follow(self, connection: Connection, change: LogChange) -> None:

@@ -14,6 +14,8 @@ from app.search.passages import Clues, chars_near_clues, snippets
 from app.search.query import LexicalQuery, parse_query
 from app.search.schemas import Highlight, LexicalRequest, LexicalResult, Score
 
+MOST_COUNTED = 500
+
 
 class LexicalSearch:
     def __init__(self, db: Database, cursors: Cursors) -> None:
@@ -43,12 +45,13 @@ class LexicalSearch:
             warnings=visible.warnings,
         )
 
-    async def best(self, visible: Visibility, text: str, limit: int) -> list[tuple[Message, Clues]]:
+    async def best(self, visible: Visibility, text: str, limit: int) -> tuple[list[tuple[Message, Clues]], int]:
+        """The best hits, and how many messages match, up to `MOST_COUNTED`."""
         query = await _parsed(text)
         stats = await bm25.statistics(self._db, visible, await user_state(self._db, visible.user_id))
-        found, stats = await bm25.best_matches(self._db, visible, query, stats, limit)
-        messages = await by_seq(self._db, visible.user_id, [match.seq for match in found])
-        return _with_clues(found, messages, stats.weights(query.terms))
+        found, stats = await bm25.best_matches(self._db, visible, query, stats, MOST_COUNTED)
+        messages = await by_seq(self._db, visible.user_id, [match.seq for match in found[:limit]])
+        return _with_clues(found[:limit], messages, stats.weights(query.terms)), len(found)
 
     async def _page(
         self, visible: Visibility, matches: list[bm25.LexicalMatch], with_attachments: bool

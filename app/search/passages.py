@@ -1,7 +1,7 @@
 """The parts of a message that bear on a query, for highlights, quotes and prompts."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 
@@ -15,6 +15,7 @@ _MAX_SNIPPETS = 3
 # Lying in the chunk that is nearest in meaning counts as much as this share of the query's words. Being the very
 # sentence that the tuned model chose counts for more.
 _MEANING_SHARE, _NEEDED_SHARE = 0.25, 0.6
+_CODE_WORTH = 0.25
 _CONTEXT_CHARS = 2000
 _MOST_PASSAGES = 3
 # A further passage is worth its room if it adds this share of the query's words.
@@ -30,6 +31,7 @@ class Clues:
     by_meaning: Span | None = None
     other_chunks: Sequence[Span] = ()  # They hold words of the query that the best chunk lacks.
     needed: Sequence[Span] = ()  # The sentences that the query needs, by the tuned model, best first.
+    prefers_prose: bool = False  # Pasted code repeats a query's words, and says little of its writer.
 
     def share(self, text: str) -> float:
         """How much of the query's weight `text` holds."""
@@ -65,13 +67,22 @@ def best_passage(content: str, clues: Clues, max_tokens: int) -> Span:
     """The whole message if it fits, or else its most relevant sentence with those around it."""
     if len(content) <= 8 * max_tokens and count_tokens(content) <= max_tokens:
         return Span(len(content) - len(content.lstrip()), len(content.rstrip())) if content.strip() else Span(0, 0)
+    # People write before and after what they paste.
+    ends = [Span(0, 0), Span(len(content), len(content))] if clues.prefers_prose and "```" in content else []
     spans = [
-        span for region in _regions(content, clues) for span in sentences(content, max(1, max_tokens // 2), region)
+        span
+        for region in _regions(content, clues, ends)
+        for span in sentences(content, max(1, max_tokens // 2), region)
     ]
     if not spans:
         return Span(0, 0)
     meaning = _NEEDED_SHARE if clues.needed else _MEANING_SHARE
     scores = [clues.share(span.of(content)) + meaning * _overlaps(span, clues.by_meaning) for span in spans]
+    if clues.prefers_prose:
+        scores = [
+            _CODE_WORTH * score - 0.01 if is_code else score
+            for score, is_code in zip(scores, _are_code(content, spans), strict=True)
+        ]
     first = last = scores.index(max(scores))
     while True:
         # The better neighbour joins first, and the following one on a tie: answers follow their topic.
@@ -107,6 +118,14 @@ def _further(content: str, clues: Clues, taken: list[Span]) -> Span | None:
     if best and missing_share * missing.share(best.of(content)) >= _WORTH_ADDING:
         return best
     return next((span for span in clues.needed if not any(_overlaps(span, other) for other in taken)), None)
+
+
+def _are_code(content: str, spans: Sequence[Span]) -> Iterator[bool]:
+    """Whether each lies in a fence, is one, or ends as a line of code does."""
+    fences, counted_to = 0, 0
+    for span in spans:
+        fences, counted_to = fences + content.count("```", counted_to, span.start), span.start
+        yield fences % 2 == 1 or content.startswith("```", span.start) or content[span.end - 1] in "{};"
 
 
 def _fits(content: str, start: int, end: int, max_tokens: int) -> bool:

@@ -130,8 +130,16 @@ class Pipeline:
 
         A search that uses only the plain vectors passes `tuned=False`.
         """
-        stages = self.stages(tuned)
-        by_stage = await self._backlog.coverage(user_id, [stage.fingerprint for stage in stages])
+        return await self._catch_up(user_id, self.stages(tuned))
+
+    async def catch_up_tuned(self, user_id: AuthorisedId) -> None:
+        """The same, for a caller that uses no plain vectors."""
+        if stages := [stage for stage in self.stages() if stage.tuned]:
+            await self._catch_up(user_id, stages)
+
+    async def _catch_up(self, user_id: AuthorisedId, stages: list[Stage]) -> Coverage:
+        fingerprints = [stage.fingerprint for stage in stages]
+        by_stage = await self._backlog.coverage(user_id, fingerprints)
         coverage = _least(by_stage.values())
         if not coverage.pending or self._model.problem:
             return coverage
@@ -142,10 +150,10 @@ class Pipeline:
         with suppress(Unavailable, ErasedMeanwhile, TimeoutError):
             async with asyncio.timeout(_CATCH_UP_SECONDS):
                 await asyncio.gather(*(self._embed_slice(user_id, stage, urgent=True) for stage in behind))
-        return await self.coverage(user_id, tuned)
+        return _least((await self._backlog.coverage(user_id, fingerprints)).values())
 
-    async def coverage(self, user_id: AuthorisedId, tuned: bool = True) -> Coverage:
-        fingerprints = [stage.fingerprint for stage in self.stages(tuned)]
+    async def coverage(self, user_id: AuthorisedId) -> Coverage:
+        fingerprints = [stage.fingerprint for stage in self.stages()]
         return _least((await self._backlog.coverage(user_id, fingerprints)).values())
 
     def stages(self, tuned: bool = True) -> list[Stage]:

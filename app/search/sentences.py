@@ -10,3 +10,7 @@ KIND_LEVELS = 255
 
 def pack_kinds(kinds: Vector) -> bytes:
     return np.round(kinds * KIND_LEVELS).astype(np.uint8).tobytes()
+
+
+def unpack_kinds(packed: bytes) -> Vector:
+    return (np.frombuffer(packed, np.uint8) / KIND_LEVELS).astype(np.float32)

@@ -546,6 +546,7 @@ class Routes(Transport):
         max_tokens: int | Omit | None = OMIT,
         last_messages: int | Omit | None = OMIT,
         semantic_recall: Fields | bool | Omit | None = OMIT,
+        profile: Fields | bool | Omit | None = OMIT,
         working_memory: Fields | bool | Omit | None = OMIT,
         observations: Fields | bool | Omit | None = OMIT,
         notes: Fields | bool | Omit | None = OMIT,
@@ -569,11 +570,43 @@ class Routes(Transport):
                     "max_tokens": max_tokens,
                     "last_messages": last_messages,
                     "semantic_recall": semantic_recall,
+                    "profile": profile,
                     "working_memory": working_memory,
                     "observations": observations,
                     "notes": notes,
                     "read_only": read_only,
                     "wait_ms": wait_ms,
+                },
+            ),
+        )
+
+    @operation
+    def get_profile(
+        self,
+        user_id: str,
+        *,
+        since: Time | Omit | None = OMIT,
+        until: Time | Omit | None = OMIT,
+        max_tokens: int | Omit = OMIT,
+        as_of: Time | Omit | None = OMIT,
+        conversation_id: str | Omit | None = OMIT,
+        name: str | Omit | None = OMIT,
+    ) -> Flow[models.Profile]:
+        """What the user has said about themselves, in their own words. It calls no chat model."""
+        return self._call(
+            models.Profile,
+            Call(
+                "GET",
+                "/v1/users/{user_id}/profile",
+                repeatable=True,
+                ids={"user_id": user_id},
+                query={
+                    "since": since,
+                    "until": until,
+                    "max_tokens": max_tokens,
+                    "as_of": as_of,
+                    "conversation_id": conversation_id,
+                    "name": name,
                 },
             ),
         )

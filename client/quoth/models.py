@@ -172,6 +172,7 @@ class RecallResult(Model):
     memory_view: str
     evidence: list[Message]
     answer: str | None = None
+    finding: str | None = None
     data: Any = None
     claims: list[Claim]
     notes: list[RecalledNote] = Field([])
@@ -295,12 +296,20 @@ class MemoryTarget(Model):
     version: int
 
 
+class Omission(Model):
+    id: str
+    reason: str
+
+
 class Section(Model):
     name: str
     tokens: int
     included: int
     cut: int
     ids: list[str]
+    omitted: list[Omission] = Field([])
+    omitted_total: int = Field(0)
+    omitted_counts: dict[str, int] = Field({})
 
 
 class Context(Model):
@@ -312,6 +321,21 @@ class Context(Model):
     max_tokens: int
     warnings: list[str]
     read_at: datetime | None = None
+
+
+class ProfileItem(Model):
+    topic: str
+    message_id: str
+    quote: str
+    start: int
+    end: int
+    ts: datetime
+    name: str | None
+
+
+class Profile(Model):
+    items: list[ProfileItem]
+    warnings: list[str]
 
 
 class MemoryRevision(Model):

@@ -89,6 +89,7 @@ class Builder:
         if (await self._core.embeddings.coverage(user)).embedded == size:
             return False
         await self._write(user, size, offset)
+        await self._core.marker.mark_for(user, seconds=3600)
         await self._copy_vectors(user, size, offset)
         return True
 

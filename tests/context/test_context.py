@@ -52,13 +52,11 @@ async def test_it_holds_working_memory_evidence_and_the_last_messages_once_each(
     ]
     memory, evidence = contents(context, "messages")[:2]
     assert "- Name: Ada" in memory and context["text"].count("Which nuts") == 1
-    assert [text in evidence for text in ("Hello", "Hi!", "peanuts", "Noted", "Bye")] == [
-        False,
-        True,
-        True,
-        True,
-        False,
+    assert [text for text in ("Hello", "Hi!", "(quoted above)", "Noted", "Bye") if text not in evidence] == [
+        "Hello",
+        "Bye",
     ]
+    assert "peanuts" in memory and context["text"].count("peanuts") == 1
     assert context["semantic_recall"]["included"] == 3 and context["warnings"] == []
     assert (await user.context(query="small talk"))["messages"][0]["content"] == memory
 
@@ -70,7 +68,7 @@ async def test_each_part_can_be_narrowed_or_switched_off(user):
     assert "Nice" not in (await user.context(query="bees", semantic_recall=alone))["text"]
     for recall in (False, {"scope": "conversation"}, {"filter": {"role": "tool"}}):
         assert "bees" not in (await user.context(query="bees", semantic_recall=recall))["text"]
-    bare = await user.context(working_memory=False, last_messages=2)
+    bare = await user.context(working_memory=False, profile=False, last_messages=2)
     assert (contents(bare, "messages"), bare["tools"]) == (["two", "three"], [])
     quiet = await user.context(last_messages=False, read_only=True)
     assert (roles(quiet), quiet["tools"]) == (["system"], [])

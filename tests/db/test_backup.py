@@ -21,6 +21,7 @@ EDGES_BACKUP, EDGES_EXPORT = FIRST_BACKUP.with_stem("backup-1-edges"), FIRST_EXP
 AWKWARD = ["\\.", "a\r\n\\.\nb\tc\\N", "我不吃辣 😀"]
 
 FIRST_RELEASE = [
+    "DROP TABLE quoth.profile_marks, quoth.profile_progress",
     "DROP TABLE quoth.sentences, quoth.erasures, quoth.retractions, quoth.retracted",
     "ALTER TABLE quoth.api_keys DROP user_prefix",
     "ALTER TABLE quoth.messages DROP attached_bytes, DROP import_id",
@@ -106,6 +107,7 @@ async def test_an_upgrade_renews_terms_and_adds_tuned_vectors_by_itself(start):
         assert contents(await user.recall(question), "notes") == ["使用者對貓過敏"]
         assert "need.sentence" in (await user.search("Any pets?", explain=True))["items"][0]["explain"]
         assert (await user.semantic(question))["items"] == plain_scores
+        assert "我對花生過敏" in [item["quote"] for item in (await user.get("/profile"))["items"]]
     assert await run_sql(start.url, "SELECT xmin::text, embedding::text FROM quoth.vectors ORDER BY seq") == vectors
     assert await run_sql(start.url, "SELECT FROM quoth.note_terms WHERE terms @@ '过敏'")
 

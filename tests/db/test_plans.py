@@ -11,7 +11,7 @@ import pytest
 from tests.support.quoth import running_quoth
 
 SIZE, FEW = 3000, 1500
-TABLES = ("messages", "terms", "vectors", "embedding_gaps")
+TABLES = ("messages", "terms", "vectors", "embedding_gaps", "profile_marks")
 _ROWS_READ = """
 SELECT relname, seq_tup_read + (SELECT sum(idx_tup_read) FROM pg_stat_user_indexes WHERE relid = t.relid)::bigint
 FROM pg_stat_user_tables t
@@ -22,7 +22,7 @@ def talk(first, count):
     return [
         {
             "message_id": f"m{at}",
-            "content": f"Item {at} is {'here' if at % 100 else 'a walnut'}",
+            "content": f"Item {at} is {'here' if at % 100 else 'a walnut'}. I am allergic to dye {at}.",
             "conversation_id": f"c{at // 20}",
             "ts": 1_700_000_000 + 60 * at,
         }
@@ -38,8 +38,11 @@ async def rows_read(db):
 def calls(user, at):
     """Each with the tables that it may read whole, once."""
     quote = [{"message_id": "m7", "quote": "Item 7"}]
-    yield "append", lambda: user.say(*talk(at, 200)), ()
+    yield "append", lambda: user.say(*talk(at, 120)), ()
     yield "embed", lambda: user.quoth.service.embeddings.embed_for(user.id, 60), ()
+    yield "mark", lambda: user.quoth.service.marker.mark_for(user.id, 60), ()
+    yield "profile", lambda: user.get("/profile"), ()
+    yield "context with no query", lambda: user.context(None), ()
     yield "message", lambda: user.get("/messages/m1500"), ()
     yield "range", lambda: user.get("/messages"), ()
     yield "range of a conversation", lambda: user.get("/messages", conversation_id="c70"), ()
@@ -77,6 +80,8 @@ async def test_lookups_read_few_rows(databases, embeddings, others, their_size):
         for first in range(0, SIZE, 1000):
             await user.say(*talk(first, 1000))
         await quoth.service.embeddings.embed_for(user.id, 60)
+        await quoth.service.marker.mark_for(user.id, 60)
+        assert await db.fetchval("SELECT count(*) FROM quoth.profile_marks") > FEW
         await db.fetch("VACUUM quoth.embedding_gaps")
         for at, mode in ((SIZE, "custom"), (2 * SIZE, "generic")):
             await db.fetch(f"SET plan_cache_mode = force_{mode}_plan")

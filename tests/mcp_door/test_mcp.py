@@ -54,8 +54,9 @@ async def use_every_tool(client):
     await use(client, "update_note", note_id=old["note_id"], content="Avoids peanuts")
     assert contents(await use(client, "search_notes", query="peanuts")) == ["Avoids peanuts"]
     assert (await use(client, "delete_note", note_id=old["note_id"]))["status"] == "deleted"
+    assert "health" in [item["topic"] for item in (await use(client, "get_profile"))["items"]]
     tools = (await client.list_tools()).tools
-    assert len(tools) == 15 and all(each.description for each in tools)
+    assert len(tools) == 16 and all(each.description for each in tools)
     assert not any(word in json.dumps(each.input_schema) for each in tools for word in ("user_id", "$ref"))
     assert "user-profile" in [each.name for each in (await client.list_prompts()).prompts]
     prompt = (await client.get_prompt("user-profile", {"question": "我是谁？"})).messages[0].content.text

@@ -156,6 +156,41 @@ async def test_a_chat_model_confirms_in_the_background(start, reply, outcome):
             assert [each["confirmed"] for each in found["items"]] == outcome and len(chat.requests) == 2
 
 
+async def test_a_chat_model_finds_a_conflict_in_other_words(start):
+    def judge(body):
+        asked = json.loads(body["messages"][1]["content"])
+        rivals = [
+            int(key)
+            for key, text in asked["others"].items()
+            if "steak" in text + asked["new"] and "vegan" in text + asked["new"]
+        ]
+        return completion(content=json.dumps({"conflicts": [*rivals, 99, "x"]}))
+
+    with ChatEndpoint() as chat:
+        async with start(**chat.settings) as quoth:
+
+            async def done():
+                return not await quoth.service.db.fetch("SELECT FROM quoth.jobs")
+
+            notes = Notes(quoth.user())
+            chat.play(judge)
+            vegan = await notes.write("The user is a strict vegan")
+            await notes.write("Dislikes spicy food")
+            await eventually(done)
+            steak = await notes.write("Eats steak most evenings")
+            assert steak["status"] == "active"
+            for _ in range(2):
+                await eventually(done)
+                [found] = (await notes.get(steak, "/relations", type="contradiction"))["items"]
+                assert (found["note_id"], found["confirmed"]) == (vegan["note_id"], True)
+                await quoth.service.notes.rebuild(quoth.user().id)
+            await eventually(done)
+            await quoth.user().send("POST", f"/notes/{steak['note_id']}:resolve", {"keep": "both"})
+            await quoth.user().send("PATCH", f"/notes/{vegan['note_id']}", {"type": "episode"})
+            await eventually(done)
+            assert (await notes.get(steak))["status"] == "active"
+
+
 async def test_relations_have_a_type_a_reason_and_for_a_cause_a_direction(notes):
     cause = await notes.write("The vendor shipped the parts late")
     effect = await notes.write("We moved the launch because the vendor shipped late", tags=["work"])

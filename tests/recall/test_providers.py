@@ -78,8 +78,6 @@ async def test_openais_newer_models_get_the_fields_that_they_ask_for(start, chat
         for _ in range(2):
             assert (await user.recall("tea", mode="agent"))["status"] == "ok"
         assert len(chat.refusals) == 2
-        chat.play(Reply({"error": {"param": "reasoning_effort"}}, 400))
-        assert "Responses API" in refused(await user.try_recall("tea", mode="agent"), 502)
 
 
 @pytest.mark.parametrize(

@@ -214,6 +214,7 @@ export default {
   reflection: "反思",
   rules: "规则",
   note_index: "笔记索引",
+  profile: "个人档案",
   working_memory: "工作记忆",
   notes: "笔记",
   semantic_recall: "检索到的消息",

@@ -7,17 +7,17 @@ from app.citations.evidence import Evidence
 from app.citations.submit_tool import SUBMIT, repair_prompt
 from app.db.pool import dump_json
 from app.errors import InvalidArgument
-from app.models.chat import ChatModel, Json, ModelError, Reply, ToolCall
+from app.models.chat import OUTPUT_ITEMS, ChatModel, Json, ModelError, Reply, ToolCall
 from app.recall.agent import prompts
 from app.recall.agent.budget import Budget, Meter
+from app.recall.agent.opening import opening
 from app.recall.agent.submission import Checker
-from app.recall.agent.toolbox import Sources, Toolbox, ToolResult
+from app.recall.agent.toolbox import Toolbox, ToolResult
+from app.recall.sources import Sources
 from app.recall.task import Task
 from app.search.ranking.ranker import Ranking
 from app.text.tokens import count_tokens
 
-FIRST_HITS = 30
-_FIRST_EVIDENCE_TOKENS = 2800
 _RESULT_TOKENS = 2000
 _CALLS_PER_ROUND = 6
 _MAX_IDLE_REPLIES = 2
@@ -29,6 +29,7 @@ class Run:
         self.evidence = Evidence()
         self.cut_short = False
         self._model = model
+        self._sources = sources
         self._task = task
         self._toolbox = Toolbox(sources, task, self.evidence)
         self._checker = Checker(sources.reader, task, self.evidence)
@@ -61,11 +62,10 @@ class Run:
             {"role": "system", "content": prompts.system_prompt(task.skill, task.catalogue.skills.values())}
         ]
         asked = "\n".join([*task.conversation_notes(), request.question])
-        room = min(_FIRST_EVIDENCE_TOKENS, self.meter.first_room(self._prompt_tokens() + count_tokens(asked)))
-        found = [(hit.message, hit.clues) for hit in ranking.hits]
-        evidence, _ = await self.evidence.show(found, room)
+        room = self.meter.first_room(self._prompt_tokens() + count_tokens(asked))
+        evidence = await opening(self._sources, task, self.evidence, ranking, room)
         notes = [*task.scope_notes(), *task.conversation_notes()]
-        if set(ranking.warnings) - set(task.visible.warnings):
+        if ranking.coverage.pending or ranking.coverage.failed or not ranking.is_by_meaning:
             notes.append("Search by meaning is incomplete just now.")
         self._tell(prompts.first_prompt(request.question, task.now, evidence, notes, request.max_tokens))
 
@@ -159,4 +159,9 @@ class Run:
     def _prompt_tokens(self) -> int:
         # Two thirds for the definitions, where runs of JSON punctuation merge into single tokens.
         tools = 2 * count_tokens(dump_json(self._toolbox.definitions())) // 3
-        return tools + sum(count_tokens(str(value)) + 1 for each in self._messages for value in each.values())
+        return tools + sum(
+            count_tokens(str(value)) + 1
+            for each in self._messages
+            for key, value in each.items()
+            if key != OUTPUT_ITEMS
+        )

@@ -51,7 +51,7 @@ class Checker:
                 checked.problems.append("an answer needs claims that support it; if nothing is known, omit it")
                 checked.warnings.append("The model's answer had no claim to support it, and was dropped.")
             return
-        checked.answer = answer
+        checked.answer, checked.finding = answer, submission.finding
         if not answer and self._task.skill.options.answer == "required":
             checked.problems.append("this skill needs an answer")
             checked.warnings.append("The model gave no answer, though the skill asks for one.")

@@ -6,12 +6,12 @@ they keep to the few schema keywords that every provider accepts.
 
 from collections.abc import Collection, Sequence
 from datetime import datetime
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, cast
 
 from pydantic import AfterValidator, AliasChoices, BeforeValidator, Field, ValidationInfo, model_validator
 
 from app.citations.submit_tool import submit_tool
-from app.log.fields import Id, QueryText, Request, Role
+from app.log.fields import Id, QueryText, Request, Role, Text
 from app.log.visibility import Filter, TimeRange
 from app.models.chat import Json, function_tool, object_schema
 from app.text.json_schema import JsonSchema
@@ -40,13 +40,17 @@ class Narrowing(Arguments):
     since: LocalTime | None = None
     until: LocalTime | None = None
     role: Role | None = None
+    speaker: Text | None = None
     conversation_id: Id | None = None
     filter: Filter | None = None
     limit: Count = Field(10, ge=1, validation_alias=AliasChoices("limit", "top_k", "page_size"))
 
     def as_filter(self) -> Filter:
         times = TimeRange(since=self.since, until=self.until) if self.since or self.until else None
-        return Filter(role=self.role, conversation_id=self.conversation_id, time_range=times)
+        name, role = self.speaker, self.role
+        if name in ("user", "assistant"):  # So a line shows whoever has no name.
+            name, role = None, cast(Role, name)
+        return Filter(role=role, name=name, conversation_id=self.conversation_id, time_range=times)
 
 
 class SearchArguments(Narrowing):
@@ -65,6 +69,11 @@ class NeighborsArguments(Arguments):
     scope: Literal["user", "conversation"] = "conversation"
 
 
+class MessageArguments(Arguments):
+    message_id: Id
+    offset: int = Field(0, ge=0)
+
+
 class SkillArguments(Arguments):
     name: str = Field(validation_alias=AliasChoices("name", "skill"))
 
@@ -75,7 +84,7 @@ class FileArguments(SkillArguments):
 
 
 _TEXT, _NUMBER = {"type": "string"}, {"type": "integer"}
-_NARROWING = {"since": _TEXT, "until": _TEXT, "role": _TEXT, "limit": _NUMBER}
+_NARROWING = {"since": _TEXT, "until": _TEXT, "speaker": _TEXT, "limit": _NUMBER}
 _QUERY = object_schema(["query"], query=_TEXT, **_NARROWING)
 _SEARCHES = {
     "search": ("Best matches for a question, by words, meaning and date.", _QUERY),
@@ -89,6 +98,10 @@ _SEARCHES = {
         "A message at greater length, with those around it.",
         object_schema(["message_id"], message_id=_TEXT, before=_NUMBER, after=_NUMBER),
     ),
+    "read_message": (
+        "Read a long message, from a character offset.",
+        object_schema(["message_id"], message_id=_TEXT, offset=_NUMBER),
+    ),
 }
 
 
@@ -101,4 +114,7 @@ def definitions(allowed: Collection[str], skills: Sequence[str], schema: JsonSch
             object_schema(["name", "path"], name=_TEXT, path=_TEXT, offset=_NUMBER),
         ),
     }
-    return [*(function_tool(name, *tool) for name, tool in optional.items() if name in allowed), submit_tool(schema)]
+    return [
+        *(function_tool(name, *tool) for name, tool in optional.items() if name in allowed),
+        submit_tool(schema, with_finding=True),
+    ]

@@ -2,17 +2,15 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
 from functools import partial
-from typing import Any, Literal
+from typing import Any
 
 from pydantic import ValidationError
 
-from app.citations.evidence import PASSAGE_TOKENS, Evidence
+from app.citations.evidence import PASSAGE_TOKENS, Evidence, Passage
 from app.citations.submit_tool import SUBMIT
 from app.errors import InvalidArgument, NotFound, invalid_fields
 from app.log.message import Message
-from app.log.read import Reader
 from app.log.schemas import NeighborsQuery, RangeQuery
 from app.log.visibility import Visibility
 from app.models.chat import Json, ToolCall
@@ -20,36 +18,15 @@ from app.models.embedder import EmbedderError
 from app.recall.agent import prompts
 from app.recall.agent import tool_specs as specs
 from app.recall.skills.skill import read_file
+from app.recall.sources import SearchKind, Sources
 from app.recall.task import Task
-from app.search.lexical import LexicalSearch
+from app.search.lexical import MOST_COUNTED
 from app.search.passages import Clues
-from app.search.ranking.ranker import Ranker
-from app.search.semantic import SemanticSearch
-from app.text.chunking import chunks
+from app.text.chunking import Span, chunks
 
-_ANCHOR_TOKENS = 600
-
-SearchKind = Literal["rank", "keyword", "meaning"]
-Found = list[tuple[Message, Clues]]
-
-
-@dataclass(frozen=True)
-class Sources:
-    reader: Reader
-    ranker: Ranker
-    lexical: LexicalSearch
-    semantic: SemanticSearch
-
-    async def find(
-        self, visible: Visibility, query: str, by: SearchKind, limit: int, now: datetime
-    ) -> tuple[Found, list[str]]:
-        """The hits, and any warnings."""
-        if by == "keyword":
-            return await self.lexical.best(visible, query, limit), []
-        if by == "meaning":
-            return await self.semantic.best(visible, query, limit), []
-        ranking = await self.ranker.rank(visible, query, limit, now)
-        return [(hit.message, hit.clues) for hit in ranking.hits], ranking.warnings
+_ANCHOR_TOKENS, _READING_TOKENS = 600, 1200
+_LINE_TOKENS = 60
+_MOST_HITS = 150
 
 
 @dataclass
@@ -70,6 +47,7 @@ class Toolbox:
             "semantic_search": (specs.SearchArguments, partial(self._search, "meaning")),
             "messages_list": (specs.ListArguments, self._messages_list),
             "neighbors": (specs.NeighborsArguments, self._neighbors),
+            "read_message": (specs.MessageArguments, self._read_message),
             "load_skill": (specs.SkillArguments, self._load_skill),
             "read_skill_file": (specs.FileArguments, self._read_skill_file),
         }
@@ -98,9 +76,15 @@ class Toolbox:
         return ToolResult(f"Error: {problem}", error=problem)
 
     async def _search(self, by: SearchKind, given: specs.SearchArguments, room: int) -> ToolResult:
-        found, warnings = await self._sources.find(self._visible(given), given.query, by, given.limit, self._task.now)
+        """What was shown before does not count against the limit, so repeating a search brings the next hits."""
+        depth = min(_MOST_HITS, given.limit + len(self._evidence.shown))
+        found, warnings, total = await self._sources.find(self._visible(given), given.query, by, depth, self._task.now)
         self._task.warn(*warnings)
-        return await self._show(found, room)
+        result = ToolResult(*await self._evidence.show(_passages(found), room, most_new=given.limit))
+        if total is not None and found:
+            counted = f"{total} or more" if total == (MOST_COUNTED if by == "keyword" else depth) else total
+            result.text += f"\n(Messages that {'match' if by == 'keyword' else 'may be relevant'}: {counted}.)"
+        return result
 
     async def _messages_list(self, given: specs.ListArguments, room: int) -> ToolResult:
         query = RangeQuery(order=given.order, page_size=given.limit, cursor=given.cursor)
@@ -125,6 +109,17 @@ class Toolbox:
         others = await self._show([(message, self._task.clues) for message in nearest_first], room - length - 50)
         return ToolResult(f"{anchor.text}\nAround it:\n{others.text}", anchor.hits + others.hits)
 
+    async def _read_message(self, given: specs.MessageArguments, room: int) -> ToolResult:
+        message = await self._sources.reader.text_of(self._task.visible, self._evidence.real_id(given.message_id))
+        size, tokens = len(message.content), max(20, min(_READING_TOKENS, room - _LINE_TOKENS))
+        rest = message.content[given.offset : given.offset + 8 * tokens]
+        if not (part := next(chunks(rest, tokens), None)):
+            raise InvalidArgument(f"offset: the message has only {size} characters")
+        span = Span(given.offset + part.start, given.offset + part.end)
+        more = f"\n(Cut at {span.end} of {size} characters. Read on with offset {span.end}.)"
+        line = self._evidence.admit(message, span).line()
+        return ToolResult(line + more * bool(message.content[span.end :].strip()), [message.message_id])
+
     async def _load_skill(self, given: specs.SkillArguments, room: int) -> ToolResult:
         skill = self._task.catalogue.get(given.name)
         if skill in self._task.skills:
@@ -142,4 +137,8 @@ class Toolbox:
         return self._task.visible.narrowed(given.as_filter()).narrowed(given.filter)
 
     async def _show(self, found: Sequence[tuple[Message, Clues]], room: int, each: int = PASSAGE_TOKENS) -> ToolResult:
-        return ToolResult(*await self._evidence.show(found, room, each))
+        return ToolResult(*await self._evidence.show(_passages(found, each), room))
+
+
+def _passages(found: Sequence[tuple[Message, Clues]], max_tokens: int = PASSAGE_TOKENS) -> list[Passage]:
+    return [Passage(message, clues, max_tokens) for message, clues in found]

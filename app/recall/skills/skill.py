@@ -18,7 +18,7 @@ from app.settings import text_encoding
 from app.text.clean import clean_text
 from app.text.json_schema import JsonSchema
 
-SEARCH_TOOLS = ("search", "lexical_search", "semantic_search", "messages_list", "neighbors")
+SEARCH_TOOLS = ("search", "lexical_search", "semantic_search", "messages_list", "neighbors", "read_message")
 OPTIONAL_TOOLS = (*SEARCH_TOOLS, "load_skill", "read_skill_file")
 
 _FRONT_MATTER = re.compile(r"\A\s*---[ \t]*\n(.*?)^---[ \t]*$(.*)", re.DOTALL | re.MULTILINE)
@@ -42,6 +42,7 @@ class Options(BaseModel):
     answer: Literal["required", "optional"] = "optional"
     data_schema: str | None = None
     passages: int | None = Field(None, ge=1, le=50)
+    profile: bool = False
 
 
 @dataclass(frozen=True)
@@ -146,6 +147,8 @@ def _options(metadata: object) -> Options:
 def _tools(allowed: object) -> tuple[frozenset[str], list[str]]:
     names = re.findall(r"[^\s,]+", " ".join(map(str, allowed)) if isinstance(allowed, list) else str(allowed or ""))
     unknown = [name for name in names if name not in (*OPTIONAL_TOOLS, "submit_view")]
+    if "neighbors" in names:  # It reads a message at length too.
+        names.append("read_message")
     # A list that was written for another agent says nothing about our tools.
     return frozenset(OPTIONAL_TOOLS if unknown == names else set(names) & set(OPTIONAL_TOOLS)), unknown
 

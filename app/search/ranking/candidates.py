@@ -47,6 +47,7 @@ class Candidates:
     chunks: int
     coverage: Coverage
     warnings: list[str]
+    is_by_meaning: bool  # False if the question could not be embedded.
 
     @property
     def means(self) -> Means:
@@ -104,7 +105,15 @@ class Gatherer:
         probe = Probe(rarest, stats, meaning.vector, reading.as_question if reading else None, self._model.space)
         pool = await load_pool(self._db, visible, ranked[:_CENTRES], ranked, probe)
         question = replace(question, reading=reading)
-        return Candidates(question, pool, weights, stats.chunks, meaning.coverage, visible.warnings + meaning.warnings)
+        return Candidates(
+            question,
+            pool,
+            weights,
+            stats.chunks,
+            meaning.coverage,
+            visible.warnings + meaning.warnings,
+            meaning.vector is not None,
+        )
 
     async def _read(self, visible: Visibility, text: str, now: datetime) -> tuple[Question, bool, UserState]:
         params = Params()

@@ -27,10 +27,8 @@ def find_echoes(pool: Pool, question: Question) -> Bools:
     if pool.sentences:
         echoes = echoes & ~_differs_and_states(pool, pool.sentences) | _tells_nothing(pool, pool.sentences, question)
         echoes |= _empty_replies(pool, pool.sentences, echoes)
-    # The turns that a follow-up was read with match it by construction.
-    if question.earlier_seqs:
-        echoes |= np.isin(pool.seqs, question.earlier_seqs)
-    return echoes
+    # The turn that was just stored, and those that a follow-up was read with, match by construction.
+    return echoes | np.isin(pool.seqs, [*question.earlier_seqs, question.own_seq or 0])
 
 
 def telling_turns(pool: Pool, question: Question) -> Bools:

@@ -3,15 +3,19 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from datetime import datetime
 
+from app.access.authorised import AuthorisedId
 from app.log.message import Message
+from app.log.read import Reader
+from app.log.visibility import Filter, Visibility
 from app.models.embedding import EmbeddingModel
 from app.models.kinds import Kind
 from app.search.ranking.question import Question
 from app.text.analysis import topic_terms
 from app.text.chunking import chunks
 
-EARLIER_TURNS = 5  # Two exchanges, and the question itself if it was stored.
+_EARLIER_TURNS = 5  # Two exchanges, and the question itself if it was stored.
 
 _USER_TOKENS, _REPLY_TOKENS = 40, 24
 _LIKELY = 0.3
@@ -21,9 +25,20 @@ _POINTS_BACK = re.compile(
 )
 
 
+async def earlier_turns(
+    reader: Reader, user_id: AuthorisedId, conversation_id: str | None, as_of: datetime | None
+) -> list[Message]:
+    """They only say what a question means, so they are read even if a filter keeps them from being quoted."""
+    visible = Visibility(user_id, as_of=as_of).narrowed(Filter(conversation_id=conversation_id))
+    latest = [turn async for run in reader.newest_first(visible, _EARLIER_TURNS) for turn in run]
+    return [turn for turn in reversed(latest) if turn.role in ("user", "assistant")]
+
+
 async def with_conversation(question: Question, earlier: Sequence[Message], model: EmbeddingModel | None) -> Question:
     """A question that stands alone is left as it is: the turns before it may be about something else."""
     turns = [turn for turn in earlier if turn.content.strip() != question.text.strip()]
+    if earlier[-1] not in turns:
+        question = replace(question, own_seq=earlier[-1].seq)
     if not turns or not await _is_follow_up(question.text, model):
         return question
     subject: list[Message] = []

@@ -52,6 +52,7 @@ class Question:
     length: int  # In tokens, as the length of a message is counted.
     has_question_form: bool
     reading: Reading | None = None  # If the tuned model has read it.
+    own_seq: int | None = None  # If it is itself the last turn of its conversation.
     earlier_seqs: list[int] = field(default_factory=list)  # The turns that a follow-up was read with.
 
     def kind(self, *kinds: Kind) -> float:

@@ -52,6 +52,7 @@ class Ranking:
     considered: int
     coverage: Coverage
     warnings: list[str]
+    is_by_meaning: bool
     # For each hit, the chance that it is evidence. Unlike a score, it compares across questions. Only views need it.
     chances: Callable[[], list[float]]
 
@@ -78,7 +79,9 @@ class Ranker:
         found = await self.gatherer.gather(visible, question, now, limit, earlier, self._scorers.most_means)
         scorer = self._scorers[found.means]
         if not found.pool.seqs:
-            return Ranking(found.question, [], scorer.signals, 0, found.coverage, found.warnings, list)
+            return Ranking(
+                found.question, [], scorer.signals, 0, found.coverage, found.warnings, found.is_by_meaning, list
+            )
         measured = Measured.of(found)
         order, scores = in_order(measured, scorer)
         budget = ReadBudget()
@@ -90,7 +93,16 @@ class Ranker:
             return [of_seq[hit.message.seq] for hit in hits]
 
         considered, warnings = len(found.pool.seqs), found.warnings + budget.warnings()
-        return Ranking(found.question, hits, scorer.signals, considered, found.coverage, warnings, chances_of_hits)
+        return Ranking(
+            found.question,
+            hits,
+            scorer.signals,
+            considered,
+            found.coverage,
+            warnings,
+            found.is_by_meaning,
+            chances_of_hits,
+        )
 
     async def answered_turns(self, user_id: AuthorisedId, hits: Sequence[Hit]) -> dict[int, Message]:
         """The turns that the short answers among `hits` reply to, by seq."""

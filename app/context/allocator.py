@@ -1,0 +1,50 @@
+"""Shares a budget of tokens among the parts of a prompt."""
+
+from collections.abc import Sequence
+from itertools import groupby
+from typing import NamedTuple, Protocol
+
+
+class Part(Protocol):
+    """What a part offers may depend on what the parts before it show. It can be fitted again, to any room."""
+
+    def wanted(self, most: int) -> int:
+        """The tokens that would hold all of it, or `most` if that is less."""
+
+    def fit(self, room: int) -> int:
+        """Chooses what to show. Returns its tokens."""
+
+
+class Demand(NamedTuple):
+    part: Part
+    priority: int  # Parts with a lower number are served first.
+    share: int = 1  # Against the others of its priority, when they cannot all have what they want.
+
+
+def allocate(demands: Sequence[Demand], budget: int) -> None:
+    # Twice, since cutting one part makes others want more: what stands in for the messages that were cut.
+    for _ in range(2):
+        room, all_fitted = budget, True
+        for _, group in groupby(sorted(demands, key=lambda demand: demand.priority), lambda demand: demand.priority):
+            equals = list(group)
+            wants = [demand.part.wanted(room + 1) for demand in equals]
+            all_fitted &= sum(wants) <= room
+            room = _fit_each(equals, fair_shares(wants, [demand.share for demand in equals], room), room)
+        if all_fitted:
+            return
+
+
+def fair_shares(wants: Sequence[int], shares: Sequence[int], room: int) -> list[int]:
+    """Room in proportion to the shares. What one does not want goes to the others."""
+    grants, unserved = [0] * len(wants), sum(shares)
+    for place in sorted(range(len(wants)), key=lambda place: wants[place] / shares[place]):
+        grants[place] = min(wants[place], room * shares[place] // unserved)
+        room, unserved = room - grants[place], unserved - shares[place]
+    return grants
+
+
+def _fit_each(demands: Sequence[Demand], grants: Sequence[int], room: int) -> int:
+    """Each may use all that is not granted to a later one. Returns the room that is left."""
+    for place, demand in enumerate(demands):
+        room -= demand.part.fit(room - sum(grants[place + 1 :]))
+    return room

@@ -1,0 +1,31 @@
+"""What a section left out, and why."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from app.context.schemas import MOST_OMITTED, Omission, Reason, Section, SectionName
+
+
+class Omissions:
+    def __init__(self) -> None:
+        self._listed: list[Omission] = []
+        self._counts: Counter[Reason] = Counter()
+
+    def add(self, reason: Reason, item_ids: Iterable[str], total: int | None = None) -> None:
+        """`total` also counts items whose ids were not read."""
+        item_ids = list(item_ids)
+        listed = item_ids[: MOST_OMITTED - len(self._listed)]
+        self._listed += [Omission(id=item_id, reason=reason) for item_id in listed]
+        self._counts[reason] += len(item_ids) if total is None else total
+
+    def section(self, name: SectionName, tokens: int, included: int, cut: int, ids: list[str]) -> Section:
+        return Section(
+            name=name,
+            tokens=tokens,
+            included=included,
+            cut=cut,
+            ids=ids,
+            omitted=self._listed,
+            omitted_total=self._counts.total(),
+            omitted_counts=+self._counts,
+        )

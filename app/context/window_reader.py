@@ -1,0 +1,85 @@
+"""Reads as many of a conversation's last messages as a context wants."""
+
+from contextlib import aclosing
+from functools import partial
+
+from app.context.exchanges import Exchange, Pairer
+from app.context.history import MOST_MESSAGES, PAGE, History
+from app.context.window import COUNTING_SPEED, EarlierTurns, NewestTurn, Window
+from app.log.message import Message
+from app.observations.observations import Observed
+from app.offload import in_thread
+
+DEFAULT_MESSAGES = 10
+
+
+async def read_window(history: History, count: int | None, observed: Observed | None) -> Window:
+    """The last `count` messages, and with observations no more than they leave raw."""
+    if count is None and not observed:
+        count = DEFAULT_MESSAGES
+    wanted, pairer = _Wanted(count, observed), Pairer()
+
+    def offer_each(run: list[Message]) -> bool:
+        return all(map(wanted.offer, filter(None, map(pairer.take, run))))
+
+    async with aclosing(history.newest_first(min(PAGE, count + 2) if count else PAGE)) as runs:
+        async for run, chars in runs:
+            if not await in_thread(chars // COUNTING_SPEED, partial(offer_each, run)):
+                break
+    window = wanted.window(history.max_tokens)
+    oldest = window.exchanges[0].sources[0] if window.exchanges else None
+    if observed and count is None and oldest and not window.trimmed:
+        # Messages with old times that are not yet observed lie behind observed ones, where the window ended.
+        late = await history.before(oldest, observed.stream.active_seq)
+        window.earlier.exchanges[:0] = list(filter(None, map(Pairer().take, late)))[::-1]
+        window.older_reason = "shown_elsewhere"
+    window.unusable, window.older = await history.passed_over(oldest, window.seqs)
+    if pairer.unpaired:
+        window.read_warnings.append(
+            f"{pairer.unpaired} tool calls or results lack their other half, and were left out."
+        )
+    if history.is_spent:
+        window.read_warnings.append("The last messages are so long that older ones were not read.")
+    return window
+
+
+class _Wanted:
+    """Takes exchanges, newest first, until it has enough."""
+
+    def __init__(self, count: int | None, observed: Observed | None) -> None:
+        self._messages_left = MOST_MESSAGES if count is None else count
+        self._observed = observed
+        self._tokens = 0
+        self._taken: list[Exchange] = []
+        self._question: Exchange | None = None
+        self._trimmed = 0
+
+    def offer(self, exchange: Exchange) -> bool:
+        """Whether to go on."""
+        # In the middle of a turn's tool calls, all of that turn is wanted, back to its question.
+        in_a_turn = bool(self._taken) and len(self._taken[0].sources) > 1 and not self._question
+        if self._taken and not in_a_turn and not self._has_room(exchange):
+            return False
+        self._taken.append(exchange)
+        self._messages_left -= len(exchange.sources)
+        self._tokens += exchange.tokens if self._observed else 0
+        if exchange.role == "user" and not self._question:
+            self._question = exchange
+        return self._messages_left > 0 or (len(self._taken[0].sources) > 1 and not self._question)
+
+    def window(self, budget: int) -> Window:
+        pinned = [each for each in (self._question, *self._taken[:1]) if each]
+        pinned = pinned[:1] if len(pinned) == 2 and pinned[0] is pinned[1] else pinned
+        others = [each for each in reversed(self._taken[1:]) if each is not self._question]
+        return Window(NewestTurn(pinned, budget), EarlierTurns(others), self._trimmed)
+
+    def _has_room(self, exchange: Exchange) -> bool:
+        if len(exchange.sources) > self._messages_left:
+            return False
+        if not (observed := self._observed):
+            return True
+        if observed.stream.is_observed(exchange.sources[0].seq):
+            return exchange.fits(observed.least_raw - self._tokens)
+        if not (fits := exchange.fits(observed.most_raw - self._tokens)):
+            self._trimmed = len(exchange.sources)
+        return fits

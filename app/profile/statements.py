@@ -1,0 +1,54 @@
+"""The parts of one message that go into the profile's index."""
+
+import re
+from collections.abc import Mapping, Sequence
+
+from app.profile.classifier import Classifier, Verdict
+from app.profile.features import SentenceVector
+from app.profile.subjects import SUBJECTS
+from app.text.chunking import Span
+from app.text.tokens import count_tokens
+
+# A false line is believed at every turn, and a missed one can still be found by a search.
+_LEAST_CHANCE, _LEAST_CHANCE_IF_VITAL = 0.7, 0.62
+
+_JOINED_TOKENS = 80
+_POINTS_BACK = re.compile(r"(?:(?:he|she|they|it|that|his|her|their|but|so)\b|[他她它]|但|所以)", re.IGNORECASE)
+
+
+def is_likely(verdict: Verdict) -> bool:
+    return verdict.chance >= (_LEAST_CHANCE_IF_VITAL if SUBJECTS[verdict.subject].is_vital else _LEAST_CHANCE)
+
+
+def lasting_statements(
+    classifier: Classifier, content: str, spans: Sequence[Span], vectors: Mapping[Span, SentenceVector]
+) -> list[Verdict]:
+    """`spans` has the sentences, and for a short message also the whole. That counts only if no sentence does."""
+    whole = spans[-1] if len(spans) > 1 and spans[-1].start == spans[0].start else None
+    sentences = [span for span in spans if span != whole]
+    found: list[Verdict] = []
+    for previous, span in zip([None, *sentences], sentences, strict=False):
+        if is_likely(verdict := classifier.judge(content, span, vectors)):
+            _add(found, verdict, previous, content)
+    if not found and whole and is_likely(verdict := classifier.judge(content, whole, vectors)):
+        return [verdict]
+    return found
+
+
+def _add(found: list[Verdict], verdict: Verdict, previous: Span | None, content: str) -> None:
+    """A sentence is quoted with the one before if it goes on with that topic, or says "she" of someone named there."""
+    last = found[-1] if found and previous and found[-1].span.end == previous.end else None
+    points_back = _POINTS_BACK.match(verdict.span.of(content))
+    goes_on = last and SUBJECTS[last.subject].topic == SUBJECTS[verdict.subject].topic
+    joined = Span((last.span if last else previous or verdict.span).start, verdict.span.end)
+    if not (points_back or goes_on) or not _is_short(content, joined):
+        found.append(verdict)
+    elif last:
+        leading = max(last, verdict, key=lambda part: (SUBJECTS[part.subject].is_vital, part.chance))
+        found[-1] = leading._replace(span=joined, is_update=last.is_update or verdict.is_update)
+    else:
+        found.append(verdict._replace(span=joined))
+
+
+def _is_short(content: str, span: Span) -> bool:
+    return span.end - span.start <= 8 * _JOINED_TOKENS and count_tokens(span.of(content)) <= _JOINED_TOKENS

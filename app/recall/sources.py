@@ -1,0 +1,58 @@
+"""All that a recall can read from."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal, NamedTuple
+
+from app.log.message import Message
+from app.log.read import Reader
+from app.log.summaries import Summaries
+from app.log.visibility import Visibility
+from app.profile.profiles import Profiles
+from app.recall.profile_view import ProfileQuotes
+from app.recall.selection import LEAST_CHANCE
+from app.search.lexical import LexicalSearch
+from app.search.passages import Clues
+from app.search.ranking.ranker import Ranker
+from app.search.semantic import SemanticSearch
+
+SearchKind = Literal["rank", "keyword", "meaning"]
+Found = list[tuple[Message, Clues]]
+
+
+class Matches(NamedTuple):
+    found: Found
+    warnings: list[str]
+    # How many match at all, or for a ranked search how many of those found may be relevant. All match by meaning.
+    total: int | None = None
+
+
+@dataclass(frozen=True)
+class Sources:
+    reader: Reader
+    summaries: Summaries
+    ranker: Ranker
+    lexical: LexicalSearch
+    semantic: SemanticSearch
+    profiles: Profiles
+
+    async def find(self, visible: Visibility, query: str, by: SearchKind, limit: int, now: datetime) -> Matches:
+        if by == "keyword":
+            found, count = await self.lexical.best(visible, query, limit)
+            return Matches(found, [], count)
+        if by == "meaning":
+            return Matches(await self.semantic.best(visible, query, limit), [])
+        ranking = await self.ranker.rank(visible, query, limit, now)
+        count = sum(chance >= LEAST_CHANCE for chance in ranking.chances())
+        return Matches([(hit.message, hit.clues) for hit in ranking.hits], ranking.warnings, count)
+
+    async def profile(self, visible: Visibility, max_tokens: int) -> tuple[ProfileQuotes, list[str]]:
+        """With the messages that it quotes, and any warnings. Call it after a ranked search."""
+        view = await self.profiles.view(visible, max_tokens, follows_search=True)
+        chosen = view.selection.chosen
+        stored = await self.reader.messages(visible, [mark.message_id for mark in chosen])
+        messages = {message.message_id: message for message in stored}
+        marks = [mark for mark in chosen if mark.message_id in messages]
+        # After an erasure, an id may have been given to another text.
+        marks = [mark for mark in marks if mark.span.of(messages[mark.message_id].content) == mark.quote]
+        return ProfileQuotes(marks, messages), view.warnings
