@@ -51,7 +51,14 @@ def recall(
 
 
 @commands.command()
-def profile(user: User, max_tokens: int | None = None, as_of: AsOf = None, as_json: AsJson = False) -> None:
+def profile(
+    user: User,
+    max_tokens: Annotated[
+        int | None, typer.Option(help="The most that it takes in a prompt.", show_default="1000")
+    ] = None,
+    as_of: AsOf = None,
+    as_json: AsJson = False,
+) -> None:
     """Show what a user has said about themselves."""
     from app.profile.schemas import ProfileQuery
 

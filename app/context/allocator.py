@@ -28,8 +28,11 @@ def allocate(demands: Sequence[Demand], budget: int) -> None:
         for _, group in groupby(sorted(demands, key=lambda demand: demand.priority), lambda demand: demand.priority):
             equals = list(group)
             wants = [demand.part.wanted(room + 1) for demand in equals]
-            all_fitted &= sum(wants) <= room
-            room = _fit_each(equals, fair_shares(wants, [demand.share for demand in equals], room), room)
+            used = _fit_each(equals, fair_shares(wants, [demand.share for demand in equals], room), room)
+            if sum(wants) > room:
+                # Lines are whole, so a later part may leave some of its grant, which an earlier one can use.
+                all_fitted, used = False, _fit_each(equals, used, room)
+            room -= sum(used)
         if all_fitted:
             return
 
@@ -43,8 +46,9 @@ def fair_shares(wants: Sequence[int], shares: Sequence[int], room: int) -> list[
     return grants
 
 
-def _fit_each(demands: Sequence[Demand], grants: Sequence[int], room: int) -> int:
-    """Each may use all that is not granted to a later one. Returns the room that is left."""
+def _fit_each(demands: Sequence[Demand], grants: Sequence[int], room: int) -> list[int]:
+    """Each may use all that is not granted to a later one. Returns what each used."""
+    used: list[int] = []
     for place, demand in enumerate(demands):
-        room -= demand.part.fit(room - sum(grants[place + 1 :]))
-    return room
+        used.append(demand.part.fit(room - sum(used) - sum(grants[place + 1 :])))
+    return used

@@ -91,9 +91,9 @@ class Layout:
             (window.earlier, _FLEXIBLE, 20),
             (self._index, _FLEXIBLE, 10),
             (self._notes, _FLEXIBLE, 10),
-            (self._profile, _FLEXIBLE, 15),
-            (self._observations, _FLEXIBLE, 22),
-            (self._evidence, _FLEXIBLE, 23),
+            (self._profile, _FLEXIBLE, 25),
+            (self._observations, _FLEXIBLE, 20),
+            (self._evidence, _FLEXIBLE, 20),
         ]
         return [Demand(part, priority, share) for part, priority, share in table if part]
 

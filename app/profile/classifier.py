@@ -17,7 +17,7 @@ from safetensors.numpy import load
 
 from app.models.embedder import Vector
 from app.models.kinds import Kind
-from app.profile.cues import cues
+from app.profile.cues import CHANGE, cues
 from app.profile.features import (
     SUBJECT_PLACES,
     WORD_PLACES,
@@ -30,6 +30,7 @@ from app.profile.features import (
 )
 from app.profile.subjects import SUBJECTS
 from app.text.chunking import Span
+from app.text.traits import QUESTION_MARK
 
 WEIGHTS_FILE = Path(__file__).with_name("classifier.safetensors")
 
@@ -64,7 +65,8 @@ class Classifier:
         if vector := vectors.get(span):
             lasting = self._by_vector("lasting", np.append(tuned_features(span, vectors, float(lasting[0])), found))
             subjects = self._by_vector("subject", vector.statement) + _WORDS_BESIDE_VECTOR * subjects
-        is_update = bool(vector and vector.kinds[Kind.UPDATE] > 0.5)
+        is_worded_so = CHANGE.search(text := span.of(content)) and not QUESTION_MARK.search(text)
+        is_update = bool(is_worded_so or (vector and vector.kinds[Kind.UPDATE] > 0.5))
         return Verdict(span, float(1 / (1 + np.exp(-lasting[0]))), _likeliest(subjects), is_update)
 
     def _by_words(self, output: str, places: list[int]) -> Vector:

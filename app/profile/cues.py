@@ -42,6 +42,11 @@ _FOR_GOOD = _compile(
     r"|about me|fyi|btw|by the way|actually|these days|any ?more)\b"
     r"|以后|以後|今后|从来|從來|一律|凡是|每次|记住|記住|其实|更正|对了"
 )
+CHANGE = _compile(
+    r"\b(?:(?:moved|changed|switched|pushed|upped|lowered) (?:\w+ )?(?:back )?to|postponed|rescheduled|cancell?ed"
+    r"|called off|no longer|any ?more|(?:go|switch) back to)\b"
+    r"|改[到成为期]|推迟|提前到|取消了|换成|搬到|不再|戒了|辞职了"
+)
 _NUMBER = re.compile(r"\d+")
 _INTRODUCED_SPEECH = _compile(r'[:："“「][^\n:："“「]{0,40}?(?:\b(?:i|my|we)\b|我)')
 _DOUBTS = {_ROLE_PLAY: 2.5, _INTRODUCED_SPEECH: 1.6, _SUPPOSITION: 1.4, _STORY: 1.2, _WORK_ON_TEXT: 0.6}

@@ -27,7 +27,7 @@ from app.offload import in_process, in_thread, total_chars
 from app.profile.classifier import Verdict, shipped_classifier
 from app.profile.cues import END_CHARS, doubt_after
 from app.profile.features import SentenceVector
-from app.profile.statements import is_likely, lasting_statements
+from app.profile.statements import is_worth_marking, lasting_statements
 from app.search.pipeline import Work
 from app.search.sentences import SENTENCES_TABLE, unpack_kinds
 from app.text.chunking import Span
@@ -165,7 +165,7 @@ class Marker:
 def _marks(content: str, verdicts: list[Verdict], owner: Record) -> Iterator[tuple[object, ...]]:
     *columns, earlier_turns = owner
     doubt = doubt_after(earlier_turns)
-    for span, chance, subject, is_update in filter(is_likely, (verdict.doubted(doubt) for verdict in verdicts)):
+    for span, chance, subject, is_update in filter(is_worth_marking, (verdict.doubted(doubt) for verdict in verdicts)):
         yield *span, subject, chance, is_update, span.of(content), count_tokens(span.of(content)), *columns
 
 

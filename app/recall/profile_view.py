@@ -22,6 +22,7 @@ _PREFERENCES = frozenset(["food", "preference", "routine", "hobby", "instruction
 class ProfileQuotes(NamedTuple):
     marks: list[Mark]  # The last is the first to cut.
     messages: dict[str, Message]
+    no_room: int  # How many further marks did not fit.
 
 
 def write_profile(profile: ProfileQuotes, asked: View, question: str, max_tokens: int) -> tuple[View, list[Mark]]:

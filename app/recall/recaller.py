@@ -110,7 +110,7 @@ class Recaller:
         leading = [] if asks_for_profile(question) else [each for each in chosen if each.match == "strong"]
         asked = (await self._quotes(task, leading, room // 2)).view
         view, marks = await in_thread(_WRITING_EFFORT * room, lambda: write_profile(profile, asked, question, room))
-        if left_out := len(profile.marks) - len(marks):
+        if left_out := profile.no_room + len(profile.marks) - len(marks):
             task.warn(f"{left_out} or more lines of the profile did not fit in max_tokens.")
         data = profile_data(marks)
         fits_schema = task.schema and not await schema_problem(task.schema.document, data, "data")

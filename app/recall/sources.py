@@ -55,4 +55,4 @@ class Sources:
         marks = [mark for mark in chosen if mark.message_id in messages]
         # After an erasure, an id may have been given to another text.
         marks = [mark for mark in marks if mark.span.of(messages[mark.message_id].content) == mark.quote]
-        return ProfileQuotes(marks, messages), view.warnings
+        return ProfileQuotes(marks, messages, len(view.selection.no_room)), view.warnings

@@ -52,7 +52,7 @@ async def test_it_holds_working_memory_evidence_and_the_last_messages_once_each(
     ]
     memory, evidence = contents(context, "messages")[:2]
     assert "- Name: Ada" in memory and context["text"].count("Which nuts") == 1
-    assert [text for text in ("Hello", "Hi!", "(quoted above)", "Noted", "Bye") if text not in evidence] == [
+    assert [text for text in ("Hello", "Hi!", "the quote above", "Noted", "Bye") if text not in evidence] == [
         "Hello",
         "Bye",
     ]

@@ -89,6 +89,12 @@ async def test_older_messages_are_named_and_counted(user):
         assert [reasons(section)[key] for key in (ids[70], "half", ids[69])] == ["budget", "unusable", "limit"]
 
 
+async def test_room_that_one_part_cannot_use_goes_to_another(user):
+    await user.say(*said("I am allergic to shellfish."), *said("one " * 15, "two " * 15, "three", conversation_id="c"))
+    context = await user.context(max_tokens=70, working_memory=False)
+    assert (context["last_messages"]["included"], reasons(context["profile"]).popitem()[1]) == (3, "budget")
+
+
 async def test_notes_and_documents_that_do_not_fit_are_named(user):
     await user.send("POST", "/notes", {"note_id": "long", "content": "Be kind. " * 200, "tier": "L0"})
     await user.send("PUT", "/working-memory", {"content": "scratch " * 300})

@@ -84,6 +84,32 @@ async def test_the_latest_word_is_last_and_repeats_go_but_a_denial_stays(user):
     assert (await quotes(user))[-1] == "I am not allergic to peanuts"
 
 
+@pytest.mark.parametrize(
+    "said",
+    [
+        ["I'm allergic to peanuts", "My son is allergic to peanuts"],
+        ["我对青霉素过敏", "我老公对青霉素过敏"],
+        ["I am allergic to peanuts.", "My sister is allergic to peanuts and I am allergic to cats."],
+    ],
+)
+async def test_someone_elses_allergy_is_no_repeat_of_the_users(user, said):
+    await user.say(*said)
+    assert said[0] in await quotes(user)
+
+
+async def test_a_change_that_names_no_one_counts_only_after_what_it_changes(user):
+    moved = "The Kyoto trip has moved to 17 April."
+    await user.say(on(1, moved), on(2, "The meeting was rescheduled."))
+    assert await quotes(user) == []
+    await user.say(on(3, booked := "I booked my trip to Kyoto for 3 April."), on(4, moved))
+    assert await quotes(user) == [booked, moved]
+
+
+async def test_a_fragment_keeps_the_sentence_that_names_its_subject(user):
+    await user.say("is grapefruit ok with atorvastatin? been on 20mg for three years")
+    assert "atorvastatin" in " ".join(await quotes(user))
+
+
 async def test_what_could_harm_is_cut_last_and_the_budget_holds(user):
     vital = ["I'm allergic to shellfish.", "I take warfarin every day.", "Always use metric units."]
     await user.say(*vital, *(text for text in FACTS.values() if text not in vital))
@@ -188,6 +214,7 @@ async def test_recall_answers_them_with_the_profile_within_its_budget(user):
     assert "Health:\n[5] " in result["memory_view"] and "健康：" in (await user.recall("你对我了解多少"))["memory_view"]
     small = await user.recall("Who am I?", max_tokens=80)
     assert "shellfish" in small["memory_view"] and count_tokens(small["memory_view"]) <= 80
+    assert small["warnings"][0].startswith(f"{len(FACTS) - len(small['claims'])} or more lines")
 
 
 async def test_the_skill_fills_its_data_without_a_model(user):

@@ -124,7 +124,7 @@ def _spread(hits: Sequence[Hit]) -> Iterator[Hit]:
 
 
 async def _profile(sources: Sources, task: Task, evidence: Evidence, max_tokens: int) -> str:
-    (marks, messages), warnings = await sources.profile(task.visible, max_tokens)
+    (marks, messages, _), warnings = await sources.profile(task.visible, max_tokens)
     task.warn(*warnings)
     lines = []
     for mark in marks:
