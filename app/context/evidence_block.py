@@ -35,18 +35,20 @@ class EvidenceBlock(Block):
         self._found = found
         self._window = window
         self._quoted_above = quoted_above
-        self._spans: dict[tuple[int, int], Span] = {}  # Finding one is slow, and the block is fitted more than once.
+        # Making these is slow, and the block is asked for its lines several times.
+        self._spans: dict[tuple[int, int], Span] = {}
+        self._lines: dict[tuple[object, ...], Line | None] = {}
 
     def offered(self) -> list[Line]:
         quoted = [spans() for spans in self._quoted_above]
-        passages: dict[int, _Passage] = {}
+        lines: dict[int, Line | None] = {}
         for passage in self._passages():
-            passages.setdefault(passage.message.seq, passage)
-        lines = (
-            _line(passage, [span for spans in quoted for span in spans.get(seq, ())])
-            for seq, passage in passages.items()
-        )
-        return [line for line in lines if line]
+            seq = passage.message.seq
+            above = [span for spans in quoted for span in spans.get(seq, ())]
+            if (key := (seq, *passage[1:], *above)) not in self._lines:
+                self._lines[key] = _line(passage, above)
+            lines.setdefault(seq, self._lines[key])
+        return [line for line in lines.values() if line]
 
     def explain(self, omissions: Omissions) -> None:
         raw, offered = self._window.seqs, {line.id for line in self.offered()}

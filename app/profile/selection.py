@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from functools import lru_cache
 
 from app.profile.lines import HEADING_TOKENS, line_tokens
 from app.profile.marks import Mark
@@ -84,6 +85,7 @@ def _is_safe_to_merge(mark: Mark, words: frozenset[str], theirs: frozenset[str])
     return not SUBJECTS[mark.subject].is_vital or len(theirs - words) <= _FEW_MORE_WORDS
 
 
+@lru_cache(maxsize=4096)  # Every turn of a chat meets the same quotes.
 def _words(quote: str) -> frozenset[str]:
     return frozenset(term[:_STEM_CHARS] if term.isalpha() else term for term in key_terms(quote))
 
