@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from datetime import UTC, datetime
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from app.access.authorised import AuthorisedId
 from app.access.grant import Grant
@@ -12,6 +12,7 @@ from app.access.keys import Keys
 from app.access.throttle import RateLimiter, Slots
 from app.citations.claims import Submission
 from app.context.assembler import Assembler
+from app.context.continuation import Continuation
 from app.context.finding import Finder
 from app.context.schemas import Context, ContextRequest
 from app.db.cursors import Cursors
@@ -19,13 +20,13 @@ from app.db.instance import secret_key
 from app.db.locate import locate_database
 from app.db.migrate import migrate
 from app.db.pool import Database, open_database
-from app.errors import TooLarge, Unavailable
+from app.errors import Unavailable
 from app.jobs.queue import Job, Queue
 from app.jobs.worker import Handler, Worker
 from app.log.append import Appender
 from app.log.erase import Eraser
 from app.log.erasures import Erasures
-from app.log.fields import check_id_length
+from app.log.fields import check_id_length, check_query_length
 from app.log.loading import attach
 from app.log.read import Reader
 from app.log.retention import EVERYONE, RETENTION_JOB, Retention
@@ -74,7 +75,13 @@ from app.text.fences import Fences
 from app.transfer.export import export
 from app.transfer.importer import Importer
 from app.transfer.restore import Stores
+from app.turn.committer import Committer
+from app.turn.placing import Placer
+from app.turn.preparer import Preparer
 from app.working_memory.keeper import WorkingMemory
+
+if TYPE_CHECKING:
+    from app.proxy.proxy import Proxy
 
 
 class _Secrets(NamedTuple):
@@ -144,6 +151,9 @@ class Service:
             self.notes,
             fences,
         )
+        self.turn_preparer = Preparer(db, settings, cursors, self.appender, Placer(db, erasures), self._assembler)
+        self.turn_committer = Committer(cursors, transactions, self.appender, self.retractor)
+        self.proxy = _proxy(settings, self.turn_preparer, self.turn_committer)
         self.importer = Importer(Stores(transactions, self.appender, self.retractor, self.notes.book), settings)
 
     async def lexical_search(self, user_id: AuthorisedId, request: LexicalRequest) -> LexicalResult:
@@ -187,10 +197,7 @@ class Service:
         return await check_from_outside(self.reader, Visibility(user_id), submission)
 
     async def context(self, user_id: AuthorisedId, request: ContextRequest, grant: Grant) -> Context:
-        """`grant` is needed because the request may name another user, whose working memory it wants."""
-        self._check_query("query", request.query or "")
-        memory_owner = grant.authorise((request.working_memory and request.working_memory.user_id) or user_id)
-        return await self._assembler.assemble(user_id, memory_owner, request)
+        return (await self._assembler.assemble(user_id, grant, request, Continuation())).context
 
     async def search_notes(self, user_id: AuthorisedId, request: NoteSearch) -> NoteHits:
         self._check_query("query_text", request.query_text)
@@ -246,7 +253,7 @@ class Service:
 
     async def close(self) -> None:
         observer_model = self._condenser.model if self._condenser else None
-        for model in filter(None, [self.model.embedder, self.chat_model, self.judge_model, observer_model]):
+        for model in filter(None, [self.model.embedder, self.chat_model, self.judge_model, observer_model, self.proxy]):
             await model.close()
 
     async def _rebuild_terms(self, job: Job) -> None:
@@ -254,8 +261,7 @@ class Service:
         await self.notes.rebuild_terms(job.user_id)
 
     def _check_query(self, field: str, text: str) -> None:
-        if len(text) > (limit := self.settings.max_query_chars):
-            raise TooLarge(f"{field}: {len(text)} characters, and the limit is {limit} (QUOTH_MAX_QUERY_CHARS)")
+        check_query_length(text, field, self.settings)
 
 
 def _chat_model(settings: Settings | None) -> ChatModel | None:
@@ -264,6 +270,14 @@ def _chat_model(settings: Settings | None) -> ChatModel | None:
     from app.models.chat_client import ChatClient  # The SDK is slow to import.
 
     return ChatClient(settings)
+
+
+def _proxy(settings: Settings, preparer: Preparer, committer: Committer) -> "Proxy | None":
+    if not settings.proxy:
+        return None
+    from app.proxy.proxy import Proxy  # httpx is slow to import.
+
+    return Proxy(settings, preparer, committer)
 
 
 def _condenser(settings: Settings | None, reader: Reader) -> Condenser | None:

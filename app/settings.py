@@ -132,6 +132,15 @@ class Settings(BaseSettings):
     observer_model: str | None = None
     observer_api_key: ProviderKey | None = None
 
+    proxy: bool = False
+    proxy_base_url: BaseUrl | None = None
+    proxy_model: str | None = None
+    proxy_api_key: ProviderKey | None = None
+    proxy_default_user: str | None = None
+    proxy_context: Annotated[dict[str, Any], NoDecode, BeforeValidator(_json_object)] = {}
+    proxy_memory_seconds: PositiveFloat = 5
+    proxy_timeout_seconds: PositiveFloat = 600
+
     dream_interval_hours: float | None = Field(None, gt=0, le=24 * 366)
 
     bench_routes: bool = False
@@ -180,6 +189,16 @@ class Settings(BaseSettings):
         named = self.observer_model and self.observer_model.lower() != "none"
         if (named or (self.observer_base_url and not self.observer_model)) and not self.for_role("observer"):
             raise ValueError("without a chat model, set both QUOTH_OBSERVER_BASE_URL and QUOTH_OBSERVER_MODEL")
+        return self
+
+    @model_validator(mode="after")
+    def _choose_upstream(self) -> Self:
+        """An endpoint of the proxy's own gets neither the chat model's key nor its name."""
+        if not self.proxy_base_url or self.proxy_base_url == self.llm_base_url:
+            self.proxy_base_url, self.proxy_model = self.llm_base_url, self.proxy_model or self.llm_model
+            self.proxy_api_key = self.proxy_api_key or self.llm_api_key
+        if self.proxy and not self.proxy_base_url:
+            raise ValueError("QUOTH_PROXY needs a model to forward to: set QUOTH_PROXY_BASE_URL, or a chat model")
         return self
 
     def for_role(self, role: Literal["judge", "observer"]) -> Self | None:

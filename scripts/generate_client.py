@@ -72,7 +72,8 @@ class Model(BaseModel):
         if name in BY_HAND | NOT_FOR_CLIENTS:
             return
         arguments = sorted(self._arguments(spec), key=lambda each: (each.name != "user_id", not each.required))
-        repeatable = spec["x-scope"] == "read" or any(each.key == "idempotency-key" for each in arguments)
+        has_key = any(each.key == "idempotency-key" for each in arguments)
+        repeatable = spec["x-scope"] == "read" or spec.get("x-repeatable", False) or has_key
         summary = spec.get("description", "").partition("\n\n")[0] or f"{method.upper()} {path}"
         doc = textwrap.fill(f'"""{summary}"""', 108, initial_indent="    ", subsequent_indent="    ")
         call = _call(method, path, repeatable, arguments)

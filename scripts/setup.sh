@@ -9,6 +9,7 @@ setup() {
     if [[ -x .venv/bin/quoth && -f $stamp && $(<"$stamp") == "$wanted" ]]; then
         return
     fi
+    check_mac
     echo "Installing Quoth's Python packages into .venv" >&2
     rm -f "$stamp"
     if command -v uv >/dev/null; then
@@ -19,6 +20,13 @@ setup() {
         stoppable .venv/bin/python -m pip install --constraint constraints.txt --editable "$target"
     fi
     echo "$wanted" | tee .venv/.installed >"$stamp"
+}
+
+# onnxruntime, which runs the embedding model, has no wheel for other Macs.
+check_mac() {
+    [[ $(uname -s) == Darwin ]] || return 0
+    [[ $(uname -m) == arm64 && $(sw_vers -productVersion | cut -d. -f1) -ge 14 ]] ||
+        fail "On a Mac, Quoth needs Apple silicon and macOS 14 or later. On another, run it in a container."
 }
 
 make_venv() {

@@ -14,9 +14,11 @@ from app.api import (
     log_routes,
     memory_routes,
     note_routes,
+    proxy_routes,
     recall_routes,
     search_routes,
     transfer_routes,
+    turn_routes,
 )
 from app.api.access import DOCS_ASSETS
 from app.api.errors import install_error_handlers
@@ -57,6 +59,8 @@ def create_app(opener: Callable[[], AbstractAsyncContextManager[Service]]) -> Fa
         recall_routes,
         search_routes,
         memory_routes,
+        turn_routes,
+        proxy_routes,
         note_routes,
         transfer_routes,
         health_routes,

@@ -18,12 +18,14 @@ from app.text.clean import one_line_json
 logger = logging.getLogger(__name__)
 
 Result = TypeVar("Result", bound=BaseModel)
+Outcome = TypeVar("Outcome")
 
 EVENT_STREAM = "text/event-stream"
+UNBUFFERED = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
 _KEEP_ALIVE_SECONDS = 10
 
 
-async def while_connected(request: Request, work: Coroutine[Any, Any, Result]) -> Result:
+async def while_connected(request: Request, work: Coroutine[Any, Any, Outcome]) -> Outcome:
     """Run `work`, and cancel it if the caller hangs up. The body must have been read."""
     working, leaving = asyncio.create_task(work), asyncio.create_task(_disconnected(request))
     try:
@@ -50,8 +52,7 @@ async def stream_steps(
     working.add_done_callback(lambda _: steps.put_nowait(None))
     if (first := await steps.get()) is None:
         working.result()
-    headers = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
-    return StreamingResponse(_events(first, steps, working), media_type=EVENT_STREAM, headers=headers)
+    return StreamingResponse(_events(first, steps, working), media_type=EVENT_STREAM, headers=UNBUFFERED)
 
 
 async def _events(

@@ -4,15 +4,17 @@ import asyncio
 from dataclasses import dataclass
 
 from app.access.authorised import AuthorisedId
+from app.access.grant import Grant
+from app.context.continuation import Continuation
 from app.context.finding import Finder, Found
 from app.context.history import History
-from app.context.layout import Layout, Material
+from app.context.layout import Assembled, Layout, Material
 from app.context.note_blocks import NoteBlocks, read_note_blocks
-from app.context.schemas import Context, ContextRequest
+from app.context.schemas import ContextRequest
 from app.context.scratchpad import Scratchpad, read_scratchpad
 from app.context.window import Window
 from app.context.window_reader import read_window
-from app.log.fields import check_id_length
+from app.log.fields import check_id_length, check_query_length
 from app.log.read import Reader
 from app.log.transactions import UserTransactions
 from app.log.visibility import Filter, Visibility
@@ -39,14 +41,19 @@ class Assembler:
     notes: Notes
     fences: Fences
 
-    async def assemble(self, user_id: AuthorisedId, memory_owner: AuthorisedId, request: ContextRequest) -> Context:
+    async def assemble(
+        self, user_id: AuthorisedId, grant: Grant, request: ContextRequest, continuation: Continuation
+    ) -> Assembled:
+        """`grant` is needed because the request may name another user, whose working memory it wants."""
         check_id_length(request.conversation_id, "conversation_id", self.settings)
-        watch = await self.transactions.watch()
+        check_query_length(request.query or "", "query", self.settings)
+        memory_owner = grant.authorise((request.working_memory and request.working_memory.user_id) or user_id)
+        watch, as_of = await self.transactions.watch(), request.as_of or continuation.recalls_as_of
         (window, observed), scratchpad, notes, (found, profile) = await asyncio.gather(
-            self._history(user_id, request),
+            self._history(user_id, request, continuation),
             self._scratchpad(memory_owner, request),
             self._note_blocks(user_id, request),
-            self._evidence_and_profile(user_id, request),
+            self._evidence_and_profile(user_id, request.model_copy(update={"as_of": as_of})),
         )
         if found:
             await self.finder.add_neighbours(found, window.seqs)
@@ -54,14 +61,17 @@ class Assembler:
             Material(window, observed, scratchpad, notes, found, profile),
             self._budget(request, observed),
         )
-        context = await in_thread(material.effort, lambda: Layout(material).context(request, budget, self.fences))
-        return context.model_copy(update={"read_at": watch.began})
+        return await in_thread(
+            material.effort, lambda: Layout(material).assemble(request, budget, self.fences, watch.began)
+        )
 
     def _budget(self, request: ContextRequest, observed: Observed | None) -> int:
         for_observing = observed.most_raw + self.settings.reflect_tokens if observed else 0
         return request.max_tokens or _DEFAULT_TOKENS + for_observing
 
-    async def _history(self, user_id: AuthorisedId, request: ContextRequest) -> tuple[Window, Observed | None]:
+    async def _history(
+        self, user_id: AuthorisedId, request: ContextRequest, continuation: Continuation
+    ) -> tuple[Window, Observed | None]:
         observed = None
         if options := request.observations:
             by_user = (options.scope or self.settings.observe_scope) == "user"
@@ -69,10 +79,10 @@ class Assembler:
             asked = "observations" in request.model_fields_set
             observed = await self.observations.current(user_id, subject, asked, request.as_of, request.wait_ms)
         if request.last_messages == 0:
-            return Window(), observed
+            return Window(unquoted_seqs=continuation.unquoted_seqs), observed
         visible = Visibility(user_id, as_of=request.as_of).narrowed(Filter(conversation_id=request.conversation_id))
-        history = History(self.reader, visible, self._budget(request, observed))
-        return await read_window(history, request.last_messages, observed), observed
+        history = History(self.reader, visible, self._budget(request, observed), continuation.ends_before)
+        return await read_window(history, request.last_messages, observed, continuation), observed
 
     async def _scratchpad(self, user_id: AuthorisedId, request: ContextRequest) -> Scratchpad | None:
         options = request.working_memory

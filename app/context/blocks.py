@@ -86,6 +86,5 @@ def _heading_tokens(headings: set[str]) -> int:
     return sum(count_tokens(heading) + 1 for heading in headings)
 
 
-def system_messages(blocks: Sequence[Block], fences: Fences) -> list[dict[str, str]]:
-    text = "\n\n".join(filter(None, (block.text(fences) for block in blocks)))
-    return [{"role": "system", "content": text}] if text else []
+def text_of(blocks: Sequence[Block], fences: Fences) -> str:
+    return "\n\n".join(filter(None, (block.text(fences) for block in blocks)))

@@ -7,16 +7,19 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from app import formats
 from app.db.pool import dump_json
+from app.formats import openai_chat
+from app.formats.openai_chat import REASONING_KEYS
+from app.formats.utterance import Utterance
 from app.log.loading import SMALL_BYTES
 from app.log.message import Message
 from app.models.chat import Json
 from app.text.clean import one_line
 from app.text.tokens import MESSAGE_TOKENS, count_tokens
 
-# Providers refuse a tool call that comes back without these.
-_REPLAYED_WITH_CALLS = ("reasoning_content", "reasoning", "extra_content")
-USED_KEYS = ("content", "tool_calls", "tool_call_id", *_REPLAYED_WITH_CALLS)  # Of a message's `extra`.
+# Of a message's `extra`. The last five are for an item of the Responses API.
+USED_KEYS = ("content", "tool_calls", "tool_call_id", *REASONING_KEYS, "type", "call_id", "name", "arguments", "input")
 _ACCEPTED_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 _GAP = " […] "
 _MOST_CHARS_PER_TOKEN = 8
@@ -42,6 +45,10 @@ class Exchange:
     def role(self) -> str:
         return self.sources[0].role
 
+    @property
+    def calls_tools(self) -> bool:
+        return len(self.chat) > 1
+
     def fits(self, room: int) -> bool:
         """Spares counting a text of megabytes."""
         return self.chars <= _MOST_CHARS_PER_TOKEN * room and self.tokens <= room
@@ -51,7 +58,7 @@ class Pairer:
     """Takes messages newest first, and holds each tool result until its call comes."""
 
     def __init__(self) -> None:
-        self._results: dict[str, Message] = {}
+        self._results: dict[str, tuple[Message, str]] = {}  # By the id of the call: its message, and its text.
         self._unpaired = 0
 
     @property
@@ -59,22 +66,25 @@ class Pairer:
         return self._unpaired + len(self._results)
 
     def take(self, message: Message) -> Exchange | None:
-        extra = message.extra or {}
+        utterance = formats.read(message.as_stored)
+        self._hold_results(message, utterance)
         if message.role == "tool":
-            call_id = str(extra.get("tool_call_id"))
-            self._unpaired += call_id in self._results
-            self._results.setdefault(call_id, message)
             return None
-        listed = extra.get("tool_calls") if message.role == "assistant" else None
-        calls = listed if isinstance(listed, list) else []
-        answered = [(call, self._results.pop(call["id"])) for call in filter(self._is_answered, calls)]
+        chat, calls = _plain(message, utterance), _chat_calls(message, utterance)
+        answered = [(call, *self._results.pop(call["id"])) for call in filter(self._is_answered, calls)]
         self._unpaired += len(calls) - len(answered)
         if not answered:
-            return Exchange([message], [chat]) if (chat := _plain(message))["content"].strip() else None
-        calling = _plain(message) | {key: extra[key] for key in _REPLAYED_WITH_CALLS if key in extra}
-        calling |= {"content": calling["content"] or None, "tool_calls": [_call(call) for call, _ in answered]}
-        results = [{"role": "tool", "tool_call_id": call["id"], "content": each.content} for call, each in answered]
-        return Exchange([message, *(each for _, each in answered)], [calling, *results])
+            return Exchange([message], [chat]) if chat["content"].strip() else None
+        calling = chat | {"content": chat["content"] or None, "tool_calls": [_call(call) for call, _, _ in answered]}
+        results = [{"role": "tool", "tool_call_id": call["id"], "content": text} for call, _, text in answered]
+        sources = {source.seq: source for _, source, _ in answered}
+        return Exchange([message, *sources.values()], [calling, *results])
+
+    def _hold_results(self, message: Message, utterance: Utterance) -> None:
+        is_one_result = message.role == "tool" and len(utterance.results) == 1
+        for result in utterance.results:
+            self._unpaired += result.call_id in self._results
+            self._results.setdefault(result.call_id, (message, message.content if is_one_result else result.text))
 
     def _is_answered(self, call: Any) -> bool:
         if not (isinstance(call, dict) and isinstance(call.get("id"), str) and call["id"] in self._results):
@@ -116,8 +126,18 @@ def cut_to(exchanges: Sequence[Exchange], chars: int) -> list[Exchange]:
     return [Exchange(each.sources, chat, chat != each.chat) for each, chat in cut]
 
 
-def _plain(message: Message) -> Json:
-    chat = {"role": message.role, "content": message.content + _other_parts(message)}
+def _chat_calls(message: Message, utterance: Utterance) -> list[Any]:
+    """Those of a chat message are taken as they were stored, since they can carry a provider's signature."""
+    if message.role != "assistant":
+        return []
+    listed = (message.extra or {}).get("tool_calls") or openai_chat.write(utterance)[0].get("tool_calls")
+    return listed if isinstance(listed, list) else []
+
+
+def _plain(message: Message, utterance: Utterance) -> Json:
+    chat = {"role": message.role, "content": _with_marks(message.content, utterance)}
+    if message.role == "assistant" and message.extra:
+        chat |= {key: message.extra[key] for key in REASONING_KEYS if key in message.extra}
     if not message.name:
         return chat
     if _ACCEPTED_NAME.fullmatch(name := message.name.replace(" ", "_")):
@@ -126,12 +146,10 @@ def _plain(message: Message) -> Json:
     return chat | {"content": f"{one_line(message.name)}: {chat['content']}"} if is_person else chat
 
 
-def _other_parts(message: Message) -> str:
+def _with_marks(content: str, utterance: Utterance) -> str:
     """An image or a sound has no size that can be counted here, so only a mark stands for it."""
-    parts = (message.extra or {}).get("content")
-    kinds = [str(each.get("type")) for each in parts if isinstance(each, dict)] if isinstance(parts, list) else []
-    marks = "".join(f" [{kind[:40]}]" for kind in kinds if not kind.endswith(("text", "refusal")))
-    return marks if message.content else marks.lstrip()
+    marks = [f"[{part['type'][:40]}]" for part in (*utterance.media, *utterance.unknown)]
+    return " ".join([content, *marks] if content else marks)
 
 
 def _call(call: Json) -> Json:
@@ -146,6 +164,8 @@ def _call(call: Json) -> Json:
 def _cut(message: Json, chars: int) -> Json:
     texts = ("content", "reasoning_content", "reasoning")
     cut = {key: _ends(value, chars) if key in texts else value for key, value in message.items()}
+    if cut != message and "tool_calls" not in cut:  # Signed reasoning cannot be shortened, and only a call needs it.
+        cut = {key: value for key, value in cut.items() if key in texts or key not in REASONING_KEYS}
     return cut | {"tool_calls": [_cut_call(each, chars) for each in cut["tool_calls"]]} if "tool_calls" in cut else cut
 
 

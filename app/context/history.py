@@ -2,7 +2,6 @@
 
 from collections.abc import AsyncGenerator, Collection
 from contextlib import aclosing
-from datetime import datetime
 from functools import partial
 from typing import NamedTuple
 
@@ -11,7 +10,7 @@ from app.context.schemas import MOST_OMITTED
 from app.db.budget import READ_BYTES
 from app.db.pool import dump_json
 from app.log.loading import SMALL_BYTES, attached_bytes
-from app.log.message import Message
+from app.log.message import Message, Order
 from app.log.read import Reader
 from app.log.visibility import Visibility
 from app.offload import in_thread
@@ -30,30 +29,31 @@ class Older(NamedTuple):
 
 
 class History:
-    def __init__(self, reader: Reader, visible: Visibility, max_tokens: int) -> None:
+    def __init__(self, reader: Reader, visible: Visibility, max_tokens: int, ends_before: Order | None) -> None:
+        self._ends_before = ends_before
         self._reader = reader
         self._visible = visible
         self.max_tokens = max_tokens
         self._chars = 0
-        self._seen: dict[tuple[datetime, int], str] = {}  # The id of each message that was read, by its order.
+        self._seen: dict[Order, str] = {}  # The id of each message that was read, by its order.
         self._is_all_seen = False
         self.is_spent = False
 
     async def newest_first(self, first_page: int) -> AsyncGenerator[Run, None]:
-        anchor, size, read = None, first_page, 0
+        anchor, size, read = self._ends_before, first_page, 0
         while read < MOST_MESSAGES:
             wanted = read + size
             async with aclosing(self._page(size, anchor)) as runs:
                 async for run, chars in runs:
                     yield run, chars
-                    anchor, read = run[-1], read + len(run)
+                    anchor, read = run[-1].order, read + len(run)
             if read < wanted:
                 self._is_all_seen = not self.is_spent
                 return
             size = PAGE
 
     async def before(self, anchor: Message, after_seq: int) -> list[Message]:
-        return [message async for run, _ in self._page(PAGE, anchor, after_seq) for message in run]
+        return [message async for run, _ in self._page(PAGE, anchor.order, after_seq) for message in run]
 
     async def passed_over(self, oldest: Message | None, taken: Collection[int]) -> tuple[list[str], Older]:
         """The ids of the messages from `oldest` on whose seqs are not `taken`, and what lies before it."""
@@ -65,7 +65,7 @@ class History:
         late = {message_id for order, message_id in self._seen.items() if order < oldest.order and order[1] in taken}
         return skipped, Older([message_id for message_id in ids if message_id not in late], total - len(late))
 
-    async def _page(self, size: int, anchor: Message | None, after_seq: int = 0) -> AsyncGenerator[Run, None]:
+    async def _page(self, size: int, anchor: Order | None, after_seq: int = 0) -> AsyncGenerator[Run, None]:
         async with aclosing(self._reader.newest_first(self._visible, size, anchor, after_seq)) as runs:
             async for run in runs:
                 if self._chars > READ_BYTES:

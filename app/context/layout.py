@@ -1,10 +1,13 @@
 """The parts of a context: how they share the budget, and in what order they are printed."""
 
 from dataclasses import dataclass
+from datetime import datetime
+from typing import NamedTuple
 
 from app.context.allocator import Demand, Part, allocate
-from app.context.blocks import Block, system_messages
+from app.context.blocks import Block, text_of
 from app.context.evidence_block import EvidenceBlock
+from app.context.exchanges import Exchange
 from app.context.finding import Found
 from app.context.note_blocks import NoteBlocks
 from app.context.observation_block import ObservationBlock
@@ -12,6 +15,7 @@ from app.context.profile_block import ProfileBlock
 from app.context.schemas import Context, ContextRequest, Section
 from app.context.scratchpad import Scratchpad
 from app.context.window import COUNTING_SPEED, Window
+from app.models.chat import Json
 from app.observations.observations import Observed
 from app.offload import total_chars
 from app.profile.profiles import ProfileView
@@ -45,6 +49,16 @@ class Material:
         return chars // COUNTING_SPEED + observed_tokens + passages
 
 
+class Assembled(NamedTuple):
+    """A context, and its parts for a caller that arranges them itself."""
+
+    context: Context
+    stable_memory: str
+    found_memory: str  # For this query.
+    exchanges: list[Exchange]
+    window_grows: bool  # Whether the next turn's last messages will begin as these do.
+
+
 class Layout:
     def __init__(self, material: Material) -> None:
         self._material = material
@@ -57,7 +71,7 @@ class Layout:
         quoted = [block.quoted for block in (self._profile, self._observations) if block]
         self._evidence = EvidenceBlock(material.found, window, quoted) if material.found else None
 
-    def context(self, request: ContextRequest, budget: int, fences: Fences) -> Context:
+    def assemble(self, request: ContextRequest, budget: int, fences: Fences, read_at: datetime) -> Assembled:
         allocate(self._demands(), budget)
         material, pad = self._material, self._material.scratchpad
         stable = [self._rules, self._index, self._profile, self._observations, pad.block if pad else None]
@@ -68,18 +82,21 @@ class Layout:
         earlier, newest = material.window.split()
         # Evidence changes with every query, so it goes behind all that a provider's cache could keep. A window that
         # slides is not among that.
-        grows = material.observed and request.last_messages is None
-        found = system_messages(for_query, fences)
+        grows = bool(material.observed) and request.last_messages is None
+        stable_memory, found_memory = text_of(stable_blocks, fences), text_of(for_query, fences)
+        found = _system_messages(found_memory)
         middle = [*earlier, *found] if grows else [*found, *earlier]
-        return Context(
-            messages=[*system_messages(stable_blocks, fences), *middle, *newest],
+        context = Context(
+            messages=[*_system_messages(stable_memory), *middle, *newest],
             tools=pad.tools if pad else [],
             working_memory=pad.target if pad else None,
             sections=sections,
             tokens=sum(section.tokens for section in sections),
             max_tokens=budget,
             warnings=self._warnings() + _cut_warnings(sections),
+            read_at=read_at,
         )
+        return Assembled(context, stable_memory, found_memory, material.window.exchanges, grows)
 
     def _demands(self) -> list[Demand]:
         """A part stands after those whose content it would otherwise repeat."""
@@ -101,6 +118,10 @@ class Layout:
         material = self._material
         parts = (material.observed, material.found, material.notes, material.window, material.profile)
         return list(dict.fromkeys(warning for part in parts if part for warning in part.warnings))
+
+
+def _system_messages(text: str) -> list[Json]:
+    return [{"role": "system", "content": text}] if text else []
 
 
 def _cut_warnings(sections: list[Section]) -> list[str]:

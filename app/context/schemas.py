@@ -66,10 +66,7 @@ class NoteOptions(Request):
     count_use: bool = Field(True, description="Whether those found count as used.")
 
 
-class ContextRequest(Anchored):
-    model_config = example(conversation_id="dinner", query="What can't I eat?", max_tokens=2000)
-
-    conversation_id: Id | None = Field(description="Null reads the user's whole log as one conversation.")
+class ContextOptions(Anchored):
     query: Text | None = Field(None, description="What to find evidence for: usually the user's new message.")
     max_tokens: int | None = Field(
         None,
@@ -98,6 +95,12 @@ class ContextRequest(Anchored):
         """A caller who keeps other conversations out of the evidence does not expect them in a profile."""
         reaches_back = self.semantic_recall and self.semantic_recall.scope == "user"
         return self.profile if reaches_back or "profile" in self.model_fields_set else None
+
+
+class ContextRequest(ContextOptions):
+    model_config = example(conversation_id="dinner", query="What can't I eat?", max_tokens=2000)
+
+    conversation_id: Id | None = Field(description="Null reads the user's whole log as one conversation.")
 
 
 class Omission(BaseModel):

@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import takewhile
 
 from app.context.exchanges import Exchange, cut_to, shortened
 from app.context.history import Older
 from app.context.omissions import Omissions
 from app.context.schemas import Reason, Section
 from app.errors import InvalidArgument
+from app.log.message import Order
 from app.models.chat import Json
 
 # Counting tokens is about this many times as quick as the analysis by which `in_thread` measures work.
@@ -40,8 +42,12 @@ class NewestTurn:
 class EarlierTurns:
     """It keeps the newest exchanges that fit, with no gap among them."""
 
-    def __init__(self, exchanges: list[Exchange]) -> None:
+    def __init__(self, exchanges: list[Exchange], asked_at: Order | None = None) -> None:
+        """`asked_at` is where the newest question lies, which is shown in any case."""
         self.exchanges = self.shown = exchanges
+        self.before_opening: list[Exchange] = []
+        self.opens_on_user = False
+        self._asked_at = asked_at
 
     def wanted(self, most: int) -> int:
         return _tokens_up_to(self.exchanges, most)
@@ -51,12 +57,21 @@ class EarlierTurns:
         while first and self.exchanges[first - 1].fits(room):
             first -= 1
             room -= self.exchanges[first].tokens
-        self.shown = self.exchanges[first:]
+        fitting = self.exchanges[first:]
+        self.before_opening = self._before_opening(fitting)
+        self.shown = fitting[len(self.before_opening) :]
         return tokens_of(self.shown)
+
+    def _before_opening(self, fitting: list[Exchange]) -> list[Exchange]:
+        """Gemini refuses a prompt that opens on a tool call, so such a one begins at the user's next turn."""
+        if not (asked_at := self._asked_at):
+            return []
+        leading = list(takewhile(lambda each: each.role != "user" and each.sources[0].order < asked_at, fitting))
+        return leading if self.opens_on_user or any(each.calls_tools for each in leading) else []
 
     @property
     def cut(self) -> list[Exchange]:
-        return self.exchanges[: len(self.exchanges) - len(self.shown)]
+        return self.exchanges[: len(self.exchanges) - len(self.shown) - len(self.before_opening)]
 
 
 @dataclass
@@ -70,6 +85,7 @@ class Window:
     older: Older = field(default_factory=lambda: Older([], 0))
     older_reason: Reason = "limit"
     read_warnings: list[str] = field(default_factory=list)
+    unquoted_seqs: frozenset[int] = frozenset()
 
     @property
     def exchanges(self) -> list[Exchange]:
@@ -77,7 +93,9 @@ class Window:
 
     @property
     def seqs(self) -> set[int]:
-        return {message.seq for each in (*self.earlier.shown, *self.newest.shown) for message in each.sources}
+        """Of the messages that no other section needs to quote."""
+        shown = (*self.earlier.shown, *self.newest.shown)
+        return {message.seq for each in shown for message in each.sources} | self.unquoted_seqs
 
     @property
     def warnings(self) -> list[str]:
@@ -94,7 +112,7 @@ class Window:
     def section(self) -> Section:
         ids, cut_ids, omissions = _ids(self.exchanges), _ids(self.earlier.cut)[::-1], Omissions()
         omissions.add("budget", cut_ids)
-        omissions.add("unusable", self.unusable)
+        omissions.add("unusable", [*self.unusable, *_ids(self.earlier.before_opening)])
         omissions.add(self.older_reason, *self.older)
         cut = len(cut_ids) + self.trimmed + sum(each.is_shortened for each in self.newest.shown)
         return omissions.section("last_messages", tokens_of(self.exchanges), len(ids), cut, ids)

@@ -3,6 +3,7 @@
 from contextlib import aclosing
 from functools import partial
 
+from app.context.continuation import Continuation
 from app.context.exchanges import Exchange, Pairer
 from app.context.history import MOST_MESSAGES, PAGE, History
 from app.context.window import COUNTING_SPEED, EarlierTurns, NewestTurn, Window
@@ -10,13 +11,13 @@ from app.log.message import Message
 from app.observations.observations import Observed
 from app.offload import in_thread
 
-DEFAULT_MESSAGES = 10
 
-
-async def read_window(history: History, count: int | None, observed: Observed | None) -> Window:
+async def read_window(
+    history: History, count: int | None, observed: Observed | None, continuation: Continuation
+) -> Window:
     """The last `count` messages, and with observations no more than they leave raw."""
     if count is None and not observed:
-        count = DEFAULT_MESSAGES
+        count = continuation.default_messages
     wanted, pairer = _Wanted(count, observed), Pairer()
 
     def offer_each(run: list[Message]) -> bool:
@@ -34,6 +35,7 @@ async def read_window(history: History, count: int | None, observed: Observed | 
         window.earlier.exchanges[:0] = list(filter(None, map(Pairer().take, late)))[::-1]
         window.older_reason = "shown_elsewhere"
     window.unusable, window.older = await history.passed_over(oldest, window.seqs)
+    window.unquoted_seqs, window.earlier.opens_on_user = continuation.unquoted_seqs, continuation.opens_on_user
     if pairer.unpaired:
         window.read_warnings.append(
             f"{pairer.unpaired} tool calls or results lack their other half, and were left out."
@@ -57,7 +59,7 @@ class _Wanted:
     def offer(self, exchange: Exchange) -> bool:
         """Whether to go on."""
         # In the middle of a turn's tool calls, all of that turn is wanted, back to its question.
-        in_a_turn = bool(self._taken) and len(self._taken[0].sources) > 1 and not self._question
+        in_a_turn = bool(self._taken) and self._taken[0].calls_tools and not self._question
         if self._taken and not in_a_turn and not self._has_room(exchange):
             return False
         self._taken.append(exchange)
@@ -65,13 +67,14 @@ class _Wanted:
         self._tokens += exchange.tokens if self._observed else 0
         if exchange.role == "user" and not self._question:
             self._question = exchange
-        return self._messages_left > 0 or (len(self._taken[0].sources) > 1 and not self._question)
+        return self._messages_left > 0 or (self._taken[0].calls_tools and not self._question)
 
     def window(self, budget: int) -> Window:
         pinned = [each for each in (self._question, *self._taken[:1]) if each]
         pinned = pinned[:1] if len(pinned) == 2 and pinned[0] is pinned[1] else pinned
         others = [each for each in reversed(self._taken[1:]) if each is not self._question]
-        return Window(NewestTurn(pinned, budget), EarlierTurns(others), self._trimmed)
+        asked_at = self._question.sources[0].order if self._question else None
+        return Window(NewestTurn(pinned, budget), EarlierTurns(others, asked_at), self._trimmed)
 
     def _has_room(self, exchange: Exchange) -> bool:
         if len(exchange.sources) > self._messages_left:

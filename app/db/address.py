@@ -2,10 +2,12 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
+from ssl import get_default_verify_paths
 from typing import TYPE_CHECKING, Any, TypeAlias
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
 import asyncpg
+import certifi
 
 from app.errors import SetupError
 
@@ -18,8 +20,14 @@ _CONNECT_TIMEOUT_SECONDS = 10
 _KEPT_STATEMENTS = 200
 # Options that providers print for other drivers. asyncpg would send them on as server settings.
 _FOREIGN_OPTIONS = frozenset(
-    "channel_binding connect_timeout connection_limit gssencmode keepalives keepalives_idle pgbouncer "
-    "pool_timeout schema sslaccept supa".split()
+    "channel_binding connect_timeout connection_limit fallback_application_name gssencmode keepalives "
+    "keepalives_count keepalives_idle keepalives_interval load_balance_hosts pgbouncer pool_timeout "
+    "prepared_statement_cache_size schema socket_timeout sslaccept sslcompression sslsni statement_cache_size supa "
+    "uselibpqcompat".split()
+)
+# Each says that a pooler is in between.
+_POOLER_OPTIONS = frozenset(
+    [("pgbouncer", "true"), ("pgbouncer", "1"), ("prepared_statement_cache_size", "0"), ("statement_cache_size", "0")]
 )
 _REMEDY = "Check DATABASE_URL, or unset it to use the embedded database."
 
@@ -44,8 +52,11 @@ class Address:
         options = {key: value for key, value in parse_qsl(query) if key not in _FOREIGN_OPTIONS}
         if ssl := options.pop("ssl", None):
             options.setdefault("sslmode", {"true": "require", "false": "disable"}.get(ssl, ssl))
+        if options.get("sslrootcert") == "system":  # asyncpg would look for a file of that name.
+            options["sslrootcert"] = get_default_verify_paths().cafile or certifi.where()
+            options.setdefault("sslmode", "verify-full")
         dsn = f"postgresql://{location}" + (f"?{urlencode(options)}" if options else "")
-        return cls(dsn, names_statements=dict(parse_qsl(query.lower())).get("pgbouncer") not in ("true", "1"))
+        return cls(dsn, names_statements=_POOLER_OPTIONS.isdisjoint(parse_qsl(query.lower())))
 
     async def connect(self, **options: Any) -> "asyncpg.Connection[asyncpg.Record]":
         self.check()
@@ -70,6 +81,8 @@ class Address:
                 "DATABASE_URL cannot be read. Check its port and options, and percent-encode any "
                 "of @ : / ? # in the password."
             ) from None
+        except asyncpg.UndefinedObjectError as error:  # An option that asyncpg does not know goes to the server.
+            raise SetupError(f"DATABASE_URL has an option that cannot be used ({error}). Remove it.") from None
         except (OSError, asyncpg.PostgresError, asyncpg.InterfaceError) as error:
             cause = " ".join(str(error).split()) or "no answer in time"
             raise SetupError(f"Cannot connect to the database at {self._host()}: {cause}. {_REMEDY}") from None

@@ -144,10 +144,12 @@ messages = Table(
     Column("extra", JSON),  # Not JSONB, which rewrites numbers: a retry must compare equal.
     Column("attached_bytes", BigInteger),  # About what meta and extra take in memory. NULL in rows from before 0006.
     Column("import_id", Uuid),
+    Column("fingerprint", BigInteger),  # Finds it when a caller sends it again. NULL in rows from before 0008.
     _dies_with("users"),
     UniqueConstraint("user_id", "message_id", name="messages_id"),
     Index("messages_order", "user_id", "ts", "seq"),
     Index("messages_conversation", "user_id", "conversation_id", "ts", "seq"),
+    Index("messages_fingerprint", "user_id", "fingerprint", "seq"),
 )
 
 # The record. A trigger refuses UPDATE. A message's operations alternate: retract, reinstate, retract.
@@ -163,7 +165,14 @@ retractions = Table(
 )
 
 # The messages whose latest operation is a retraction. Every search reads it.
-retracted = Table("retracted", metadata, _key("user_id", Id), _key("seq", BigInteger), _dies_with("messages", "seq"))
+retracted = Table(
+    "retracted",
+    metadata,
+    _key("user_id", Id),
+    _key("seq", BigInteger),
+    _required("by_turn", Boolean, "false"),  # An edit or a regenerate replaced it, so a later turn may bring it back.
+    _dies_with("messages", "seq"),
+)
 
 terms = Table(
     "terms",

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
+from itertools import chain
 from uuid import UUID
 
 from app.access.authorised import AuthorisedId
@@ -10,11 +11,12 @@ from app.db.address import Connection
 from app.db.budget import groups
 from app.db.pool import Database, Fetcher, among
 from app.errors import Conflict
+from app.formats.utterance import part_types
 from app.log.drafts import Draft, Drafter
 from app.log.loading import COLUMNS, load_whole, row_bytes
 from app.log.message import Message
 from app.log.schemas import Batch, BatchResult, NewMessage
-from app.log.terms import Owner, analysed, insert_terms
+from app.log.terms import Analysis, Owner, analysed, insert_terms
 from app.log.transactions import LogChange, UserTransactions, Watch
 from app.offload import LONG, in_thread, total_chars
 from app.settings import MIB, Settings
@@ -42,21 +44,20 @@ class Appender:
         self._settings = settings
         self._fences = fences
 
-    def drafter(self, user_id: AuthorisedId, idempotency_key: str | None = None) -> Drafter:
-        return Drafter(self._settings, self._fences, user_id, idempotency_key)
+    def drafter(self, user_id: AuthorisedId, idempotency_key: str | None = None, field: str = "items") -> Drafter:
+        return Drafter(self._settings, self._fences, user_id, idempotency_key, field)
 
     async def append(self, user_id: AuthorisedId, batch: Batch, idempotency_key: str | None = None) -> BatchResult:
         drafter = self.drafter(user_id, idempotency_key)
-        drafts = await in_thread(sum(map(_rough_size, batch.items)), lambda: drafter.drafts(batch.items))
+        by_item = await drafted(drafter, batch.items)
+        drafts = list(chain.from_iterable(by_item))
         watch = Watch(batch.unless_erased_since) if batch.unless_erased_since else None
         stored = await self.store(user_id, drafts, watch) if drafts else Sorted()
-        warnings = drafter.warnings + stored.warnings
-        more = [f"and {len(warnings) - _MAX_WARNINGS} more warnings"] if len(warnings) > _MAX_WARNINGS else []
         return BatchResult(
             inserted=len(stored.new),
             ignored=len(drafts) - len(stored.new),
-            message_ids=[draft.message_id for draft in drafts],
-            warnings=warnings[:_MAX_WARNINGS] + more,
+            message_ids=[own[-1].message_id for own in by_item],
+            warnings=first_warnings(drafter.warnings + stored.warnings),
         )
 
     async def preview(self, user_id: AuthorisedId, drafts: list[Draft]) -> Sorted:
@@ -67,21 +68,44 @@ class Appender:
     ) -> Sorted:
         """All or nothing, except in an import, where one bad record must not stop the rest."""
         watch = watch.also(draft.conversation_id for draft in drafts) if watch else None
-        is_large = total_chars(draft.content for draft in drafts) > _LARGE_CHARS
         async with (
-            analysed(_texts(drafts)) as terms,
-            self._transactions.writing(user_id, watch, is_large=is_large) as connection,
+            analysed(texts_of(drafts)) as terms,
+            self._transactions.writing(user_id, watch, is_large=is_large(drafts)) as connection,
         ):
-            result = await _sort_out(connection, user_id, drafts)
-            if result.clashes and not import_id:
-                raise _refusal(*result.clashes[0])
-            if result.new:
-                owners = await _insert(connection, user_id, result.new, import_id)
-                await insert_terms(connection, user_id, terms, owners)
-                seqs = [owner.seq for owner in owners.values()]
-                conversations = list({draft.conversation_id for draft in result.new if draft.conversation_id})
-                await self._transactions.tell(connection, LogChange("append", user_id, seqs, conversations))
+            return await self.store_within(connection, user_id, drafts, terms, import_id)
+
+    async def store_within(
+        self,
+        connection: Connection,
+        user_id: AuthorisedId,
+        drafts: list[Draft],
+        terms: Analysis,
+        import_id: UUID | None = None,
+    ) -> Sorted:
+        """For a caller that is `writing` already."""
+        result = await _sort_out(connection, user_id, drafts)
+        if result.clashes and not import_id:
+            raise _refusal(*result.clashes[0])
+        if result.new:
+            owners = await _insert(connection, user_id, result.new, import_id)
+            await insert_terms(connection, user_id, terms, owners)
+            seqs = [owner.seq for owner in owners.values()]
+            conversations = list({draft.conversation_id for draft in result.new if draft.conversation_id})
+            await self._transactions.tell(connection, LogChange("append", user_id, seqs, conversations))
         return result
+
+
+async def drafted(drafter: Drafter, items: list[NewMessage]) -> list[list[Draft]]:
+    return await in_thread(sum(map(_rough_size, items)), lambda: drafter.drafts(items))
+
+
+def is_large(drafts: list[Draft]) -> bool:
+    return total_chars(text for draft in drafts for text in (draft.content, draft.tool_text)) > _LARGE_CHARS
+
+
+def first_warnings(warnings: list[str]) -> list[str]:
+    more = [f"and {len(warnings) - _MAX_WARNINGS} more warnings"] if len(warnings) > _MAX_WARNINGS else []
+    return warnings[:_MAX_WARNINGS] + more
 
 
 def _rough_size(item: NewMessage) -> int:
@@ -90,10 +114,13 @@ def _rough_size(item: NewMessage) -> int:
     return len(item.content or "") + (LONG // 10 if is_nested else 100)
 
 
-def _texts(drafts: list[Draft]) -> list[Text]:
+def texts_of(drafts: list[Draft]) -> list[Text]:
     """Of several drafts with one id, only the first can be stored."""
     firsts = {draft.message_id: draft for draft in reversed(drafts)}.values()
-    return [Text(draft.message_id, draft.content, (draft.ts or datetime.now(UTC)).date()) for draft in reversed(firsts)]
+    return [
+        Text(draft.message_id, draft.content, draft.tool_text, (draft.ts or datetime.now(UTC)).date())
+        for draft in reversed(firsts)
+    ]
 
 
 def _refusal(draft: Draft, problem: str) -> Conflict:
@@ -120,7 +147,9 @@ async def _sort_out(db: Fetcher, user_id: AuthorisedId, drafts: list[Draft]) -> 
 
 def _compare(first: Draft | Message, repeats: Sequence[Draft], result: Sorted) -> None:
     for draft in repeats:
-        if changed := [key for key in ("role", "content", "extra") if getattr(first, key) != getattr(draft, key)]:
+        # The role and the content follow from the parts, which earlier releases read less of.
+        compared = ("extra",) if _has_results(first) else ("role", "content", "extra")
+        if changed := [key for key in compared if getattr(first, key) != getattr(draft, key)]:
             result.clashes.append((draft, f"message '{draft.message_id}' exists with another {' and '.join(changed)}"))
         elif changed := [
             key
@@ -128,6 +157,10 @@ def _compare(first: Draft | Message, repeats: Sequence[Draft], result: Sorted) -
             if getattr(draft, key) not in (None, getattr(first, key))
         ]:
             result.warnings.append(f"{draft.place}: already stored, and keeps its first {' and '.join(changed)}")
+
+
+def _has_results(message: Draft | Message) -> bool:
+    return bool(part_types((message.extra or {}).get("content")) & {"tool_result", "tool-result"})
 
 
 async def _insert(
@@ -146,7 +179,7 @@ async def _insert(
 
 def _row(draft: Draft, owner: Owner) -> tuple[object, ...]:
     offset = int((owner.ts.utcoffset() or timedelta()).total_seconds())
-    attachments = (draft.meta_json, draft.extra_json, draft.attached_bytes)
+    attachments = (draft.meta_json, draft.extra_json, draft.attached_bytes, draft.fingerprint)
     return (*owner, draft.message_id, offset, draft.content, draft.name, *attachments)
 
 
@@ -157,9 +190,9 @@ RETURNING last_seq
 _INSERT_MESSAGES = """
 INSERT INTO quoth.messages
     (user_id, import_id, seq, ts, role, conversation_id, message_id, utc_offset, content, name, meta, extra,
-    attached_bytes)
+    attached_bytes, fingerprint)
 SELECT $1, $2, * FROM unnest(
     $3::bigint[], $4::timestamptz[], $5::text[], $6::text[], $7::text[], $8::int[], $9::text[], $10::text[],
-    $11::text[]::jsonb[], $12::text[]::json[], $13::bigint[]
+    $11::text[]::jsonb[], $12::text[]::json[], $13::bigint[], $14::bigint[]
 )
 """

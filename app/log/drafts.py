@@ -2,26 +2,25 @@
 
 import dataclasses
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable
 from datetime import datetime
 from typing import Any
 
+from app import formats
 from app.access.authorised import AuthorisedId
 from app.db.pool import dump_json
 from app.errors import InvalidArgument, TooLarge
+from app.formats import ai_sdk, openai_chat, openai_responses
+from app.formats.fingerprint import fingerprint
+from app.formats.utterance import Json, Utterance, text_key
 from app.log.fields import check_id_length, checked_id, keyed_id
 from app.log.loading import attached_bytes
+from app.log.message import as_stored, tool_text
 from app.log.schemas import NewMessage
 from app.settings import Settings
 from app.text.analysis import count_unspaced
 from app.text.clean import clean_json, clean_text
 from app.text.fences import Fences
-
-CHAT_KEYS = frozenset(
-    "annotations audio content extra_content function_call reasoning reasoning_content refusal "
-    "tool_call_id tool_calls".split()
-)
-_TEXT_PARTS = {"text": "text", "input_text": "text", "output_text": "text", "refusal": "refusal"}
 
 
 @dataclasses.dataclass
@@ -39,10 +38,14 @@ class Draft:
     meta_json: str | None = dataclasses.field(init=False)
     extra_json: str | None = dataclasses.field(init=False)
     attached_bytes: int = dataclasses.field(init=False)
+    fingerprint: int = dataclasses.field(init=False)
+    tool_text: str = dataclasses.field(init=False)
 
     def __post_init__(self) -> None:
         self.meta_json, self.extra_json = _json(self.meta), _json(self.extra)
         self.attached_bytes = attached_bytes(self.meta_json, self.extra_json)
+        utterance = formats.read(as_stored(self.role, self.content, self.extra))
+        self.fingerprint, self.tool_text = fingerprint(utterance, self.content), tool_text(utterance)
 
     @property
     def size(self) -> int:
@@ -50,57 +53,77 @@ class Draft:
 
 
 class Drafter:
-    def __init__(self, settings: Settings, fences: Fences, user_id: AuthorisedId, idempotency_key: str | None) -> None:
+    def __init__(
+        self, settings: Settings, fences: Fences, user_id: AuthorisedId, idempotency_key: str | None, field: str
+    ) -> None:
+        """`field` is what the request calls its list of messages."""
+        self._field = field
         self._fences = fences
         self._settings = settings
         self._user_id = user_id
         self._key = idempotency_key
         self.warnings: list[str] = []
 
-    def drafts(self, items: list[NewMessage]) -> list[Draft]:
+    def drafts(self, items: list[NewMessage]) -> list[list[Draft]]:
+        """Those of each item."""
         self._check_length(self._user_id, "user_id")
         self._check_length(self._key, "Idempotency-Key")
         if len(items) > (limit := self._settings.max_batch_items):
-            raise TooLarge(f"items: {len(items)} items, and a batch holds {limit} (QUOTH_MAX_BATCH_ITEMS)")
-        drafts = [
-            self.draft(item, f"items[{at}]", item.message_id or self._generated_id(at)) for at, item in enumerate(items)
+            raise TooLarge(f"{self._field}: {len(items)} items, and a batch holds {limit} (QUOTH_MAX_BATCH_ITEMS)")
+        by_item = [
+            self.drafts_of(item, f"{self._field}[{at}]", item.message_id or self._generated_id(at))
+            for at, item in enumerate(items)
         ]
-        self._check_cost([draft.content for draft in drafts])
-        return drafts
+        self._check_cost([draft.content + draft.tool_text for drafts in by_item for draft in drafts])
+        return by_item
 
     def _check_cost(self, texts: list[str]) -> None:
         """A full body of Chinese would take minutes to index, by when its caller has given up and sent it again."""
         limit = self._settings.max_batch_cjk_chars
         if sum(map(len, texts)) > limit and (count := sum(map(count_unspaced, texts))) > limit:
             raise TooLarge(
-                f"items: {count} characters of Chinese, Japanese or the like, and a batch holds {limit} "
+                f"{self._field}: {count} characters of Chinese, Japanese or the like, and a batch holds {limit} "
                 "(QUOTH_MAX_BATCH_CJK_CHARS). Send smaller batches."
             )
 
-    def draft(self, item: NewMessage, place: str, message_id: str) -> Draft:
-        content = self._content(item, f"{place}.content")
-        meta = self._meta(item.meta, f"{place}.meta")
+    def drafts_of(self, item: NewMessage, place: str, message_id: str) -> list[Draft]:
+        """One, or two if tools' results came with words of the user's. The last has the item's id."""
         self._check_length(message_id, f"{place}.message_id")
+        _check_content(item, f"{place}.content")
+        *results, message = formats.split(self._as_given(item, place))
+        earlier = [self._draft(item, part, place, keyed_id(f"results:{message_id}")) for part in results]
+        return [*earlier, self._draft(item, message, place, message_id)]
+
+    def _draft(self, item: NewMessage, message: Json, place: str, message_id: str) -> Draft:
+        utterance = formats.read(message)
         return Draft(
             place=place,
             message_id=message_id,
             ts=item.ts,
-            role=item.role,
-            content=content,
+            role=utterance.role,
+            content=self._content(utterance.text, f"{place}.content"),
             conversation_id=self._conversation_id(item, place),
-            name=self._name(item.name, f"{place}.name"),
-            meta=meta,
-            extra=self._extra(item, place),
+            name=None if "name" in message else self._name(item.name, f"{place}.name"),
+            meta=self._meta(item.meta, f"{place}.meta"),
+            extra=self._extra(message, utterance, place),
         )
 
     def _generated_id(self, index: int) -> str:
         return keyed_id(f"{index}:{self._key}") if self._key else str(uuid.uuid4())
 
-    def _content(self, item: NewMessage, field: str) -> str:
-        if "content" not in item.model_fields_set and item.role != "assistant":
-            raise InvalidArgument(f"{field}: Field required")
-        text = "\n".join(_texts(item.content, field)) if isinstance(item.content, list) else item.content
-        content: str = self._cleaned(text or "", field)
+    def _as_given(self, item: NewMessage, place: str) -> Json:
+        """The item without the fields that are Quoth's own."""
+        # SDKs dump unset fields as null, and a retry through another SDK must still compare equal.
+        rest = {key: value for key, value in (item.model_extra or {}).items() if value is not None}
+        # A message that was read from Quoth can be posted back.
+        if str(rest.pop("user_id", self._user_id)) != self._user_id:
+            raise InvalidArgument(f"{place}.user_id: differs from the user that the batch is for")
+        message = {**rest, "role": item.role, "content": item.content or ""}
+        is_tools_name = item.name is not None and openai_responses.is_item(message)
+        return message | {"name": item.name} if is_tools_name else message
+
+    def _content(self, text: str, field: str) -> str:
+        content: str = self._cleaned(text, field)
         if (size := len(content.encode())) > (limit := self._settings.max_content_bytes):
             raise TooLarge(f"{field}: {size} bytes, and the limit is {limit} (QUOTH_MAX_CONTENT_BYTES)")
         if (said := self._fences.removed_from(content)) != content:
@@ -129,19 +152,17 @@ class Drafter:
         name: str | None = self._cleaned(given, field)
         return name or None
 
-    def _extra(self, item: NewMessage, place: str) -> dict[str, Any] | None:
-        if not (item.model_extra or isinstance(item.content, list)):
-            return None
-        # SDKs dump unset fields as null, and a retry through another SDK must still compare equal.
-        rest = {key: value for key, value in (item.model_extra or {}).items() if value is not None}
-        # A message that was read from Quoth can be posted back.
-        if str(rest.pop("user_id", self._user_id)) != self._user_id:
-            raise InvalidArgument(f"{place}.user_id: differs from the user that the batch is for")
+    def _extra(self, message: Json, utterance: Utterance, place: str) -> dict[str, Any] | None:
+        rest = {key: value for key, value in message.items() if key not in ("role", "content")}
         carried = rest.pop("extra") if isinstance(rest.get("extra"), dict) else {}
-        if unknown := sorted(clean_text(key)[:40] for key in rest.keys() - CHAT_KEYS):
-            self.warnings.append(f"{place}: kept in extra, not being fields of a message: {', '.join(unknown[:5])}")
-        if isinstance(item.content, list) and not all(map(_is_plain_text, item.content)):
-            rest["content"] = item.content
+        unknown_keys = rest.keys() - openai_chat.KEYS - formats.format_of(message).KEYS if rest else ()
+        if unknown_keys and not openai_responses.is_item(message):
+            self.warnings.append(f"{place}: kept in extra, not being fields of a message: {_named(unknown_keys)}")
+        if utterance.unknown:
+            types = _named(part["type"] for part in utterance.unknown)
+            self.warnings.append(f"{place}: kept in extra, but not understood and so not searchable: {types}")
+        if isinstance(message["content"], list) and not all(map(_is_plain_text, message["content"])):
+            rest["content"] = message["content"]
         extra: dict[str, Any] = self._cleaned({**carried, **rest}, f"{place}.extra")
         return extra or None
 
@@ -164,15 +185,24 @@ def _json(value: dict[str, Any] | None) -> str | None:
     return None if value is None else dump_json(value)
 
 
-def _texts(parts: list[Any], field: str) -> Iterator[str]:
-    for index, part in enumerate(parts):
-        if isinstance(part, dict) and isinstance(kind := part.get("type"), str):
-            if kind not in _TEXT_PARTS:
-                continue
-            part = part.get(_TEXT_PARTS[kind])
-        if not isinstance(part, str):
+def _named(names: Iterable[str]) -> str:
+    return ", ".join(sorted({clean_text(name)[:40] for name in names})[:5])
+
+
+def _check_content(item: NewMessage, field: str) -> None:
+    if "content" not in item.model_fields_set and item.role != "assistant":
+        given = {"role": item.role, **(item.model_extra or {})}
+        if not (openai_responses.is_item(given) or ai_sdk.is_for_ui(given)):
+            raise InvalidArgument(f"{field}: Field required")
+    for index, part in enumerate(item.content if isinstance(item.content, list) else ()):
+        if not _is_part(part):
             raise InvalidArgument(f'{field}[{index}]: is not a content part, such as {{"type": "text", "text": "hi"}}')
-        yield part
+
+
+def _is_part(part: Any) -> bool:
+    if not (isinstance(part, dict) and isinstance(part.get("type"), str)):
+        return isinstance(part, str)
+    return not (key := text_key(part)) or isinstance(part.get(key), str)
 
 
 def _is_plain_text(part: Any) -> bool:

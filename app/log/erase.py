@@ -16,7 +16,7 @@ from app.db.address import Connection
 from app.db.budget import leading
 from app.db.pool import BULK_SECONDS, Database, Params
 from app.jobs.queue import Queue
-from app.log.erasures import WHOLE_USER, Erasures, Target
+from app.log.erasures import ANY_MESSAGE, WHOLE_USER, Erasures, Target, last_words
 from app.log.schemas import Erased, ErasedMessages, ErasureQuery
 from app.log.terms import CHOSEN, count_terms
 from app.log.transactions import LogChange, UserTransactions
@@ -111,7 +111,7 @@ class Eraser:
         """Returns the number of vectors that went."""
         user_id, seqs = selection.user_id, [row["seq"] for row in rows]
         conversations = list({row["conversation_id"] for row in rows if row["conversation_id"]})
-        await self._erasures.remember(connection, user_id, selection.targets(conversations))
+        await self._erasures.remember(connection, user_id, [*selection.targets(conversations), *_traces(rows)])
         await self._transactions.tell(connection, LogChange("erasure", user_id, seqs, conversations, selection.whole))
         await count_terms(connection, user_id, seqs, -1)
         uncount = "UPDATE quoth.users SET message_count = message_count - $2 WHERE user_id = $1"
@@ -128,6 +128,13 @@ class Eraser:
             return len(await connection.fetch(sql, user_id)) == _STEP_NOTES
 
 
+def _traces(rows: Sequence[Record]) -> list[Target]:
+    """What lets a chat turn know erased messages again, also when its caller names no conversation."""
+    asked = {row["conversation_id"]: row["fingerprint"] for row in rows if row["role"] == "user" and row["fingerprint"]}
+    last = [last_words(name, fingerprint) for own, fingerprint in asked.items() for name in (own, None)]
+    return [ANY_MESSAGE, *last] if rows else []
+
+
 async def _next_messages(
     connection: Connection, selection: _Selection, last_seq: int, after: tuple[datetime, int] | None
 ) -> list[Record]:
@@ -136,6 +143,7 @@ async def _next_messages(
     where = f"{selection.where(params)} AND seq + 0 <= {params(last_seq)}"
     if after:
         where += f" AND (ts, seq) > ({params(after[0])}, {params(after[1])})"
-    select = f"SELECT seq, ts, conversation_id, octet_length(content) AS size FROM quoth.messages m WHERE {where}"
+    select = f"""SELECT seq, ts, conversation_id, role, fingerprint, octet_length(content) AS size
+        FROM quoth.messages m WHERE {where}"""
     order = "" if selection.message_id else "ORDER BY ts, seq"
     return await connection.fetch(f"{select} {order} LIMIT {_STEP_MESSAGES}", *params)

@@ -16,11 +16,22 @@ from app.db.pool import Fetcher, dump_json
 class Target(NamedTuple):
     """Something of one user's that can be erased."""
 
-    kind: Literal["user", "conversation", "part of conversation", "import"]
+    kind: Literal["user", "conversation", "part of conversation", "import", "any message", "last words"]
     id: str = ""
 
 
 WHOLE_USER = Target("user")
+ANY_MESSAGE = Target("any message")
+
+_CHECKSUMS = 4096
+
+
+def last_words(conversation_id: str | None, fingerprint: int) -> Target:
+    """The user's last message of those that were erased, which an app's Regenerate would send again as the newest.
+
+    Only a short checksum is kept. It tells that message from the next one, and countless texts share it.
+    """
+    return Target("last words", f"{fingerprint % _CHECKSUMS}:{conversation_id or ''}")
 
 
 class Erasures:

@@ -16,7 +16,7 @@ from pydantic import (
 )
 
 from app.access.grant import Grant
-from app.errors import InvalidArgument
+from app.errors import InvalidArgument, TooLarge
 from app.settings import Settings
 from app.text.clean import clean_text
 from app.text.times import format_time, parse_time
@@ -98,6 +98,11 @@ def keyed_id(key: str) -> str:
 def check_id_length(value: str | None, field: str, settings: Settings) -> None:
     if value and len(value) > (limit := settings.max_id_chars):
         raise InvalidArgument(f"{field}: {len(value)} characters, and the limit is {limit} (QUOTH_MAX_ID_CHARS)")
+
+
+def check_query_length(text: str, field: str, settings: Settings) -> None:
+    if len(text) > (limit := settings.max_query_chars):
+        raise TooLarge(f"{field}: {len(text)} characters, and the limit is {limit} (QUOTH_MAX_QUERY_CHARS)")
 
 
 Id = Annotated[str, BeforeValidator(_id)]

@@ -73,7 +73,7 @@ async def attach(db: Fetcher, messages: Sequence[Message], budget: ReadBudget | 
 
 
 async def attach_outlines(db: Fetcher, messages: Sequence[Message], keys: Sequence[str]) -> None:
-    """Fill in only these keys of a large `extra`, and only the type of each content part, such as an image.
+    """Fill in only these keys of a large `extra`, and only the type of a content part that is no tool's.
 
     Of tool calls that are too large to read at all, only the opening of their arguments comes.
     """
@@ -125,15 +125,25 @@ async def _fetch(
     }
 
 
-_PART_TYPES = """SELECT json_agg(json_build_object('type', part -> 'type')) FROM json_array_elements(value) part
-    WHERE json_typeof(part) = 'object'"""
+_PARTS = f"""SELECT json_agg(CASE
+        WHEN part ->> 'type' NOT IN ('tool_use', 'tool_result', 'tool-call', 'tool-result')
+            THEN json_build_object('type', part -> 'type')
+        WHEN size <= {READ_BYTES} THEN part
+        ELSE (
+            SELECT json_object_agg(name, CASE WHEN name IN ('input', 'content', 'output')
+                THEN json_build_object('shortened', left(inner_value::text, 1000)) ELSE inner_value END)
+            FROM json_each(part) fields (name, inner_value)
+        )
+    END) FROM json_array_elements(value) part WHERE json_typeof(part) = 'object'"""
 _SHORTENED_CALLS = """SELECT json_agg(json_build_object('id', call -> 'id', 'function', json_build_object(
         'name', call #> '{function,name}',
         'arguments', json_build_object('shortened', left(call #>> '{function,arguments}', 1000))::text
     ))) FROM json_array_elements(value) call"""
 _OUTLINE = f"""(SELECT json_object_agg(key, CASE
-        WHEN json_typeof(value) <> 'array' THEN value
-        WHEN key = 'content' THEN ({_PART_TYPES})
-        WHEN key = 'tool_calls' AND octet_length(value::text) > {READ_BYTES} THEN ({_SHORTENED_CALLS})
-        ELSE value
-    END) FROM json_each(extra) WHERE key = ANY($3::text[])) AS extra"""
+        WHEN key = 'content' AND json_typeof(value) = 'array' THEN ({_PARTS})
+        WHEN size <= {READ_BYTES} THEN value
+        WHEN key = 'tool_calls' AND json_typeof(value) = 'array' THEN ({_SHORTENED_CALLS})
+        ELSE to_json(left(value::text, 1000))
+    END) FROM (
+        SELECT key, value, octet_length(value::text) AS size FROM json_each(extra) WHERE key = ANY($3::text[]) OFFSET 0
+    ) wanted) AS extra"""

@@ -5,8 +5,25 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
+from app import formats
 from app.access.authorised import AuthorisedId
+from app.formats.utterance import Utterance
 from app.log.fields import StoredRole
+from app.text.clean import clean_text
+
+Order = tuple[datetime, int]  # A message's place in the log: its time, and then its arrival.
+
+# A call can hold a whole file. Its opening is enough to find it by.
+_TOOL_TEXT_CHARS = 20_000
+
+
+def as_stored(role: str, content: str, extra: dict[str, Any] | None) -> dict[str, Any]:
+    """The columns of a message in one piece, as `formats` reads it."""
+    return {"content": content, **(extra or {}), "role": role}
+
+
+def tool_text(utterance: Utterance) -> str:
+    return clean_text(utterance.tool_text[:_TOOL_TEXT_CHARS])
 
 
 class Message(BaseModel):
@@ -20,7 +37,7 @@ class Message(BaseModel):
     conversation_id: str | None = Field(examples=["dinner"])
     name: str | None = Field(description="The speaker.", examples=["Ada"])
     extra: dict[str, Any] | None = Field(
-        description="The rest of an OpenAI chat message, such as `tool_calls`.", examples=[None]
+        description="The rest of the message as it was given, such as `tool_calls`.", examples=[None]
     )
     retracted: bool = Field(False, description="Present only if it is true.", exclude_if=lambda value: not value)
     seq: int = Field(exclude=True)
@@ -29,8 +46,16 @@ class Message(BaseModel):
     utc_offset: int = Field(exclude=True)
 
     @property
-    def order(self) -> tuple[datetime, int]:
+    def order(self) -> Order:
         return self.ts, self.seq
+
+    @property
+    def as_stored(self) -> dict[str, Any]:
+        return as_stored(self.role, self.content, self.extra)
+
+    @property
+    def tool_text(self) -> str:
+        return tool_text(formats.read(self.as_stored)) if self.extra and self.role == "assistant" else ""
 
     @property
     def local_time(self) -> datetime:

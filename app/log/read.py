@@ -11,7 +11,7 @@ from app.db.cursors import Cursors
 from app.db.pool import Database, Params, among
 from app.errors import NotFound
 from app.log.loading import COLUMNS, attach, attach_outlines, first_page, load, load_whole, row_bytes
-from app.log.message import Message
+from app.log.message import Message, Order
 from app.log.schemas import Neighbors, NeighborsQuery, Page, RangeQuery
 from app.log.users import user_state
 from app.log.visibility import Filter, TimeRange, Visibility, is_retracted
@@ -78,13 +78,13 @@ class Reader:
         return sorted([*around, anchor], key=lambda message: message.order)
 
     async def newest_first(
-        self, visible: Visibility, limit: int, before: Message | None = None, after_seq: int = 0
+        self, visible: Visibility, limit: int, before: Order | None = None, after_seq: int = 0
     ) -> AsyncGenerator[list[Message], None]:
         """Up to `limit` messages, in runs of a bounded size. A run is read only when it is asked for."""
         params = Params()
         select = _select(visible, params) + (f" AND seq > {params(after_seq)}" if after_seq else "")
         if before:
-            select += f" AND (ts, seq) < ({params(before.ts)}, {params(before.seq)})"
+            select += f" AND (ts, seq) < ({params(before[0])}, {params(before[1])})"
         rows = await self._db.fetch(_ordered(select, "desc", params(limit)), *params)
         for run in groups(rows, row_bytes, MIB):
             yield await load(self._db, run)

@@ -35,7 +35,18 @@ class Retractor:
             states = await _states(connection, user_id, message_ids)
             changing = [state for state in states if operation_of(state["version"] + 1) == operation]
             await self._record(connection, user_id, operation, changing, next_moment(None))
+            # Once a caller has retracted a message by name, no turn brings it back.
+            named = f"UPDATE quoth.retracted SET by_turn = false WHERE {CHOSEN} AND by_turn"
+            await connection.execute(named, user_id, [state["seq"] for state in states])
         return RetractionResult(user_id=user_id, changed=len(changing), unchanged=len(states) - len(changing))
+
+    async def change_for_turn(
+        self, connection: Connection, user_id: AuthorisedId, operation: RetractionOperation, message_ids: list[str]
+    ) -> None:
+        """For a caller that is `writing` with `retracts`, and has read under that lock what state they are in."""
+        if message_ids:
+            states = await _states(connection, user_id, message_ids)
+            await self._record(connection, user_id, operation, states, next_moment(None), by_turn=True)
 
     async def replay(self, user_id: AuthorisedId, exported: Retraction, dry_run: bool) -> bool:
         """Store an operation from an export, unless its message has come that far already. True if it is new."""
@@ -58,12 +69,13 @@ class Retractor:
         operation: RetractionOperation,
         states: Sequence[Record],
         moment: datetime,
+        by_turn: bool = False,
     ) -> None:
         seqs, versions = [state["seq"] for state in states], [state["version"] + 1 for state in states]
         await connection.execute(_INSERT, user_id, operation, moment, seqs, versions)
         if operation == "retract":
             await count_terms(connection, user_id, seqs, -1)
-            await connection.execute("INSERT INTO quoth.retracted SELECT $1, unnest($2::bigint[])", user_id, seqs)
+            await connection.execute(_MARK, user_id, seqs, by_turn)
         else:
             await connection.execute(f"DELETE FROM quoth.retracted WHERE {CHOSEN}", user_id, seqs)
             await count_terms(connection, user_id, seqs, +1)
@@ -91,6 +103,7 @@ async def _states(connection: Connection, user_id: AuthorisedId, message_ids: li
     return rows
 
 
+_MARK = "INSERT INTO quoth.retracted (user_id, seq, by_turn) SELECT $1, unnest($2::bigint[]), $3"
 _INSERT = """
 INSERT INTO quoth.retractions (user_id, operation, updated_at, seq, version)
 SELECT $1, $2, $3, * FROM unnest($4::bigint[], $5::int[])

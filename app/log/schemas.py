@@ -7,6 +7,7 @@ from uuid import UUID
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
 from app.access.authorised import AuthorisedId
+from app.formats.openai_responses import item_role
 from app.log.fields import Id, PageSize, Request, Role, Text, Time, UtcTime
 from app.log.message import Message
 from app.log.visibility import TimeRange, Visibility
@@ -16,17 +17,23 @@ Item = TypeVar("Item")
 
 
 class NewMessage(BaseModel):
-    """A message to store. An OpenAI chat message is accepted as it stands: other keys go to `extra`."""
+    """A message of OpenAI Chat or Responses, Anthropic or the AI SDK, as it stands. Other keys go to `extra`."""
 
-    model_config = ConfigDict(extra="allow")
+    model_config = ConfigDict(extra="allow", json_schema_extra={"required": []})
 
     message_id: Id | None = Field(None, description="Makes a retry safe. Generated if absent.")
     ts: Time | None = Field(None, description="When it was said. The present if absent.")
-    role: Role
-    content: str | list[Any] | None = Field(None, description="Text, or OpenAI content parts.")
+    role: Role = Field(description="Only an item of the Responses API, such as a function call, goes without.")
+    content: str | list[Any] | None = Field(None, description="Text, or content parts.")
     meta: dict[str, Any] | None = None
     conversation_id: Id | None = Field(None, description="Falls back to `meta.conversation_id`.")
     name: Any = Field(None, description="The speaker.", json_schema_extra={"type": ["string", "null"]})
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_role(cls, given: Any) -> Any:
+        role = item_role(given) if isinstance(given, dict) and "role" not in given else None
+        return {"role": role, **given} if role else given
 
 
 class Batch(Request):

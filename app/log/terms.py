@@ -4,6 +4,7 @@ import tempfile
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from datetime import datetime
+from functools import partial
 from typing import IO, Literal, NamedTuple
 
 from app.access.authorised import AuthorisedId
@@ -11,11 +12,12 @@ from app.db.address import Connection
 from app.db.budget import groups
 from app.db.pool import Database, among
 from app.errors import Unavailable
-from app.log.loading import by_seq, seqs_in_pages
+from app.log.loading import load_whole, rows_by_seq, seqs_in_pages
+from app.log.message import Message
 from app.log.transactions import UserTransactions
 from app.log.users import user_state
 from app.log.visibility import is_retracted
-from app.offload import in_process, total_chars
+from app.offload import LONG, in_process, in_thread, total_chars
 from app.settings import MIB
 from app.text import analysis
 from app.text.indexing import IndexRow, Text, index_texts, unpack
@@ -62,8 +64,8 @@ async def analysed(texts: Sequence[Text]) -> AsyncIterator[Analysis]:
     """Call it before the transaction, since it can take seconds."""
     with tempfile.SpooledTemporaryFile(_KEPT_IN_MEMORY_BYTES) as spool:
         result = Analysis(spool)
-        for group in groups(texts, lambda text: len(text.content), _CHARS_AT_ONCE):
-            chars = total_chars(text.content for text in group)
+        for group in groups(texts, lambda text: len(text.content) + len(text.tool_text), _CHARS_AT_ONCE):
+            chars = total_chars(part for text in group for part in (text.content, text.tool_text))
             result.add(await in_process(chars, index_texts, group))
         yield result
 
@@ -100,9 +102,10 @@ async def rebuild_terms(db: Database, transactions: UserTransactions, user_id: A
     """A page at a time, so that search and writes go on meanwhile. Returns the number of messages."""
     user, done = await user_state(db, user_id), 0
     async for seqs in seqs_in_pages(db, user_id, user.last_seq):
-        messages = list((await by_seq(db, user_id, seqs)).values())
+        messages = await load_whole(db, await rows_by_seq(db, user_id, seqs))
+        texts = await in_thread(LONG, partial(_texts, messages))
         async with (
-            analysed([Text(each.message_id, each.content, each.local_time.date()) for each in messages]) as terms,
+            analysed(texts) as terms,
             transactions.exclusive(user_id, user.epoch) as connection,
         ):
             left = await still_stored(connection, user_id, seqs)
@@ -118,6 +121,10 @@ async def rebuild_terms(db: Database, transactions: UserTransactions, user_id: A
     async with transactions.exclusive(user_id) as connection:
         await connection.execute(_RECOUNT, user_id)
     return done
+
+
+def _texts(messages: Sequence[Message]) -> list[Text]:
+    return [Text(each.message_id, each.content, each.tool_text, each.local_time.date()) for each in messages]
 
 
 _COUNT = f"""

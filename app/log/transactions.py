@@ -24,10 +24,10 @@ from app.db.address import Connection
 from app.db.pool import Database, Fetcher
 from app.errors import ErasedMeanwhile, Unavailable
 from app.jobs.queue import Queue
+from app.keyed_locks import KeyedLocks
 from app.log.erasures import WHOLE_USER, Erasures, Target
 from app.log.users import user_state
 from app.settings import Settings
-from app.turns import Turns
 
 _WRITE, _DERIVE = "write", "derive"
 _LOCK_TIMEOUT = "500ms"
@@ -71,7 +71,7 @@ class UserTransactions:
         self._queue = queue
         self._erasures = erasures
         self._patience_seconds = settings.statement_timeout_seconds
-        self._turns = Turns()
+        self._in_process = KeyedLocks()
         self._connections = asyncio.Semaphore(max(1, int(_SHARE_OF_POOL * settings.database_pool_size)))
         self._large_writes = asyncio.Semaphore(_LARGE_WRITES_AT_ONCE)
 
@@ -85,10 +85,19 @@ class UserTransactions:
 
     @asynccontextmanager
     async def writing(
-        self, user_id: AuthorisedId, watch: Watch | None = None, *, is_large: bool = False, dry_run: bool = False
+        self,
+        user_id: AuthorisedId,
+        watch: Watch | None = None,
+        *,
+        is_large: bool = False,
+        dry_run: bool = False,
+        retracts: bool = False,
     ) -> AsyncIterator[Connection]:
-        """Adds to the record, and creates the user if need be. Only a few large writes run at once."""
-        async with self._locked(user_id, [_WRITE], is_large, dry_run) as connection:
+        """Adds to the record, and creates the user if need be. Only a few large writes run at once.
+
+        A write that also `retracts` is exclusive.
+        """
+        async with self._locked(user_id, [_WRITE, _DERIVE] if retracts else [_WRITE], is_large, dry_run) as connection:
             if watch:
                 await self.check(connection, user_id, watch)
             create = "INSERT INTO quoth.users (user_id, epoch) VALUES ($1, $2) ON CONFLICT DO NOTHING"
@@ -119,7 +128,7 @@ class UserTransactions:
     ) -> AsyncIterator[Connection]:
         async with AsyncExitStack() as stack:
             for lock in locks:
-                await stack.enter_async_context(self._turns.taken((lock, user_id)))
+                await stack.enter_async_context(self._in_process.taken((lock, user_id)))
             if is_large:
                 await stack.enter_async_context(self._large_writes)
             yield await self._begin(stack, _locking_sql(user_id, locks), dry_run)

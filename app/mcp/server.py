@@ -15,7 +15,7 @@ from app import __version__
 from app.access.authorised import AuthorisedId
 from app.access.grant import Grant
 from app.db.pool import dump_json
-from app.errors import NotFound, QuothError, describe_bug, invalid_fields
+from app.errors import QuothError, describe_bug, invalid_fields
 from app.mcp.tools import TOOLS
 from app.recall.agent.prompts import host_prompt
 from app.service import Service
@@ -68,9 +68,9 @@ class UserServer:
 
     async def _call_tool(self, _: object, params: types.CallToolRequestParams) -> types.CallToolResult:
         """A mistake goes back to the model as a result, so that it can correct it."""
+        if not (tool := TOOLS.get(params.name)):
+            raise MCPError(types.INVALID_PARAMS, f"There is no tool {clean_text(params.name[:60])}.")
         try:
-            if not (tool := TOOLS.get(params.name)):
-                raise NotFound(f"There is no tool {params.name[:60]}.")
             self._grant.require("write" if tool.writes else "read")
             result = await tool.run(self._core, self._user_id, tool.arguments.model_validate(params.arguments or {}))
         except ValidationError as error:
@@ -94,7 +94,9 @@ class UserServer:
             skill = self._core.skills.catalogue().get(params.name)
         except QuothError as error:
             raise MCPError(types.INVALID_PARAMS, error.message) from None
-        text = host_prompt(skill, clean_text((params.arguments or {}).get("question", "")))
+        if not (question := (params.arguments or {}).get("question", "").strip()):
+            raise MCPError(types.INVALID_PARAMS, "question: Field required")
+        text = host_prompt(skill, clean_text(question))
         message = types.PromptMessage(role="user", content=types.TextContent(text=text))
         return types.GetPromptResult(description=skill.description, messages=[message])
 
@@ -107,7 +109,7 @@ def _definitions() -> list[types.Tool]:
             description=tool.description,
             input_schema=_schema(tool.arguments),
             annotations=types.ToolAnnotations(
-                read_only_hint=not tool.writes, destructive_hint=False, open_world_hint=False
+                read_only_hint=not tool.writes, destructive_hint=tool.replaces, open_world_hint=False
             ),
         )
         for name, tool in TOOLS.items()

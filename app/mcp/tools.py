@@ -60,16 +60,17 @@ class Tool:
     arguments: type[BaseModel]
     run: Callable[[Service, AuthorisedId, Any], Awaitable[dict[str, Any]]]
     writes: bool
+    replaces: bool  # Whether it does more than add, which MCP calls destructive even where it can be undone.
 
 
 TOOLS: dict[str, Tool] = {}
 
 
-def _tool(arguments: type[BaseModel], writes: bool = False) -> Callable[[Any], None]:
+def _tool(arguments: type[BaseModel], writes: bool = False, replaces: bool = False) -> Callable[[Any], None]:
     """A function's name and docstring are what the model reads."""
 
     def register(run: Any) -> None:
-        TOOLS[run.__name__] = Tool(" ".join(run.__doc__.split()), arguments, run, writes)
+        TOOLS[run.__name__] = Tool(" ".join(run.__doc__.split()), arguments, run, writes, replaces)
 
     return register
 
@@ -130,7 +131,7 @@ async def get_neighbors(core: Service, user: AuthorisedId, given: Around) -> dic
     return {"items": await _all_shown(around.items, given.message_id)}
 
 
-@_tool(MessageIds, writes=True)
+@_tool(MessageIds, writes=True, replaces=True)
 async def retract_messages(core: Service, user: AuthorisedId, given: MessageIds) -> dict[str, Any]:
     """Stop messages from being recalled, as when the user says that one was wrong or was not theirs. It erases
     nothing, and reinstate_messages undoes it. A fact that has merely changed needs only its new message.
@@ -161,7 +162,7 @@ async def get_working_memory(core: Service, user: AuthorisedId, given: Placing) 
     return revision.model_dump(mode="json", include={"content", "version", "template", "json_schema"})
 
 
-@_tool(Updating, writes=True)
+@_tool(Updating, writes=True, replaces=True)
 async def update_working_memory(core: Service, user: AuthorisedId, given: Updating) -> dict[str, Any]:
     """Change the working memory. Send Markdown whole, keeping what still holds. If it is JSON, send an object of only
     what changes, where null deletes a key.
@@ -186,19 +187,19 @@ async def search_notes(core: Service, user: AuthorisedId, given: Finding) -> dic
     return {"items": [_note(each) for each in found.items], "warnings": found.warnings}
 
 
-@_tool(Rewording, writes=True)
+@_tool(Rewording, writes=True, replaces=True)
 async def update_note(core: Service, user: AuthorisedId, given: Rewording) -> dict[str, Any]:
     """Give a note new content. Its earlier versions are kept."""
     return _note(await core.notes.book.update(user, given.note_id, NoteUpdate(content=given.content)))
 
 
-@_tool(Naming, writes=True)
+@_tool(Naming, writes=True, replaces=True)
 async def delete_note(core: Service, user: AuthorisedId, given: Naming) -> dict[str, Any]:
     """Delete a note that no longer holds. An operator can bring it back."""
     return _note(await core.notes.book.delete(user, given.note_id, Deletion(), _MAY_NOT_ERASE))
 
 
-@_tool(Resolving, writes=True)
+@_tool(Resolving, writes=True, replaces=True)
 async def resolve_conflict(core: Service, user: AuthorisedId, given: Resolving) -> dict[str, Any]:
     """Settle a note's conflict: keep this note, the other, or both."""
     keep = "both" if given.keep == "both" else given.keep == "this"
@@ -228,4 +229,5 @@ def _shown(message: Message, clues: Clues, max_tokens: int) -> dict[str, Any]:
     fields = message.model_dump(
         include={"message_id", "role", "name", "conversation_id", "retracted"}, exclude_none=True
     )
-    return fields | {"said": said, "content": excerpt(message.content, clues, max_tokens)}
+    calls = {"tool_calls": excerpt(text, Clues(clues.weights), max_tokens)} if (text := message.tool_text) else {}
+    return fields | {"said": said, "content": excerpt(message.content, clues, max_tokens)} | calls

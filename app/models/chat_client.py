@@ -17,7 +17,7 @@ import openai
 from app.metrics import MODEL_TOKENS, model_call
 from app.models.chat import Json, ModelError, ModelTimeout, ModelUnavailable, Reply
 from app.models.chat_replies import read_failure, read_reply, read_response
-from app.models.endpoint import is_local
+from app.models.endpoint import is_local, split_base_url
 from app.models.responses_api import STATELESS, flat_tools, input_items, renamed_fields
 from app.settings import Settings
 
@@ -31,16 +31,19 @@ _NEEDS_RESPONSES = re.compile(r"v1/responses|responses api|reasoning_effort", re
 
 class ChatClient:
     def __init__(self, settings: Settings) -> None:
-        base_url, self._model = settings.llm_base_url or "", settings.llm_model or ""
+        given_url, self._model = settings.llm_base_url or "", settings.llm_model or ""
+        base_url, query = split_base_url(given_url)
+        names_responses = urlsplit(given_url).path.endswith("/responses")
         self._operator_fields = settings.llm_extra_body
         cap = "max_completion_tokens" if urlsplit(base_url).hostname == "api.openai.com" else "max_tokens"
         self._own_fields: Json = {cap: settings.llm_max_output_tokens}
         self._max_output_tokens = settings.llm_max_output_tokens
         self._may_switch = settings.llm_api == "auto"
-        self._uses_responses = settings.llm_api == "responses" or (self._may_switch and base_url.endswith("/responses"))
+        self._uses_responses = settings.llm_api == "responses" or (self._may_switch and names_responses)
         key = settings.llm_api_key.get_secret_value() if settings.llm_api_key else "none"
         self._client = openai.AsyncOpenAI(
-            base_url=base_url.removesuffix("/chat/completions").removesuffix("/responses"),
+            base_url=base_url,
+            default_query=query,
             api_key=key,
             default_headers={**_without_ambient_headers(), "Authorization": f"Bearer {key}"},
             # The SDK's retries would sleep past our deadline, and also retry an empty account.

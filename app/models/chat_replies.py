@@ -18,6 +18,7 @@ _MAX_JSON_STARTS = 20
 _SPENT = re.compile(r"insufficient_quota|credit_balance_exhausted|\b(1113|1304|1308|1310)\b")
 _OVERLOADED = ("1305", "1312")
 _TOO_LONG = re.compile(r"context[_ ](length|size|window)|maximum model length|\b1261\b", re.IGNORECASE)
+_FILTERED = re.compile(r"content[_ ](filter|policy)|moderation|flagged|data_?inspection_?failed", re.IGNORECASE)
 _NO_TOOLS = re.compile(r"--jinja|enable-auto-tool-choice|does not support tools")
 _REMEDIES = {
     401: "Check QUOTH_LLM_API_KEY.",
@@ -40,7 +41,7 @@ def json_object(text: str) -> Json | None:
 
 
 def read_reply(text: str) -> Reply:
-    return _read_completion(_parse(text), text)
+    return _read_completion(_parse(text))
 
 
 def read_response(text: str) -> Reply:
@@ -49,17 +50,17 @@ def read_response(text: str) -> Reply:
         raise read_failure(status, text, {})
     if not (completion := as_completion(body)):
         raise ModelError("The endpoint's answer is not a response. Check QUOTH_LLM_BASE_URL and QUOTH_LLM_API.")
-    return _read_completion(completion, text)
+    return _read_completion(completion)
 
 
-def _read_completion(body: Any, text: str) -> Reply:
+def _read_completion(body: Any) -> Reply:
     try:
         choice = body["choices"][0]
+        _check_finish(choice.get("finish_reason"), choice.get("error") or body.get("error"))
         message = {**choice["message"], "role": "assistant"}
         listed = [{**each, "function": {**each["function"]}} for each in message.pop("tool_calls", None) or []]
-    except (KeyError, IndexError, TypeError):
-        raise _not_a_completion(body, text) from None
-    _check_finish(choice.get("finish_reason"))
+    except (KeyError, IndexError, TypeError, AttributeError):
+        raise _not_a_completion(body) from None
     calls = _calls(listed)
     # Servers refuse to be sent an empty list of calls, or no content and no call.
     message |= {"tool_calls": listed} if calls else {"content": message.get("content") or ""}
@@ -86,14 +87,18 @@ def read_failure(status: int, text: str, headers: Mapping[str, str]) -> ModelErr
         return ModelUnavailable(f"{cause}: the model is overloaded.", passing=passing, retry_after=wait)
     if status == 429:
         return ModelRateLimited(f"{cause}: too many requests.", passing=passing, retry_after=wait)
-    if remedy := _REMEDIES.get(status) or _remedy(code, text):
+    if remedy := _filter_remedy(code, text) or _REMEDIES.get(status) or _remedy(code, text):
         return ModelError(f"{cause}. {remedy}")
     return ModelError(f"{cause}.", passing=passing and (status >= 500 or status in (408, 409)), retry_after=wait)
 
 
+def _filter_remedy(code: str, text: str) -> str | None:
+    """OpenRouter's moderation answers 403, as a bad key does."""
+    is_filtered = code == "1301" or _FILTERED.search(text)
+    return "The provider's content filter blocked the request." if is_filtered else None
+
+
 def _remedy(code: str, text: str) -> str | None:
-    if code == "1301" or code == "content_filter":
-        return "The provider's content filter blocked the request."
     if code == "1211":
         return "Check QUOTH_LLM_MODEL."
     if _TOO_LONG.search(text):
@@ -112,16 +117,24 @@ def _parse(text: str) -> Any:
         return None
 
 
-def _not_a_completion(body: Any, text: str) -> ModelError:
+def _not_a_completion(body: Any) -> ModelError:
     if isinstance(body, dict) and body.get("error"):  # Some gateways send a failure with status 200.
-        return read_failure(200, text, {})
+        return _failure_within(body["error"])
     return ModelError("The chat endpoint's answer is not a chat completion. Check QUOTH_LLM_BASE_URL.")
 
 
-def _check_finish(reason: object) -> None:
+def _failure_within(error: object) -> ModelError:
+    """Its code is the status that it would have had."""
+    code = error_code({"error": error})
+    return read_failure(int(code) if re.fullmatch(r"[45]\d\d", code) else 200, dump_json({"error": error}), {})
+
+
+def _check_finish(reason: object, error: object) -> None:
     if reason in ("content_filter", "sensitive"):
         raise ModelError(f"The provider's content filter stopped the reply ({reason}).")
-    if reason in ("network_error", "insufficient_system_resource"):
+    if error_code({"error": error}).isdigit():
+        raise _failure_within(error)
+    if reason in ("error", "network_error", "insufficient_system_resource"):
         raise ModelUnavailable(f"The provider failed while replying ({reason}).", passing=True)
 
 

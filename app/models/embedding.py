@@ -70,14 +70,19 @@ class EmbeddingModel:
         if self.embedder and (stored := await read_value(self._db, self._key)):
             self.space = Space.model_validate(stored)
 
-    async def load(self) -> None:
-        """Try once. Afterwards `problem` says what is missing, or is None."""
+    async def load(self, is_awaited: bool = True) -> None:
+        """Try once. Afterwards `problem` says what is missing, or is None.
+
+        A remote model can take long to load on its first call. It gets that time when nobody awaits the result.
+        """
         if not (embedder := self.embedder):
             return
         await self.read_space()
         try:
             await embedder.load()
-            probes = await self._probe(embedder)
+            if isinstance(embedder, LocalEmbedder) and not (self._query_prefix or self._text_prefix):
+                self._query_prefix, self._text_prefix = embedder.prefixes
+            probes = await self._probe(embedder, is_awaited)
         except Unavailable as error:
             if error.message != self.problem:
                 logger.warning("%s Until then, search and recall use keywords only.", error.message)
@@ -96,7 +101,7 @@ class EmbeddingModel:
         while self.embedder and self.problem:
             await asyncio.sleep(delay)
             delay = min(2 * delay, self.embedder.max_retry_seconds)
-            await self.load()
+            await self.load(is_awaited=False)
 
     def ready(self) -> tuple[Embedder, Space]:
         if self.problem or not self.embedder or not self.space:
@@ -144,12 +149,12 @@ class EmbeddingModel:
         first = await self._embed_or_split(texts[: len(texts) // 2], urgent)
         return first + await self._embed_or_split(texts[len(texts) // 2 :], urgent)
 
-    async def _probe(self, embedder: Embedder) -> list[Vector]:
+    async def _probe(self, embedder: Embedder, urgent: bool) -> list[Vector]:
         texts = [self._text_prefix + text for text in _PROBES]
         try:
-            vectors = await embedder.embed(texts, urgent=True)
+            vectors = await embedder.embed(texts, urgent=urgent)
         except EmbeddingFailed:  # It may take fewer texts at once.
-            vectors = [(await embedder.embed([text], urgent=True))[0] for text in texts]
+            vectors = [(await embedder.embed([text], urgent=urgent))[0] for text in texts]
         return [_checked(vector, vectors[0].size) for vector in vectors]
 
 

@@ -1,12 +1,13 @@
-"""What OpenAI-compatible endpoints have in common when they fail."""
+"""What OpenAI-compatible endpoints have in common: their URLs, and how they fail."""
 
 import re
 from collections.abc import Mapping
 from ipaddress import ip_address
-from urllib.parse import urlsplit
+from urllib.parse import parse_qsl, urlsplit
 
 _MAX_WAIT_SECONDS = 600
 _CODE = re.compile(r"[\w.-]{1,60}")
+_ROUTE = re.compile(r"/(chat/completions|responses|embeddings)$")
 
 
 def error_code(body: object) -> str:
@@ -25,6 +26,15 @@ def retry_after(headers: Mapping[str, str]) -> float:
         if re.fullmatch(r"[0-9]+(\.[0-9]+)?", value := headers.get(name, "")):
             return min(float(value) * unit, _MAX_WAIT_SECONDS)
     return 0
+
+
+def split_base_url(url: str) -> tuple[str, dict[str, str]]:
+    """The URL to add a route to, and the query for every request, such as Azure's `api-version`.
+
+    People also give the URL of a route where its base is wanted.
+    """
+    base, _, query = url.partition("?")
+    return _ROUTE.sub("", base.rstrip("/")), dict(parse_qsl(query))
 
 
 def is_local(url: str) -> bool:

@@ -24,6 +24,8 @@ logger = logging.getLogger(__name__)
 
 # Part of the cache folder's name. Raise it when `prepare` would write something else.
 _FORMAT = 1
+# Raise this one where an earlier folder still works, and so can serve when there is no network.
+_READING = 2
 _BACKGROUND_NICENESS = 10
 
 Result = TypeVar("Result")
@@ -34,6 +36,7 @@ class LocalEmbedder:
     batch_size = 32
     chunk_tokens = 0
     tuning: str | None = None  # Set by `load` if the model is the one that Quoth has a tuning for.
+    prefixes = ("", "")  # For queries and for texts, if the model was saved with prompts.
     max_retry_seconds = 300.0
 
     def __init__(self, name: str, cache_dir: Path, threads: int) -> None:
@@ -53,6 +56,7 @@ class LocalEmbedder:
                 "network, set HF_ENDPOINT to a mirror, or set QUOTH_EMBEDDING_MODEL to a folder."
             ) from None
         self.chunk_tokens, self.tuning = self._model.chunk_tokens, self._model.tuning
+        self.prefixes = self._model.prefixes
 
     async def embed(self, texts: Sequence[str], *, urgent: bool) -> list[Vector]:
         return await self._run(self._model.embed, texts, urgent)
@@ -79,7 +83,7 @@ class LocalEmbedder:
         source = str(path.resolve()) if path.is_dir() else self.name
         untuned = self._cache_dir / "models" / _folder_name(source)
         may_be_tuned = path.is_dir() or source == DEFAULT_EMBEDDING_MODEL
-        folder = untuned.with_name(f"{untuned.name}-{tuning_digest()}") if may_be_tuned else untuned
+        folder = untuned.with_name(f"{untuned.name}-{tuning_digest() if may_be_tuned else _READING}")
         try:
             await _prepare_once(source, folder)
         except ChildFailed as error:

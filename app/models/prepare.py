@@ -17,6 +17,8 @@ _DESCRIPTIONS = (
     "tokenizer.json",
     "modules.json",
     "sentence_bert_config.json",
+    "config_sentence_transformers.json",
+    "tokenizer_config.json",
     "1_Pooling/config.json",
 )
 _EXPORTS = ("onnx/model.onnx", "model.onnx")
@@ -76,13 +78,35 @@ def _describe(source: Path) -> dict[str, Any]:
     steps = {module["type"].rpartition(".")[2] for module in _read(source / "modules.json")}
     if unknown := steps - {"Transformer", "Pooling", "Normalize"}:
         raise ValueError(f"it needs a {unknown.pop()} step, which Quoth does not run")
-    pooling = _read(source / "1_Pooling/config.json")
-    first = pooling.get("pooling_mode_cls_token", False)
-    if not (first or pooling.get("pooling_mode_mean_tokens", True)):
-        raise ValueError("it pools neither by the mean nor by the first token")
+    pooling, prefixes = _read(source / "1_Pooling/config.json"), _prefixes(source)
+    if (modes := _pooling_modes(pooling)) not in (["mean"], ["cls"]):
+        raise ValueError(f"it pools by {' and '.join(modes)}, and Quoth only by the mean or the first token")
+    if any(prefixes.values()) and not pooling.get("include_prompt", True):
+        raise ValueError("it leaves its prompt out of the pooling, which Quoth does not do")
     max_tokens = min(512, _read(source / "config.json").get("max_position_embeddings", 512))
-    trained_tokens = _read(source / "sentence_bert_config.json").get("max_seq_length") or max_tokens
-    return {"pool_first": first, "max_tokens": max_tokens, "chunk_tokens": min(256, trained_tokens) - 2}
+    # Since version 6, sentence-transformers keeps the length only in the tokenizer's config.
+    trained_tokens = _read(source / "sentence_bert_config.json").get("max_seq_length")
+    trained_tokens = trained_tokens or _read(source / "tokenizer_config.json").get("model_max_length") or max_tokens
+    chunk_tokens = int(min(256, max_tokens, trained_tokens)) - 2
+    return {"pool_first": modes == ["cls"], "max_tokens": max_tokens, "chunk_tokens": chunk_tokens, **prefixes}
+
+
+def _pooling_modes(pooling: dict[str, Any]) -> list[str]:
+    """Older versions of sentence-transformers wrote a flag for each mode."""
+    if named := pooling.get("pooling_mode"):
+        return [named] if isinstance(named, str) else list(named)
+    flags = [
+        key.removeprefix("pooling_mode_") for key, value in pooling.items() if key.startswith("pooling_mode_") and value
+    ]
+    return [flag.removesuffix("_token").removesuffix("_tokens") for flag in flags] or ["mean"]
+
+
+def _prefixes(source: Path) -> dict[str, str]:
+    config = _read(source / "config_sentence_transformers.json")
+    prompts = config.get("prompts") or {}
+    default = prompts.get(config.get("default_prompt_name")) or ""
+    for_texts = next(filter(None, map(prompts.get, ("document", "passage", "corpus"))), default)
+    return {"query_prefix": prompts.get("query") or default, "text_prefix": for_texts}
 
 
 def _read(path: Path) -> Any:

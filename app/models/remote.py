@@ -9,7 +9,7 @@ import httpx
 import numpy as np
 
 from app.models.embedder import EmbedderDown, EmbeddingFailed, Vector
-from app.models.endpoint import error_code, is_local, retry_after
+from app.models.endpoint import error_code, is_local, retry_after, split_base_url
 from app.settings import BIGMODEL_URL, Settings
 
 _URGENT_TIMEOUT_SECONDS = 5
@@ -38,7 +38,8 @@ class RemoteEmbedder:
         self._timeout = settings.embedding_timeout_seconds
         self._urgent_timeout = min(self._timeout, _URGENT_TIMEOUT_SECONDS)
         self._watcher: asyncio.Task[None] | None = None  # Set while the endpoint is silent.
-        self._url = base_url.removesuffix("/embeddings") + "/embeddings"
+        base_url, query = split_base_url(base_url)
+        self._url = httpx.URL(f"{base_url}/embeddings", params=query)
         # Floats, because some servers fail on base64.
         self._body: dict[str, Any] = {"model": self.name, "encoding_format": "float"}
         if settings.embedding_dimensions:

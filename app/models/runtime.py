@@ -34,6 +34,7 @@ class Runtime:
         self._inputs = [each.name for each in (self._shared or self._plain).get_inputs()]
         self._pool_first: bool = description["pool_first"]
         self.chunk_tokens: int = description["chunk_tokens"]
+        self.prefixes: tuple[str, str] = description.get("query_prefix", ""), description.get("text_prefix", "")
 
     def embed(self, text: str) -> Vector:
         states = self._plain.run(None, self._first_steps(self._token_ids(text)))[0][0]

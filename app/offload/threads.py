@@ -3,13 +3,15 @@
 import asyncio
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from typing import Any, TypeVar
 
 Result = TypeVar("Result")
 
 # Sizes are in characters. Up to the first, waking a thread would cost more than it spares other requests.
 _SHORT = 4000
 LONG = 100_000
+# JSON is handled this many times as quickly as text is analysed, and each value costs as much as so many characters.
+_JSON_SPEED, _VALUE_CHARS = 20, 200
 
 # Long work has its own thread, so that ordinary work never queues behind it.
 _ordinary = ThreadPoolExecutor(4, "text")
@@ -18,6 +20,18 @@ _long = ThreadPoolExecutor(1, "long-text")
 
 def total_chars(texts: Iterable[str]) -> int:
     return sum(map(len, texts))
+
+
+def json_effort(value: Any) -> int:
+    """The size, for `in_thread`, of checking or writing a JSON value. Measuring stops once it is surely long."""
+    chars, waiting = 0, [value]
+    while waiting and chars < LONG * _JSON_SPEED:
+        if isinstance(node := waiting.pop(), str):
+            chars += len(node)
+        elif isinstance(node, dict | list):
+            chars += _VALUE_CHARS * len(node)
+            waiting += node.values() if isinstance(node, dict) else node
+    return chars // _JSON_SPEED
 
 
 async def in_thread(size: int, work: Callable[[], Result]) -> Result:

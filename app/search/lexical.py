@@ -4,7 +4,7 @@ from itertools import takewhile
 
 from app.db.cursors import Cursors
 from app.db.pool import Database
-from app.log.loading import by_seq, first_page, load, load_whole, rows_by_seq
+from app.log.loading import SMALL_BYTES, by_seq, first_page, load, load_whole, rows_by_seq
 from app.log.message import Message
 from app.log.users import user_state
 from app.log.visibility import Visibility
@@ -41,7 +41,7 @@ class LexicalSearch:
             items=[message for message, _ in hits],
             next_cursor=self._cursors.seal(scope, [stats, [page[-1].points, page[-1].seq]]) if more else None,
             scores=[Score(message_id=message.message_id, score=scores[message.seq]) for message, _ in hits],
-            highlights=await in_thread(chars_near_clues(each.content for each, _ in hits), lambda: _highlights(hits)),
+            highlights=await in_thread(_effort(hits), lambda: _highlights(hits)),
             warnings=visible.warnings,
         )
 
@@ -74,5 +74,14 @@ def _with_clues(
     return [(messages[match.seq], Clues(weights, match.span)) for match in matches if match.seq in messages]
 
 
+def _effort(hits: list[tuple[Message, Clues]]) -> int:
+    attached = sum(message.unread_bytes or SMALL_BYTES for message, _ in hits if message.extra)
+    return chars_near_clues(message.content for message, _ in hits) + attached
+
+
 def _highlights(hits: list[tuple[Message, Clues]]) -> list[Highlight]:
-    return [Highlight(message_id=each.message_id, snippets=snippets(each.content, clues)) for each, clues in hits]
+    return [Highlight(message_id=each.message_id, snippets=snippets(_searched(each), clues)) for each, clues in hits]
+
+
+def _searched(message: Message) -> str:
+    return f"{message.content}\n{tool_text}" if (tool_text := message.tool_text) else message.content

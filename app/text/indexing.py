@@ -18,6 +18,7 @@ IndexRow = tuple[str, TermChunk, Traits]
 class Text(NamedTuple):
     message_id: str
     content: str
+    tool_text: str  # It is indexed as if it followed the content, so a chunk can end past the end of that.
     said_on: date
 
 
@@ -34,8 +35,8 @@ def unpack(packed: bytes) -> list[IndexRow]:
 def _slices(texts: Sequence[Text]) -> Iterator[list[IndexRow]]:
     rows: list[IndexRow] = []
     chars = 0
-    for message_id, text, said_on in texts:
-        for chunk in term_chunks(text):
+    for message_id, text, tool_text, said_on in texts:
+        for chunk in term_chunks(f"{text}\n{tool_text}" if tool_text else text):
             rows.append((message_id, chunk, Traits() if chunk.start else traits_of(text, said_on)))
             chars += len(chunk.vector)
             if chars > _SLICE_CHARS:

@@ -8,7 +8,7 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
-from app.log.drafts import CHAT_KEYS
+from app.formats import openai_chat
 from app.log.fields import known_role
 from app.transfer.records import Bad, Said
 
@@ -56,7 +56,7 @@ def as_message(position: str, row: Mapping[str, Any], format_name: str) -> Said 
     meta = _decoded(known.get("meta"))
     if not isinstance(meta, dict | None):
         meta = {"meta": meta}
-    chat = {key: others.pop(key) for key in others.keys() & CHAT_KEYS}
+    chat = {key: others.pop(key) for key in others.keys() & {"content", *openai_chat.KEYS}}
     is_named = speaker and not _role(speaker)
     fields: dict[str, Any] = {
         **{key: _decoded(value) if key == "tool_calls" else value for key, value in chat.items()},

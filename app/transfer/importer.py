@@ -9,6 +9,7 @@ from uuid import UUID, uuid4
 from app.access.authorised import AuthorisedId
 from app.access.throttle import Slots
 from app.errors import Conflict, ErasedMeanwhile, InvalidArgument, NotFound, TooLarge
+from app.keyed_locks import KeyedLocks
 from app.log.drafts import Draft
 from app.log.erasures import Target
 from app.log.fields import check_id_length
@@ -18,7 +19,6 @@ from app.transfer.files import TextFile, Unpacker
 from app.transfer.reading import FileReader, Ledger, Pending
 from app.transfer.restore import Restorer, Stores
 from app.transfer.schemas import ImportOptions, ImportProgress, ImportReport
-from app.turns import Turns
 
 _BATCH_ITEMS, _BATCH_CHARS = 500, MIB
 
@@ -29,7 +29,7 @@ class Importer:
     def __init__(self, stores: Stores, settings: Settings) -> None:
         self._stores = stores
         self._settings = settings
-        self._readers = Turns()
+        self._readers = KeyedLocks()
         most = settings.max_concurrent_imports
         refusal = "Too many imports are running, in all or for this user (QUOTH_MAX_CONCURRENT_IMPORTS)."
         # One user cannot take them all, unless there are very few.
@@ -47,7 +47,13 @@ class Importer:
 
 class Import:
     def __init__(
-        self, stores: Stores, settings: Settings, user_id: AuthorisedId, import_id: UUID, watch: Watch, readers: Turns
+        self,
+        stores: Stores,
+        settings: Settings,
+        user_id: AuthorisedId,
+        import_id: UUID,
+        watch: Watch,
+        readers: KeyedLocks,
     ) -> None:
         self._readers = readers
         self._stores = stores

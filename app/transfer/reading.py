@@ -104,7 +104,8 @@ class FileReader:
             if self._encoding in _GUESSED and not self._options.encoding:
                 self._ledger.warn(f"{name}: is not UTF-8, and was read as {self._encoding}. --encoding names another.")
             with closing(Identities()) as identities:
-                yield from filter(None, (self._take(record, identities) for record in self._records()))
+                for record in self._records():
+                    yield from self._take(record, identities)
         except UnknownFormat as error:
             if not self._file.in_archive:
                 raise InvalidArgument(f"{name}: {error}.") from None
@@ -133,44 +134,44 @@ class FileReader:
         yield from (each.fields.get("ts") for each in self._records() if isinstance(each, Said))
         self._file.bytes_read = read
 
-    def _take(self, record: Record, identities: Identities) -> Pending | None:
+    def _take(self, record: Record, identities: Identities) -> list[Pending]:
         match record:
             case Said():
                 return self._message(record, identities)
             case Revised():
                 self._note_format("quoth")
-                return Pending(record.position, record.fields)
+                return [Pending(record.position, record.fields)]
             case Bad():
                 self._ledger.fail(self._file.name, *record)
             case Skipped():
                 self._ledger.skip(record)
             case Remark():
                 self._ledger.warn(f"{self._file.name}: {record.text}")
-        return None
+        return []
 
-    def _message(self, said: Said, identities: Identities) -> Pending | None:
+    def _message(self, said: Said, identities: Identities) -> list[Pending]:
         if not self._is_ours(said):
-            return None
+            return []
         fields, name = said.fields, self._file.name
         try:
             ts = fields.get("ts")
             fields["ts"] = None if ts in (None, "") else self._times.read(ts, f"{name}, {said.position}")
         except ValueError as error:
             self._ledger.fail(name, said.position, f"ts: {error}")
-            return None
+            return []
         if self._options.conversation_id and not fields.get("conversation_id"):
             fields["conversation_id"] = self._options.conversation_id
         if fields.get("message_id") in (None, ""):
             fields["message_id"] = identities.of(fields)
         try:
             item = NewMessage.model_validate(fields | {"ts": fields["ts"] or self._latest})
-            draft = self._drafter.draft(item, said.position, item.message_id or "")
+            drafts = self._drafter.drafts_of(item, said.position, item.message_id or "")
         except (ValidationError, QuothError) as error:
             problem = invalid_fields(error.errors()) if isinstance(error, ValidationError) else error
             self._ledger.fail(name, said.position, problem.message.removeprefix(f"{said.position}."))
-            return None
-        self._account(said, draft)
-        return Pending(said.position, draft)
+            return []
+        self._account(said, drafts[-1])
+        return [Pending(said.position, draft) for draft in drafts]
 
     def _is_ours(self, said: Said) -> bool:
         """One person's messages must never slip into another's memory."""

@@ -12,13 +12,13 @@ from app.db.budget import leading_rows
 from app.db.cursors import Cursors
 from app.db.pool import Database, Fetcher, dump_json
 from app.errors import InvalidArgument, NotFound, check_version
+from app.keyed_locks import KeyedLocks
 from app.log.fields import Change, Revert, check_id_length
 from app.log.schemas import Page
 from app.log.transactions import LogChange, UserTransactions
 from app.log.users import next_moment
 from app.offload import in_thread
 from app.settings import Settings
-from app.turns import Turns
 from app.working_memory.document import Document, replaced, written
 from app.working_memory.schemas import (
     DeleteQuery,
@@ -53,7 +53,7 @@ class Stamp(NamedTuple):
 class WorkingMemory:
     def __init__(self, db: Database, transactions: UserTransactions, cursors: Cursors, settings: Settings) -> None:
         self._transactions = transactions
-        self._editors = Turns()
+        self._editors = KeyedLocks()
         self._db = db
         self._cursors = cursors
         self._settings = settings

@@ -864,6 +864,59 @@ class Routes(Transport):
         )
 
     @operation
+    def prepare_turn(
+        self,
+        user_id: str,
+        messages: Sequence[Fields],
+        *,
+        format: Literal["openai_chat", "openai_responses", "anthropic", "ai_sdk"] | Omit = OMIT,
+        system: str | Sequence[Fields] | Omit | None = OMIT,
+        conversation_id: str | Omit | None = OMIT,
+        find_conversation: bool | Omit = OMIT,
+        sends: Literal["auto", "whole_history", "new_messages"] | Omit = OMIT,
+        catch_up: bool | Omit = OMIT,
+        history: Literal["all", "fit"] | Omit | None = OMIT,
+        evidence_in: Literal["auto", "system"] | Omit = OMIT,
+        context: Fields | Omit = OMIT,
+    ) -> Flow[models.PreparedTurn]:
+        """Turn what you are about to send to your model into a prompt with memory. It stores nothing."""
+        return self._call(
+            models.PreparedTurn,
+            Call(
+                "POST",
+                "/v1/users/{user_id}/turns:prepare",
+                repeatable=True,
+                ids={"user_id": user_id},
+                body={
+                    "messages": messages,
+                    "format": format,
+                    "system": system,
+                    "conversation_id": conversation_id,
+                    "find_conversation": find_conversation,
+                    "sends": sends,
+                    "catch_up": catch_up,
+                    "history": history,
+                    "evidence_in": evidence_in,
+                    "context": context,
+                },
+            ),
+        )
+
+    @operation
+    def commit_turn(self, user_id: str, turn: str, messages: Sequence[Fields]) -> Flow[models.CommittedTurn]:
+        """Store what was said in a prepared turn, and retract what it replaces. A repeat changes nothing."""
+        return self._call(
+            models.CommittedTurn,
+            Call(
+                "POST",
+                "/v1/users/{user_id}/turns:commit",
+                repeatable=True,
+                ids={"user_id": user_id},
+                body={"turn": turn, "messages": messages},
+            ),
+        )
+
+    @operation
     def write_note(
         self,
         user_id: str,

@@ -384,6 +384,29 @@ class Dropped(Model):
     streams: int
 
 
+class PreparedTurn(Model):
+    turn: str
+    conversation_id: str | None
+    messages: list[dict[str, Any]]
+    system: str | list[Any] | None
+    memory: str
+    sources: list[int | None]
+    new: list[int]
+    replaces: list[str]
+    tools: list[dict[str, Any]]
+    working_memory: MemoryTarget | None
+    sections: list[Section]
+    warnings: list[str]
+
+
+class CommittedTurn(Model):
+    conversation_id: str | None
+    stored: bool
+    message_ids: list[str] = Field([])
+    retracted: list[str] = Field([])
+    warnings: list[str] = Field([])
+
+
 class Note(Model):
     evidence: list[Citation] = Field([])
     erased_citations: int = Field(0)

@@ -58,8 +58,8 @@ async def test_it_loads_memory_runs_updates_and_stores_only_the_turn(chat, user)
     memory = await user.get("/working-memory")
     assert (memory["content"], memory["version"], bool(memory["schema"])) == ({"city": "Kyoto"}, 2, True)
     await chat.say(llm, system, "I fly to Kyoto", reply, "When?")  # The caller sends its whole history.
-    assert chat.prompt()[0] == "Be brief." and "Kyoto" in chat.prompt()[1]
-    assert chat.prompt()[2:] == ["I fly to Kyoto", "Oh! Lovely.", "When?"]
+    assert chat.prompt()[0].startswith("Be brief.\n\n") and "Kyoto" in chat.prompt()[0]
+    assert chat.prompt()[1:] == ["I fly to Kyoto", "Oh! Lovely.", "When?"]
     assert await chat.log() == [
         ("user", "I fly to Kyoto"),
         ("assistant", "Oh! Lovely."),

@@ -1,6 +1,7 @@
 import uuid
-import warnings
 from urllib.parse import urlsplit
+
+import pytest
 
 from app.db.address import Address
 from app.db.migrate import distribute_tables, migrate
@@ -62,6 +63,5 @@ def container_url(stack):
     try:
         docker.from_env().ping()
     except docker.errors.DockerException:
-        warnings.warn("No Docker engine answers, so the tests use the embedded server.", stacklevel=1)
-        return None
+        pytest.exit("--containers needs a Docker engine, and none answers. Start one, or leave the option out.", 1)
     return stack.enter_context(PostgresContainer("pgvector/pgvector:pg18", driver=None)).get_connection_url()

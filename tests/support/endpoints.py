@@ -28,11 +28,13 @@ class _Server(ThreadingHTTPServer):
 
 class Endpoint:
     def __init__(self):
-        self.requests, self.headers = [], []
+        self.requests, self.headers, self.paths = [], [], []
         self.open = threading.Event()  # Clear it to make requests wait.
         self.open.set()
+        self.hung_up = threading.Event()
 
     def answer(self, body):
+        """A `Reply`, or the events of a stream."""
         raise NotImplementedError
 
     def __enter__(self):
@@ -43,11 +45,30 @@ class Endpoint:
                 body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
                 endpoint.requests.append(body)
                 endpoint.headers.append(self.headers)
+                endpoint.paths.append(self.path)
                 endpoint.open.wait(60)
                 with suppress(ConnectionError):
                     self._send(endpoint.answer(body))
 
+            def do_GET(self):
+                self._send(Reply({"object": "list", "data": [{"id": "scripted", "object": "model"}]}))
+
+            def _send_events(self, events):
+                """As they come, and with no length, so that a test can hold the rest back."""
+                self.send_response(200)
+                self.send_header("Content-Type", "text/event-stream")
+                self.end_headers()
+                try:
+                    for event in events:
+                        name = f"event: {event['type']}\n" if isinstance(event, dict) and "type" in event else ""
+                        data = event if isinstance(event, str) else json.dumps(event, ensure_ascii=False)
+                        self.wfile.write(f"{name}data: {data}\n\n".encode())
+                except ConnectionError:
+                    endpoint.hung_up.set()
+
             def _send(self, reply):
+                if not isinstance(reply, Reply):
+                    return self._send_events(reply)
                 is_text = isinstance(reply.body, str)
                 data = (reply.body if is_text else json.dumps(reply.body)).encode()
                 self.send_response(reply.status)
@@ -55,7 +76,7 @@ class Endpoint:
                 for name, value in {"Content-Type": kind, "Content-Length": len(data), **reply.headers}.items():
                     self.send_header(name, str(value))
                 self.end_headers()
-                self.wfile.write(data)
+                return self.wfile.write(data)
 
             def log_message(self, *_):
                 pass
@@ -163,11 +184,18 @@ class ChatEndpoint(Endpoint):
             return refusal
         reply = self.script.pop(0) if len(self.script) > 1 else self.script[0]
         reply = reply(body) if callable(reply) else reply
-        return _streamed(reply.body["choices"][0]) if body.get("stream") else reply
+        is_completion = isinstance(reply, Reply) and reply.status == 200
+        return streamed(reply.body, body) if body.get("stream") and is_completion else reply
 
 
-def _streamed(choice):
+def chunk(delta=None, finish=None):
+    choice = {"index": 0, "delta": delta or {}, "finish_reason": finish}
+    return {"id": "1", "object": "chat.completion.chunk", "created": 1, "model": "scripted", "choices": [choice]}
+
+
+def streamed(answer, request):
     """The text and each call's arguments come in pieces."""
+    [choice] = answer["choices"]
     text = choice["message"]["content"] or ""
     deltas = [{"role": "assistant"}, *({"content": text[at : at + 3]} for at in range(0, len(text), 3))]
     for index, each in enumerate(choice["message"].get("tool_calls", [])):
@@ -176,11 +204,8 @@ def _streamed(choice):
             {"tool_calls": [{**each, "index": index, "function": {"name": name, "arguments": arguments[:5]}}]}
         )
         deltas.append({"tool_calls": [{"index": index, "function": {"arguments": arguments[5:]}}]})
-    choices = [*({"delta": delta} for delta in deltas), {"delta": {}, "finish_reason": choice["finish_reason"]}]
-    events = [json.dumps({"choices": [{"index": 0, **each}]}) for each in choices]
-    return Reply(
-        "".join(f"data: {each}\n\n" for each in [*events, "[DONE]"]), headers={"Content-Type": "text/event-stream"}
-    )
+    usage = [chunk() | {"choices": [], "usage": answer.get("usage")}] if request.get("stream_options") else []
+    return [*map(chunk, deltas), chunk(finish=choice["finish_reason"]), *usage, "[DONE]"]
 
 
 def malformed(messages):

@@ -1,0 +1,27 @@
+"""A number by which a message is known again when a caller sends its history back."""
+
+import json
+from hashlib import blake2b
+
+from app.formats.utterance import Json, Utterance, parsed
+
+# Apps move these from one request to the next.
+_HINTS = ("cache_control", "providerOptions")
+
+
+def fingerprint(utterance: Utterance, text: str) -> int:
+    """`text` is its content as stored. Reasoning and white space do not count, since apps drop or change them."""
+    calls = [[call.id, call.name, parsed(call.arguments)] for call in utterance.calls]
+    parts = [_without_hints(part) for part in (*utterance.media, *utterance.unknown)]
+    rest = [utterance.role, calls, [result.call_id for result in utterance.results], parts]
+    digest = blake2b(json.dumps(rest, sort_keys=True).encode(), digest_size=8)
+    digest.update(text.encode().translate(None, b" \t\r\n"))
+    return int.from_bytes(digest.digest(), signed=True)
+
+
+def _without_hints(part: Json) -> Json:
+    return {key: value for key, value in part.items() if key not in _HINTS}
+
+
+# Those of messages that say nothing, such as an empty reply or one that holds only reasoning.
+BLANK = frozenset(fingerprint(Utterance(role), "") for role in ("user", "assistant"))

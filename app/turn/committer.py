@@ -1,0 +1,80 @@
+"""The second step of a turn: in one transaction, it stores what is new and retracts what that replaces."""
+
+from dataclasses import dataclass
+from itertools import chain
+
+from app.access.authorised import AuthorisedId
+from app.db.address import Connection
+from app.db.cursors import Cursors
+from app.errors import ErasedMeanwhile
+from app.formats.fingerprint import BLANK
+from app.log.append import Appender, drafted, first_warnings, is_large, texts_of
+from app.log.drafts import Draft
+from app.log.retraction import Retractor
+from app.log.terms import Analysis, analysed
+from app.log.transactions import UserTransactions, Watch
+from app.turn.schemas import Commit, CommittedTurn
+from app.turn.stored import MOST_ROWS, StoredRow, last_rows
+from app.turn.ticket import Ticket
+
+
+@dataclass(frozen=True)
+class Committer:
+    cursors: Cursors
+    transactions: UserTransactions
+    appender: Appender
+    retractor: Retractor
+
+    async def commit(self, user_id: AuthorisedId, request: Commit) -> CommittedTurn:
+        """A repeat changes nothing."""
+        ticket = Ticket.opened(self.cursors, user_id, request.turn)
+        if ticket.was_erased:
+            return _not_stored(ticket, "It repeats what was erased.")
+        for item in request.messages:
+            item.conversation_id = item.conversation_id or ticket.conversation_id
+        drafter = self.appender.drafter(user_id, ticket.key, "messages")
+        drafts = list(chain.from_iterable(await drafted(drafter, request.messages)))
+        if not drafts:
+            return CommittedTurn(conversation_id=ticket.conversation_id, stored=True)
+        watch = Watch(ticket.read_at).also(draft.conversation_id for draft in drafts)
+        writing = self.transactions.writing(user_id, watch, is_large=is_large(drafts), retracts=ticket.replaces)
+        try:
+            async with analysed(texts_of(drafts)) as terms, writing as connection:
+                result = await self._store(connection, user_id, ticket, drafts, terms)
+        except ErasedMeanwhile as error:
+            return _not_stored(ticket, error.message)
+        return result.model_copy(update={"warnings": first_warnings(drafter.warnings)})
+
+    async def _store(
+        self, connection: Connection, user_id: AuthorisedId, ticket: Ticket, drafts: list[Draft], terms: Analysis
+    ) -> CommittedTurn:
+        after_fork = await last_rows(connection, user_id, ticket.conversation_id, MOST_ROWS, ticket.fork)
+        seen = [row for row in after_fork if row.seq <= ticket.last_seen_seq] if ticket.replaces else []
+        kept = _stored_already(drafts, [*seen, *(row for row in after_fork if row.seq > ticket.last_seen_seq)])
+        retracted = [row.message_id for row in seen if row.state == "live" and row not in kept]
+        resumed = [row.message_id for row in kept if row.state == "replaced" and row.seq <= ticket.last_seen_seq]
+        await self.retractor.change_for_turn(connection, user_id, "retract", retracted)
+        await self.retractor.change_for_turn(connection, user_id, "reinstate", resumed)
+        if rest := drafts[len(kept) :]:
+            await self.appender.store_within(connection, user_id, rest, terms)
+        message_ids = [*(row.message_id for row in kept), *(draft.message_id for draft in rest)]
+        return CommittedTurn(
+            conversation_id=ticket.conversation_id, stored=True, message_ids=message_ids, retracted=retracted
+        )
+
+
+def _stored_already(drafts: list[Draft], rows: list[StoredRow]) -> list[StoredRow]:
+    """The rows that hold the first of the drafts: a branch that is taken up again, or the same turn sent twice."""
+    kept, remaining = [], iter(rows)
+    for draft in drafts:
+        row = next((row for row in remaining if row.fingerprint == draft.fingerprint), None)
+        # Reasoning has no fingerprint of its own, and belongs to the one reply that it led to.
+        if not row or (draft.fingerprint in BLANK and row.message_id != draft.message_id):
+            break
+        kept.append(row)
+    return kept
+
+
+def _not_stored(ticket: Ticket, reason: str) -> CommittedTurn:
+    warning = f"The turn was not stored. {reason}"
+    return CommittedTurn(conversation_id=ticket.conversation_id, stored=False, warnings=[warning])

@@ -1,0 +1,119 @@
+"""Finds the conversation that a turn belongs to, and its place there."""
+
+import uuid
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+
+from app.access.authorised import AuthorisedId
+from app.db.pool import Database
+from app.log.erasures import ANY_MESSAGE, WHOLE_USER, Erasures, Target, last_words
+from app.offload import in_thread
+from app.turn.alignment import MOST_COMPARED, Aligner, Alignment, Rules, history_length
+from app.turn.schemas import TurnRequest
+from app.turn.sent import SentRow
+from app.turn.stored import MOST_ROWS, StoredRow, conversations_holding, last_rows
+from app.turn.wording import is_greeting, may_be_said_twice
+
+# How the id of a conversation begins when Quoth has chosen it.
+OWN_PREFIX = "auto-"
+_SPARE_ROWS = 40
+_ROWS_TO_FIND_BY = 6
+_PAIRS_PER_CHAR = 4  # Comparing so many pairs of rows is about as much work as `in_thread` counts for a character.
+
+
+@dataclass(frozen=True)
+class Place:
+    conversation_id: str | None
+    stored: list[StoredRow]
+    alignment: Alignment
+    is_known_id: bool = True  # False for an id that was made up just now.
+    was_erased: bool = False  # The turn repeats what was erased, so none of it is to be stored.
+    warnings: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Placer:
+    db: Database
+    erasures: Erasures
+
+    async def place(self, user_id: AuthorisedId, request: TurnRequest, sent: list[SentRow]) -> Place:
+        is_whole_log = request.conversation_id is None and not request.find_conversation
+        rules = Rules(request.sends, allows_edits=not is_whole_log)
+        if request.conversation_id or is_whole_log:
+            place = await self._within(user_id, request.conversation_id, sent, rules)
+        else:
+            place = await self._found(user_id, sent, rules)
+        if place.alignment.first_new < history_length(sent):
+            is_erased = await self._was_history_erased(user_id, place)
+            if is_erased or (place.stored and not request.catch_up):
+                place = replace(place, alignment=await _aligned(sent, place.stored, replace(rules, catches_up=False)))
+            if is_erased:
+                is_mid_turn = sent[-1].role == "tool"
+                warning = "Earlier messages that were sent are not stored, since they may have been erased."
+                place = replace(place, was_erased=is_mid_turn, warnings=(warning,))
+        return replace(place, was_erased=True) if await self._repeats_erased(user_id, place, sent) else place
+
+    async def _within(
+        self, user_id: AuthorisedId, conversation_id: str | None, sent: list[SentRow], rules: Rules
+    ) -> Place:
+        """The fork is nearly always near the end, so more is read only if it is not."""
+        history = history_length(sent)
+        for limit in (len(sent) + _SPARE_ROWS, MOST_ROWS):
+            stored = await last_rows(self.db, user_id, conversation_id, limit)
+            alignment = await _aligned(sent, stored, rules)
+            is_settled = history - 1 in alignment.matched if history else rules.sends != "whole_history"
+            if is_settled or len(stored) < limit:
+                break
+        return Place(conversation_id, stored, alignment)
+
+    async def _found(self, user_id: AuthorisedId, sent: list[SentRow], rules: Rules) -> Place:
+        fingerprints = [row.fingerprint for row in sent[: history_length(sent) + 1][-_ROWS_TO_FIND_BY:]]
+        places = [
+            await self._within(user_id, conversation_id, sent, rules)
+            for conversation_id in await conversations_holding(self.db, user_id, fingerprints)
+        ]
+        credible = [place for place in places if _is_credible(place, sent)]
+        best = max(
+            credible, key=lambda place: (len(place.alignment.matched), not place.alignment.replaced), default=None
+        )
+        return best or Place(f"{OWN_PREFIX}{uuid.uuid4().hex[:24]}", [], Alignment(0, None), is_known_id=False)
+
+    async def _was_history_erased(self, user_id: AuthorisedId, place: Place) -> bool:
+        name = place.conversation_id if place.is_known_id else None
+        own = [Target("conversation", name), Target("part of conversation", name)] if name else [ANY_MESSAGE]
+        return bool(await self.erasures.find(self.db, user_id, [WHOLE_USER, *own], _last_agreement(place)))
+
+    async def _repeats_erased(self, user_id: AuthorisedId, place: Place, sent: list[SentRow]) -> bool:
+        """Regenerate sends an erased message as the newest one. With no history, it is taken to be said anew."""
+        if not history_length(sent) or place.alignment.first_new == len(sent):
+            return False
+        if (newest := sent[-1]).role != "user" or may_be_said_twice(newest.text):
+            return False
+        target = last_words(place.conversation_id if place.is_known_id else None, newest.fingerprint)
+        return bool(await self.erasures.find(self.db, user_id, [target], _last_agreement(place)))
+
+
+async def _aligned(sent: list[SentRow], stored: list[StoredRow], rules: Rules) -> Alignment:
+    pairs = min(len(sent), MOST_COMPARED) * len(stored)
+    return await in_thread(pairs // _PAIRS_PER_CHAR, Aligner(sent, stored, rules).align)
+
+
+def _last_agreement(place: Place) -> datetime | None:
+    """What the caller has after a message is no older than it, so an earlier erasure cannot have taken that."""
+    times = [row.ts for row in place.alignment.matched.values() if row.role == "user"]
+    return max(times) if times and max(times) <= datetime.now(UTC) else None
+
+
+def _is_credible(place: Place, sent: list[SentRow]) -> bool:
+    """Whether the caller is in this conversation, and not in one that only shares a "thanks" with it."""
+    alignment, history = place.alignment, history_length(sent)
+    is_own = (place.conversation_id or "").startswith(OWN_PREFIX)
+    if not alignment.matched or (alignment.is_edit and not is_own):
+        return False
+    if not history and sent[0].role == "user":
+        return is_own and alignment.matched.get(0) == place.stored[0] and not is_greeting(sent[0].text)
+    if alignment.is_edit and alignment.first_new < history:  # It must be going back to a branch that it left.
+        resumed = sent[alignment.first_new].fingerprint
+        return any(row.state == "replaced" and row.fingerprint == resumed for row in place.stored)
+    agrees_mostly = 2 * len(alignment.matched) > min(history, MOST_COMPARED)
+    return 0 in alignment.matched or (agrees_mostly and len(alignment.matched) > 1)

@@ -1,0 +1,38 @@
+"""What a message's words suggest, where the history that came with it cannot settle a question."""
+
+import re
+from difflib import SequenceMatcher
+
+from app.turn.stored import OPENING_CHARS
+
+_GOING_ON = frozenset(
+    """yes yeah yep yup y no nope nah n ok okay k sure fine good great nice cool right correct true false please pls
+    thanks thank you thx continue go on ahead keep going more next another one again do it that and then proceed done
+    skip same try retry still not working why lol haha hmm tell give show me joke""".split()
+)
+_GOING_ON_IN_CHINESE = re.compile(
+    r"继续|繼續|接着|下一|再来|再來|谢谢|謝謝|可以|没错|然后|还有|[是对對好行嗯不要的了吧啊呢哈个题张条一请说写讲]"
+)
+_GREETING = re.compile(
+    r"(hi|hello|hey|yo|good (morning|afternoon|evening)|test|你好|您好|嗨|在吗|早上好|测试)\W{0,3}( ?there\W?)?"
+)
+_ALIKE = 0.5
+
+
+def may_be_said_twice(text: str) -> bool:
+    """Such as "yes", "continue" or a choice from a list, which people do say twice in a row."""
+    if not text.strip() or len(text) > OPENING_CHARS:
+        return False
+    words = re.findall(r"\w+", _GOING_ON_IN_CHINESE.sub(" ", text.lower()))
+    return all(word in _GOING_ON or word.isdigit() or (len(word) == 1 and word.isascii()) for word in words)
+
+
+def is_greeting(text: str) -> bool:
+    """Many of a person's conversations open with the same one."""
+    return bool(_GREETING.fullmatch(text[:OPENING_CHARS].strip().lower()))
+
+
+def are_alike(first: str, second: str) -> bool:
+    """As a message and its edit mostly are."""
+    texts = (first[:OPENING_CHARS].lower(), second[:OPENING_CHARS].lower())
+    return all(texts) and SequenceMatcher(None, *texts, autojunk=False).ratio() >= _ALIKE

@@ -1,0 +1,133 @@
+"""`chat.completions.create` with memory. The model also gets the tool with which it changes its working memory."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable
+from functools import partial
+from typing import Any
+
+from quoth._chat_stream import Gathered
+from quoth._flows import END, Emit, Flow, Items, next_of
+from quoth._routes import Routes
+from quoth._turn import Json, Memory, Turn, as_json, logger
+from quoth._wrapping import Overlay, Stream
+from quoth.errors import InvalidArgument, QuothError, TooLarge
+
+_TOOL = "update_working_memory"
+_MOST_UPDATE_ROUNDS = 3
+_BYPASSES = ("parse", "stream", "with_raw_response", "with_streaming_response")
+
+
+def completions_with_memory(completions: Any, memory: Memory) -> Overlay:
+    def create(*, messages: Iterable[Any], **options: Any) -> Any:
+        return memory.quoth._run(_create(completions.create, memory, messages, options))
+
+    return Overlay(completions, _BYPASSES, create=create)
+
+
+def _create(create: Any, memory: Memory, messages: Iterable[Any], options: Json) -> Flow[Any]:
+    if (options.get("n") or 1) != 1:
+        raise ValueError("n: a conversation with memory can have only one reply")
+    rounds = _Rounds((yield from memory.prepare("openai_chat", messages, history="fit")), options)
+    answer = yield partial(create, **rounds.request())
+    if options.get("stream"):
+        return Stream(memory.quoth._iterate(_relay(create, rounds, answer)), answer)
+    while not (reply := (yield from rounds.take(as_json(answer.choices[0].message)))):
+        answer = yield partial(create, **rounds.request())
+    saved = yield from rounds.save(reply)
+    answer.choices[0].message = type(answer.choices[0].message).model_construct(**saved)
+    return answer
+
+
+def _relay(create: Any, rounds: _Rounds, stream: Any) -> Items[Any]:
+    """Text passes at once. The end is held until the turn is stored, since a caller may stop reading at it."""
+    while True:
+        gathered = Gathered()
+        try:
+            while (chunk := (yield next_of(stream))) is not END:
+                if passing := gathered.take(chunk):
+                    yield Emit(passing)
+        finally:
+            yield stream.close
+        if reply := (yield from rounds.take(gathered.reply())):
+            break
+        stream = yield partial(create, **rounds.request())
+    yield from rounds.save(reply)
+    for chunk in gathered.ending(reply.get("tool_calls", [])):
+        yield Emit(chunk)
+
+
+class _Rounds:
+    """The model calls of one turn. There is more than one when the model first updates its working memory."""
+
+    def __init__(self, turn: Turn, options: Json) -> None:
+        self._turn, self._options = turn, options
+        self._prompt = turn.prompt
+        self._updates: list[Any] = []
+        self._contents: list[Any] = []
+
+    def request(self) -> Json:
+        """The arguments of the next call. A model that only ever updates its memory loses the tool."""
+        tools = [*(self._options.get("tools") or []), *(self._turn.prepared.tools if self._offers_tool else [])]
+        return {**self._options, "messages": self._prompt, **({"tools": tools} if tools else {})}
+
+    def take(self, reply: Json) -> Flow[Json | None]:
+        """The reply as the caller is to see it, or None if the model only updated its memory and must go on."""
+        calls = reply.get("tool_calls") or []
+        ours = [call for call in calls if self._offers_tool and call.get("function", {}).get("name") == _TOOL]
+        theirs = [call for call in calls if call not in ours]
+        self._contents.append(reply.get("content") or "")
+        results = []
+        for call in ours:
+            outcome = yield from self._try_update(call["function"].get("arguments"))
+            results.append({"role": "tool", "tool_call_id": call["id"], "content": outcome})
+        if ours and not theirs:
+            self._prompt = [*self._prompt, reply, *results]
+            return None
+        rest = {key: value for key, value in reply.items() if key != "tool_calls"}
+        return {**rest, "content": _joined(self._contents) or None, **({"tool_calls": theirs} if theirs else {})}
+
+    def save(self, reply: Json) -> Flow[Json]:
+        """Nothing is stored until the output processors have passed it. Returns the reply as they left it."""
+        said = yield from self._turn.commit([reply])
+        for content in self._updates if self._turn.is_stored else ():
+            try:
+                yield from self._update(content, dry_run=False)
+            except QuothError as error:  # The turn has been stored, so its caller must get the reply.
+                logger.warning("An update of working memory was not stored. %s", error.message)
+        return said[-1] if said and said[-1].get("role") == "assistant" else {"role": "assistant", "content": None}
+
+    @property
+    def _offers_tool(self) -> bool:
+        return bool(self._turn.prepared.tools) and len(self._contents) < _MOST_UPDATE_ROUNDS
+
+    def _try_update(self, arguments: Any) -> Flow[str]:
+        """Only the content is taken, so the model cannot change the template or the schema."""
+        try:
+            content = json.loads(arguments)["content"]
+            yield from self._update(content, dry_run=True)
+        except (ValueError, KeyError, TypeError):
+            return 'Error: the arguments must be a JSON object with the key "content".'
+        except (InvalidArgument, TooLarge) as error:
+            return f"Error: {error.message}"
+        except QuothError as error:
+            logger.warning("An update of working memory was not stored. %s", error.message)
+            return "Error: working memory cannot be changed now. Go on without it."
+        self._updates.append(content)
+        return "Saved."
+
+    def _update(self, content: Any, dry_run: bool) -> Flow[object]:
+        target = self._turn.prepared.working_memory
+        assert target
+        return Routes.patch_working_memory.flow(
+            self._turn.memory.quoth, target.user_id, content, conversation_id=target.conversation_id, dry_run=dry_run
+        )
+
+
+def _joined(contents: list[Any]) -> str | list[Any]:
+    """Some providers reply with a list of parts."""
+    if all(isinstance(content, str) for content in contents):
+        return "".join(contents)
+    lists = ([{"type": "text", "text": each}] if isinstance(each, str) else each for each in contents if each)
+    return [part for parts in lists for part in parts]

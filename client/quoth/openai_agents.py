@@ -1,0 +1,49 @@
+"""Memory for the OpenAI Agents SDK. It needs the extra `openai-agents`."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any, cast
+
+from agents import Agent, ModelResponse, RunConfig, RunContextWrapper, RunHooks
+from agents.run_config import CallModelData, ModelInputData
+
+from quoth._client import AsyncQuoth, Quoth
+from quoth._turn import Memory, Turn
+
+
+class QuothMemory(RunHooks[Any]):
+    """One conversation's memory: `Runner.run(agent, text, hooks=memory, run_config=memory.run_config())`.
+
+    It supplies the last messages itself, so no session is needed. Further options are those of `with_memory`.
+    """
+
+    def __init__(
+        self,
+        user_id: str,
+        conversation_id: str | None = None,
+        *,
+        quoth: Quoth | AsyncQuoth | None = None,
+        **options: Any,
+    ) -> None:
+        self._memory = Memory(quoth or Quoth(), user_id, conversation_id, options)
+        self._open_turns: dict[int, Turn] = {}  # By the agent whose model is being called.
+
+    def run_config(self, config: RunConfig | None = None) -> RunConfig:
+        """Yours or the default, with memory added to each model call."""
+        if config and config.call_model_input_filter:
+            raise ValueError("The config has a call_model_input_filter already. Await memory.add_to(data) in it.")
+        return replace(config or RunConfig(), call_model_input_filter=self.add_to)
+
+    async def add_to(self, data: CallModelData[Any]) -> ModelInputData:
+        given = data.model_data
+        turn = await self._memory.run_async(self._memory.prepare("openai_responses", given.input, given.instructions))
+        self._open_turns[id(data.agent)] = turn
+        # With no id given, the conversation that the first call found is the one that later calls go on with.
+        self._memory = replace(self._memory, conversation_id=turn.prepared.conversation_id)
+        return ModelInputData(cast(Any, turn.prompt), cast("str | None", turn.prepared.system))
+
+    async def on_llm_end(self, context: RunContextWrapper[Any], agent: Agent[Any], response: ModelResponse) -> None:
+        if not (turn := self._open_turns.pop(id(agent), None)):
+            raise ValueError("The run has memory's hooks but not its config. Pass run_config=memory.run_config() too.")
+        await self._memory.run_async(turn.commit(response.to_input_items()))
