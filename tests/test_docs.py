@@ -1,12 +1,16 @@
 import json
 import tomllib
 
+import pytest
+
 from app.mcp.tools import TOOLS
 from tests.support.commands import Commands
 from tests.support.docs import examples, run_commands, run_example
 from tests.support.endpoints import ChatEndpoint, call, completion
 from tests.support.files import chatgpt, zipped
 from tests.support.processes import ROOT
+from tests.support.quoth import contents
+from tests.support.story import StoryModel
 
 
 async def test_the_working_memory_page(start, tmp_path):
@@ -58,3 +62,36 @@ def test_the_mcp_page_has_valid_settings_and_names_every_tool():
     assert all(json.loads(each) for each in examples("docs/mcp.md", "json"))
     assert tomllib.loads(examples("docs/mcp.md", "toml")[0])["mcp_servers"]["quoth"]["args"] == ["mcp", "--user", "ada"]
     assert all(f"`{name}`" in (ROOT / "docs/mcp.md").read_text() for name in TOOLS)
+
+
+@pytest.mark.parametrize(
+    "example",
+    [*examples("docs/integrations.md", "python"), *examples("docs/turns.md", "python")],
+    ids=lambda code: code.split()[1],
+)
+async def test_each_integrations_example(start, tmp_path, example):
+    async with start(embedding_model="none") as quoth:
+        await quoth.user().say(
+            "I never cook with peanuts, and I will go to Kyoto for dessert without an oven or a drink."
+        )
+        with StoryModel() as model:
+            variables = {"OPENAI_BASE_URL": model.url, "ANTHROPIC_BASE_URL": model.url.removesuffix("/v1")}
+            variables |= {"OPENAI_API_KEY": "x", "ANTHROPIC_API_KEY": "x", "PYTHONPATH": str(ROOT / "client")}
+            variables |= {
+                "QUOTH_URL": str(quoth.http.base_url),
+                "OPENAI_AGENTS_DISABLE_TRACING": "1",
+                "LANGSMITH_TRACING": "false",
+            }
+            printed = await run_example(example, "python", quoth, tmp_path, **variables)
+        stored = contents(await quoth.user().get("/messages", role="assistant", order="asc"))
+    assert stored and printed.splitlines() == stored and "peanuts" in str(model.requests[0])
+
+
+async def test_the_proxys_example(start, tmp_path):
+    with StoryModel() as model:
+        [settings] = examples("docs/integrations.md", "ini")
+        given = {
+            name.removeprefix("QUOTH_").lower(): value for name, value in (line.split("=") for line in settings.split())
+        }
+        async with start(embedding_model="none", **given | {"proxy_base_url": model.url}) as quoth:
+            assert "Reply 1" in await run_example(examples("docs/integrations.md", "sh")[0], "sh", quoth, tmp_path)

@@ -17,7 +17,8 @@ from app.turn.wording import is_greeting, may_be_said_twice
 # How the id of a conversation begins when Quoth has chosen it.
 OWN_PREFIX = "auto-"
 _SPARE_ROWS = 40
-_ROWS_TO_FIND_BY = 6
+_ROWS_TO_FIND_BY = 8
+_DISTINCTIVE_CHARS = 60  # Two conversations hardly ever share a reply of this length.
 _PAIRS_PER_CHAR = 4  # Comparing so many pairs of rows is about as much work as `in_thread` counts for a character.
 
 
@@ -67,7 +68,8 @@ class Placer:
         return Place(conversation_id, stored, alignment)
 
     async def _found(self, user_id: AuthorisedId, sent: list[SentRow], rules: Rules) -> Place:
-        fingerprints = [row.fingerprint for row in sent[: history_length(sent) + 1][-_ROWS_TO_FIND_BY:]]
+        known = sent[: history_length(sent) + 1]
+        fingerprints = list({row.fingerprint for row in (*known[:2], *known[-_ROWS_TO_FIND_BY:])})
         places = [
             await self._within(user_id, conversation_id, sent, rules)
             for conversation_id in await conversations_holding(self.db, user_id, fingerprints)
@@ -115,5 +117,7 @@ def _is_credible(place: Place, sent: list[SentRow]) -> bool:
     if alignment.is_edit and alignment.first_new < history:  # It must be going back to a branch that it left.
         resumed = sent[alignment.first_new].fingerprint
         return any(row.state == "replaced" and row.fingerprint == resumed for row in place.stored)
-    agrees_mostly = 2 * len(alignment.matched) > min(history, MOST_COMPARED)
-    return 0 in alignment.matched or (agrees_mostly and len(alignment.matched) > 1)
+    matched = alignment.matched
+    agrees_mostly = len(matched) > 1 and 2 * len(matched) > min(history, MOST_COMPARED, len(place.stored))
+    ends_alike = history - 1 in matched and len(sent[history - 1].text) >= _DISTINCTIVE_CHARS
+    return 0 in matched or agrees_mostly or ends_alike

@@ -23,25 +23,23 @@ from app.models.tuning import tuning_digest
 from app.service import Service, open_service
 from experiments.driver import key_header, own_service
 from experiments.histories import load
-from experiments.performance import footprint, notes, reads, soak, writes
+from experiments.performance import footprint, notes, proxy, reads, soak, writes
 from experiments.performance.bench import SIZES, Bench
 from experiments.performance.floors import Floors
 from experiments.performance.users import Builder
 
-_PARTS = ("storage", "reads", "ingest", "import", "embedding", "plans", "notes", "soak", "erasure", "starts")
+_PARTS = ("storage", "reads", "proxy", "ingest", "import", "embedding", "plans", "notes", "soak", "erasure", "starts")
 
 
 @asynccontextmanager
-async def _bench(core: Service, options: argparse.Namespace, run_worker: bool) -> AsyncIterator[Bench]:
+async def _bench(core: Service, options: argparse.Namespace, run_worker: bool, upstream: str) -> AsyncIterator[Bench]:
     histories = load(options.file)
     corpus = [message for history in histories for message in history.messages]
     questions = [each.question for history in histories for each in history.answerable]
     questions = random.Random(0).sample(questions, min(options.questions, len(questions)))
     await Builder(core, corpus).build(options.sizes, options.others)
-    with own_service({"QUOTH_DATA_DIR": str(core.settings.data_dir), "QUOTH_RUN_WORKER": str(run_worker)}) as (
-        url,
-        server,
-    ):
+    variables = {"QUOTH_DATA_DIR": str(core.settings.data_dir), "QUOTH_RUN_WORKER": str(run_worker)}
+    with own_service(variables | {"QUOTH_PROXY": "true", "QUOTH_PROXY_BASE_URL": upstream}) as (url, server):
         async with (
             httpx.AsyncClient(base_url=url, headers=key_header(), timeout=600, trust_env=False) as http,
             core.db.connection() as connection,
@@ -50,9 +48,15 @@ async def _bench(core: Service, options: argparse.Namespace, run_worker: bool) -
 
 
 async def measure(options: argparse.Namespace) -> None:
+    async with proxy.scripted_upstream() as upstream:
+        await _measure(options, upstream)
+
+
+async def _measure(options: argparse.Namespace, upstream: str) -> None:
     parts = {
         "storage": footprint.measure_storage,
         "reads": reads.measure_reads,
+        "proxy": partial(proxy.measure_proxy, upstream=upstream),
         "ingest": writes.measure_ingest,
         "import": writes.measure_import,
         "embedding": writes.measure_embedding,
@@ -70,7 +74,7 @@ async def measure(options: argparse.Namespace) -> None:
         async with (
             open_service(settings.model_copy(update={"data_dir": folder}), background=False) as core,
             # A worker would set about embedding the users that these make for a moment.
-            _bench(core, options, run_worker=name not in ("ingest", "erasure", "plans")) as bench,
+            _bench(core, options, run_worker=name not in ("ingest", "erasure", "plans"), upstream=upstream) as bench,
         ):
             await parts[name](bench)  # type: ignore[operator]
     if "starts" in options.only:

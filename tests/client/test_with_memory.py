@@ -6,7 +6,7 @@ import openai
 import pytest
 
 from quoth import Quoth, with_memory
-from tests.support.endpoints import ChatEndpoint, call, completion
+from tests.support.endpoints import ChatEndpoint, call, chunk, completion
 
 WEATHER = [{"type": "function", "function": {"name": "weather", "parameters": {"type": "object"}}}]
 
@@ -171,3 +171,51 @@ async def test_with_no_conversation_the_whole_log_is_one(chat, user):
     llm, history = chat.llm(None, last_messages=0), ["Hello", {"role": "assistant", "content": "Hi"}, "It rains"]
     await chat.say(llm, *history, await chat.say(llm, *history), "It stopped")
     assert [text for _, text in await chat.log()] == ["Hello", "Hi", "It rains", "Noted.", "It stopped", "Noted."]
+
+
+async def test_an_image_in_the_history_reaches_the_model(chat):
+    chat.endpoint.play(completion(content="A cat."))
+    picture = {"role": "user", "content": [{"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}}]}
+    await chat.say(chat.llm(), picture, await chat.say(chat.llm(), picture), "What colour is it?")
+    assert chat.prompt() == [picture["content"], "A cat.", "What colour is it?"]
+
+
+@pytest.mark.parametrize("failing", ["working-memory", "turns:commit"])
+async def test_the_reply_survives_a_quoth_that_goes_away_after_it(user, failing, caplog):
+    class Failing(httpx.HTTPTransport):
+        def handle_request(self, request):
+            is_final = request.url.path.endswith(failing) and b'"dry_run": true' not in request.content
+            return httpx.Response(503) if is_final else super().handle_request(request)
+
+    with ChatEndpoint() as endpoint:
+        endpoint.play(completion(call("update_working_memory", content="Kyoto")), completion(content="Lovely."))
+        client = Quoth(str(user.quoth.http.base_url), transport=Failing(), retries=0)
+        llm = with_memory(openai.OpenAI(base_url=endpoint.url, api_key="x"), user.id, "c", quoth=client)
+        for _ in range(2):
+            messages = [{"role": "user", "content": "I fly to Kyoto"}]
+            answer = await asyncio.to_thread(llm.chat.completions.create, model="m", messages=messages)
+            assert answer.choices[0].message.content == "Lovely."
+    assert len((await user.get("/messages"))["items"]) == 2 * (failing == "working-memory") and "stored" in caplog.text
+
+
+async def test_other_providers_replies_are_put_together_and_replayed(chat):
+    calls = [call("weather", city=city) for city in ("Kyoto", "Rome")]
+    parts, details = [{"type": "text", "text": "Checking"}], [{"index": 0, "type": "reasoning.text", "text": "ab"}]
+    pieces = [{"reasoning_details": [details[0] | {"text": text}]} for text in "ab"]
+    pieces += [{"content": parts}, *({"tool_calls": [each | {"index": 0}]} for each in calls)]
+    whole = completion(*calls, content=parts, reasoning_details=details)
+    chat.endpoint.play(
+        [*map(chunk, pieces), chunk(finish="stop")] if chat.stream else whole, completion(content="Sunny")
+    )
+    request = {"model": "m", "messages": [{"role": "user", "content": "Weather?"}], "stream": chat.stream}
+    await chat.either(chat.llm().chat.completions.create, **request)
+    await chat.say(chat.llm(), *({"role": "tool", "tool_call_id": each["id"], "content": "21C"} for each in calls))
+    replayed = chat.endpoint.requests[-1]["messages"][1]
+    assert (replayed["tool_calls"], replayed["reasoning_details"], replayed["content"]) == (calls, details, "Checking")
+
+
+async def test_what_a_processor_redacted_does_not_come_in_with_the_history(chat):
+    chat.endpoint.play(completion(content="Noted."))
+    llm = chat.llm(output_processors=[lambda turn: [each for each in turn if "4417" not in each["content"]]])
+    await chat.say(llm, "PIN 4417", await chat.say(llm, "PIN 4417"), "Thanks")
+    assert [text for _, text in await chat.log()] == ["Noted.", "Thanks", "Noted."]

@@ -1,6 +1,7 @@
 import asyncio
+import ssl
 import uuid
-from urllib.parse import urlsplit
+from urllib.parse import parse_qsl, urlsplit
 
 import pytest
 from alembic.autogenerate import compare_metadata
@@ -84,3 +85,18 @@ async def test_a_role_that_cannot_create_the_extension_is_told_what_to_ask_for(d
 )
 def test_urls_are_taken_as_providers_print_them(printed, used):
     assert Address.from_url(printed).dsn == used
+
+
+async def test_other_drivers_options_connect_and_an_unknown_one_is_named(spare_database):
+    options = "&keepalives_interval=10&keepalives_count=3&prepared_statement_cache_size=0"
+    address = Address.from_url(spare_database + options)
+    await (await address.connect_at_start()).close()
+    assert not address.names_statements
+    with pytest.raises(SetupError, match=r"option.*made_up"):
+        await Address.from_url(f"{spare_database}&made_up=1").connect_at_start()
+
+
+def test_the_systems_root_certificates_are_a_file_that_loads():
+    options = dict(parse_qsl(urlsplit(Address.from_url("postgresql://h/db?sslrootcert=system").dsn).query))
+    assert options["sslmode"] == "verify-full"
+    assert ssl.create_default_context(cafile=options["sslrootcert"]).get_ca_certs()

@@ -99,7 +99,6 @@ async def test_the_user_is_bound_and_mistakes_go_back_to_the_model(user, quoth):
         for tool, arguments, named in (
             ("recall", {"question": "secret", "user_id": other.id}, "user_id: unknown key"),
             ("get_neighbors", {"message_id": "theirs"}, "no message"),
-            ("erase", {}, "no tool"),
         ):
             result = await client.call_tool(tool, arguments)
             assert result.is_error and named in result.content[0].text
@@ -107,6 +106,14 @@ async def test_the_user_is_bound_and_mistakes_go_back_to_the_model(user, quoth):
         assert (await use(client, "check_citations", claims=stolen))["claims"] == []
         with pytest.raises(MCPError, match="nope"):
             await client.get_prompt("nope")
+        with pytest.raises(MCPError, match="question"):
+            await client.get_prompt("user-profile")
+        with pytest.raises(MCPError, match="no tool"):
+            await client.call_tool("erase", {})
+        hints = {tool.name: tool.annotations.destructive_hint for tool in (await client.list_tools()).tools}
+        assert (
+            hints["delete_note"] and hints["update_note"] and hints["update_working_memory"] and not hints["write_note"]
+        )
     assert "X-User-Id" in refused(await quoth.post("/mcp", {}), 401)
     refused(await quoth.post("/mcp", {}, {"X-User-Id": "a", "Origin": "https://evil.example"}), 403)
 

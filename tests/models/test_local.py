@@ -73,3 +73,36 @@ def test_a_model_that_cannot_be_converted_says_why(tmp_path):
 
 def test_the_runtime_sends_no_telemetry():
     assert os.environ["ORT_DISABLE_TELEMETRY"] == "1"
+
+
+@pytest.fixture
+def saved_by_version_6(tmp_path):
+    """A folder with a real model's weights, and the files that sentence-transformers 6 describes one with."""
+    for name in ("config.json", "tokenizer.json", "onnx/model.onnx"):
+        (tmp_path / Path(name).name).symlink_to(hf_hub_download("Xenova/all-MiniLM-L6-v2", name))
+
+    def describe(**pooling):
+        (tmp_path / "1_Pooling").mkdir(exist_ok=True)
+        (tmp_path / "1_Pooling/config.json").write_text(json.dumps(pooling))
+        (tmp_path / "tokenizer_config.json").write_text('{"model_max_length": 64}')
+        (tmp_path / "config_sentence_transformers.json").write_text('{"prompts": {"query": "Find: ", "document": ""}}')
+        return str(tmp_path)
+
+    return describe
+
+
+async def test_a_model_saved_by_version_6_is_honoured(saved_by_version_6, start, open_folder):
+    folder = saved_by_version_6(pooling_mode="cls")
+    async with start(embedding_model=folder, cache_dir=open_folder) as quoth:
+        model = quoth.service.model
+        [prompted, plain] = await model.embed_texts([f"Find: {TEXTS[0]}", TEXTS[0]], urgent=True)
+        assert np.allclose(await model.embed_query(TEXTS[0]), prompted, atol=1e-5) and model.embedder.chunk_tokens == 62
+    assert plain @ (await embed("Xenova/all-MiniLM-L6-v2", TEXTS[:1]))[0] < 0.9
+
+
+@pytest.mark.parametrize(
+    "pooling", [{"pooling_mode": "lasttoken"}, {"pooling_mode": ["cls", "mean"]}, {"include_prompt": False}]
+)
+def test_a_pooling_that_quoth_cannot_do_is_refused(saved_by_version_6, open_folder, pooling):
+    with pytest.raises(ValueError, match="pool"):
+        prepare(saved_by_version_6(**pooling), open_folder)

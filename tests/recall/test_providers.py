@@ -94,6 +94,10 @@ async def test_openais_newer_models_get_the_fields_that_they_ask_for(start, chat
         (failure(402), 502, 1, "balance"),
         (failure(401, message="Incorrect key sk-secret"), 502, 1, "QUOTH_LLM_API_KEY"),
         (failure(400, "1301"), 502, 1, "content filter"),
+        (failure(403, 403, "Your input was flagged by moderation"), 502, 1, "content filter"),
+        (Reply({"choices": [{"finish_reason": "content_filter"}]}), 502, 1, "content filter"),
+        (Reply({"error": {"code": 502, "message": "Provider returned error"}}), 502, 3, "502"),
+        (completion(content="Half", finish="error"), 503, 3, "failed while replying"),
         (failure(400, "1261"), 502, 1, "QUOTH_LLM_CONTEXT_TOKENS"),
         (failure(500, message="tools param requires --jinja flag"), 502, 1, "--jinja"),
         (Reply([{"error": {"code": 404, "status": "NOT_FOUND"}}], 404), 502, 1, "QUOTH_LLM_MODEL"),
@@ -139,3 +143,14 @@ async def test_extra_fields_are_sent_and_stray_openai_variables_are_not(start, c
         await quoth.user().recall("tea", mode="agent")
     assert chat.requests[0]["thinking"] == {"type": "disabled"} and "max_tokens" not in chat.requests[0]
     assert "stray" not in str(chat.headers[-1])
+
+
+async def test_a_base_url_keeps_its_query(start, chat, embeddings):
+    chat.play(submit())
+    urls = {"llm_base_url": f"{chat.url}/?api-version=1", "embedding_base_url": f"{embeddings.url}?api-version=1"}
+    async with start(**chat.settings | embeddings.settings | urls) as quoth:
+        await quoth.user().recall("tea", mode="agent")
+    assert (chat.paths[-1], embeddings.paths[0]) == (
+        "/v1/chat/completions?api-version=1",
+        "/v1/embeddings?api-version=1",
+    )

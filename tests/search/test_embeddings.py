@@ -232,3 +232,15 @@ async def test_after_one_wait_for_a_silent_endpoint_calls_skip_it_until_it_answe
             return not (await user.search("bees"))["warnings"]
 
         await eventually(is_back)
+
+
+async def test_a_remote_embedder_that_is_slow_to_load_becomes_ready(start, embeddings, monkeypatch):
+    """Like Ollama, it starts loading again whenever its caller has given up."""
+    monkeypatch.setattr("app.models.remote._URGENT_TIMEOUT_SECONDS", 0.2)
+    embeddings.fault = lambda *_: time.sleep(1)
+    async with start(**embeddings.settings) as quoth:
+
+        async def is_ready():
+            return quoth.service.model.problem is None
+
+        assert not await is_ready() and await eventually(is_ready, 20)

@@ -63,5 +63,5 @@ def container_url(stack):
     try:
         docker.from_env().ping()
     except docker.errors.DockerException:
-        pytest.exit("--containers needs a Docker engine, and none answers. Start one, or leave the option out.", 1)
+        pytest.fail("--containers needs a Docker engine, and none answers. Start one, or leave the option out.", False)
     return stack.enter_context(PostgresContainer("pgvector/pgvector:pg18", driver=None)).get_connection_url()
