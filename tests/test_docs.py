@@ -84,7 +84,7 @@ async def test_each_integrations_example(start, tmp_path, example):
             }
             printed = await run_example(example, "python", quoth, tmp_path, **variables)
         stored = contents(await quoth.user().get("/messages", role="assistant", order="asc"))
-    assert stored and printed.splitlines() == stored and "peanuts" in str(model.requests[0])
+    assert stored and printed.splitlines() == list(filter(None, stored)) and "peanuts" in str(model.requests[0])
 
 
 async def test_the_proxys_example(start, tmp_path):

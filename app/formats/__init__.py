@@ -33,14 +33,23 @@ FORMATS: dict[FormatName, Format] = {
 }
 
 
+def is_plain(message: Json) -> bool:
+    """Most messages are, and so are spared being shown to each format."""
+    return (
+        len(message) == 2 and isinstance(message.get("content"), str) and message.get("role") in ("user", "assistant")
+    )
+
+
 def format_of(message: Json) -> Format:
     return next((format for format in FORMATS.values() if format.recognises(message)), openai_chat)
 
 
 def read(message: Json) -> Utterance:
+    if is_plain(message):
+        return Utterance(message["role"], [message["content"]])
     return format_of(message).read(message)
 
 
 def split(message: Json) -> list[Json]:
     """One message for each speaker. Only Anthropic's can have two."""
-    return anthropic.split(message) if format_of(message) is anthropic else [message]
+    return anthropic.split(message) if not is_plain(message) and format_of(message) is anthropic else [message]

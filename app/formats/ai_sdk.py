@@ -19,7 +19,7 @@ from app.formats.utterance import (
 KEYS = frozenset(["providerOptions", "id", "parts", "metadata", "createdAt"])
 _MEDIA = frozenset(["file", "image", "reasoning-file"])
 _OWN_PART_KEYS = frozenset(["providerOptions", "mediaType", "image", "toolCallId", "approvalId"])
-_WITHOUT_WORDS = ("step-start", "source", "data-", "tool-approval-")
+_WITHOUT_WORDS = ("step-start", "source", "data-", "tool-approval-", "custom")
 
 
 def recognises(message: Json) -> bool:

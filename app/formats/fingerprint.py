@@ -4,6 +4,7 @@ import json
 from hashlib import blake2b
 
 from app.formats.utterance import Json, Utterance, parsed
+from app.text.reasoning import without_reasoning
 
 # Apps move these from one request to the next.
 _HINTS = ("cache_control", "providerOptions")
@@ -11,11 +12,12 @@ _HINTS = ("cache_control", "providerOptions")
 
 def fingerprint(utterance: Utterance, text: str) -> int:
     """`text` is its content as stored. Reasoning and white space do not count, since apps drop or change them."""
-    calls = [[call.id, call.name, parsed(call.arguments)] for call in utterance.calls]
-    parts = [_without_hints(part) for part in (*utterance.media, *utterance.unknown)]
-    rest = [utterance.role, calls, [result.call_id for result in utterance.results], parts]
-    digest = blake2b(json.dumps(rest, sort_keys=True).encode(), digest_size=8)
-    digest.update(text.encode().translate(None, b" \t\r\n"))
+    rest: list[object] = [[call.id, call.name, parsed(call.arguments)] for call in utterance.calls]
+    rest += [result.call_id for result in utterance.results]
+    rest += [_without_hints(part) for part in (*utterance.media, *utterance.unknown)]
+    digest = blake2b(f"{utterance.role} {json.dumps(rest, sort_keys=True) if rest else []}".encode(), digest_size=8)
+    said = without_reasoning(text) if utterance.role == "assistant" else text
+    digest.update(said.encode().translate(None, b" \t\r\n"))
     return int.from_bytes(digest.digest(), signed=True)
 
 

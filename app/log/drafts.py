@@ -108,6 +108,10 @@ class Drafter:
             extra=self._extra(message, utterance, place),
         )
 
+    def stores_as_it_is(self, text: str) -> bool:
+        is_short = 4 * len(text) <= self._settings.max_content_bytes
+        return is_short and self._fences.removed_from(clean_text(text)) == text
+
     def _generated_id(self, index: int) -> str:
         return keyed_id(f"{index}:{self._key}") if self._key else str(uuid.uuid4())
 

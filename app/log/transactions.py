@@ -81,7 +81,8 @@ class UserTransactions:
     async def check(self, db: Fetcher, user_id: AuthorisedId, watch: Watch) -> None:
         if erased := await self._erasures.find(db, user_id, watch.targets, watch.began):
             name = f" '{erased.id}'" if erased.kind == "conversation" else ""
-            raise ErasedMeanwhile(f"The {erased.kind}{name} was erased meanwhile.", {"erased": erased.kind})
+            kind = "message" if erased.kind == "last words" else erased.kind
+            raise ErasedMeanwhile(f"The {kind}{name} was erased meanwhile.", {"erased": kind})
 
     @asynccontextmanager
     async def writing(

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import cast, get_args
 from urllib.parse import unquote
 
 from app.access.authorised import AuthorisedId
@@ -52,10 +53,16 @@ def find_chat(headers: Mapping[str, str], body: Json, grant: Grant, settings: Se
     user_id = grant.authorise(checked_id(str(user), "user_id"))
     conversation = _header(headers, "x-conversation-id", *_APP_CHAT_HEADERS)
     if not conversation or conversation.lower() in _NO_CHAT or _PLACEHOLDER.search(conversation):
-        return Chat(user_id, None, "auto")
+        return Chat(user_id, None, _sends(headers, "auto"))
     check_id_length(conversation, "X-Conversation-Id", settings)
-    sends: Sends = "whole_history" if _header(headers, *_APP_CHAT_HEADERS) else "auto"
+    sends = _sends(headers, "whole_history" if _header(headers, *_APP_CHAT_HEADERS) else "auto")
     return Chat(user_id, checked_id(conversation, "X-Conversation-Id"), sends)
+
+
+def _sends(headers: Mapping[str, str], default: Sends) -> Sends:
+    if (given := _header(headers, "x-quoth-sends") or default) not in get_args(Sends):
+        raise InvalidArgument(f"X-Quoth-Sends: must be one of {', '.join(get_args(Sends))}")
+    return cast(Sends, given)
 
 
 def is_side_request(headers: Mapping[str, str], messages: list[Json]) -> bool:

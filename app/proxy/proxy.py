@@ -24,7 +24,7 @@ from app.turn.preparer import Preparer
 ALIAS, WITHOUT_MEMORY = "quoth", "-no-memory"
 _DONE = "[DONE]"
 # The chat templates of Gemma and Mistral refuse two messages of the user's in a row.
-_MUST_ALTERNATE = re.compile(rb"alternate|successive|consecutive", re.IGNORECASE)
+_MUST_ALTERNATE = re.compile(r"alternate|successive|consecutive", re.IGNORECASE)
 
 
 class Output(Protocol):
@@ -86,7 +86,7 @@ class Proxy:
 
 
 async def _wants_alternation(response: httpx.Response) -> bool:
-    return response.is_error and bool(_MUST_ALTERNATE.search(await response.aread()))
+    return response.is_error and bool(await response.aread() and _MUST_ALTERNATE.search(response.text))
 
 
 async def _events(response: httpx.Response, memory: TurnMemory | None) -> AsyncIterator[str]:

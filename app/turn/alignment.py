@@ -121,18 +121,20 @@ class Aligner:
 
     def _is_sure_of_edit(self, pairs: dict[int, int], alignment: Alignment) -> bool:
         """History that came all at once may be a greeting or fixed examples, which precede every new message."""
-        if not self._rules.allows_edits:
-            return False
-        place = max(pairs.values())
-        following = self._line[min(place + 1, len(self._line) - 1)]
-        if self._rules.sends == "whole_history" or self._line[0].ts != following.ts:
-            return True
         asked = [row for row in alignment.replaced if row.role == "user"]
-        if len(asked) > 1 or alignment.first_new == len(self._sent):
+        newest = self._sent[max(self._history, alignment.first_new) :]
+        # An edit brings one message. Two in place of many turns are an app's summary of them, and the next question.
+        is_summary = len(asked) > 1 and sum(row.role == "user" for row in newest) > 1
+        if is_summary or not self._rules.allows_edits:
+            return False
+        opening = self._line[: max(pairs.values()) + 1]
+        after = [row for row in self._stored if row.order > opening[-1].order]
+        if self._rules.sends == "whole_history" or opening[0].ts != after[0].ts:
+            return True
+        if sum(row.role == "user" for row in after) > 1 or alignment.first_new == len(self._sent):
             return False
         signs = (are_alike(asked[0].opening, self._sent[alignment.first_new].text), self._was_regenerated(asked))
-        is_greeting = all(row.role != "user" for row in self._line[: place + 1])
-        return all(signs) if is_greeting else any(signs)
+        return any(signs) if any(row.role == "user" for row in opening) else all(signs)
 
     def _was_regenerated(self, rows: list[StoredRow]) -> bool:
         """Whether these rows hold one message of the user's, and that one has had a reply replaced."""

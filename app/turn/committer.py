@@ -10,6 +10,7 @@ from app.errors import ErasedMeanwhile
 from app.formats.fingerprint import BLANK
 from app.log.append import Appender, drafted, first_warnings, is_large, texts_of
 from app.log.drafts import Draft
+from app.log.erasures import WHOLE_USER, last_words
 from app.log.retraction import Retractor
 from app.log.terms import Analysis, analysed
 from app.log.transactions import UserTransactions, Watch
@@ -36,7 +37,9 @@ class Committer:
         drafts = list(chain.from_iterable(await drafted(drafter, request.messages)))
         if not drafts:
             return CommittedTurn(conversation_id=ticket.conversation_id, stored=True)
-        watch = Watch(ticket.read_at).also(draft.conversation_id for draft in drafts)
+        # A commit that is sent again must not bring back its own message either.
+        own = [last_words(draft.conversation_id, draft.fingerprint) for draft in drafts if draft.role == "user"]
+        watch = Watch(ticket.read_at, [WHOLE_USER, *own]).also(draft.conversation_id for draft in drafts)
         writing = self.transactions.writing(user_id, watch, is_large=is_large(drafts), retracts=ticket.replaces)
         try:
             async with analysed(texts_of(drafts)) as terms, writing as connection:
@@ -50,7 +53,9 @@ class Committer:
     ) -> CommittedTurn:
         after_fork = await last_rows(connection, user_id, ticket.conversation_id, MOST_ROWS, ticket.fork)
         seen = [row for row in after_fork if row.seq <= ticket.last_seen_seq] if ticket.replaces else []
-        kept = _stored_already(drafts, [*seen, *(row for row in after_fork if row.seq > ticket.last_seen_seq)])
+        # A regenerated reply replaces the earlier one even if its words are the same, so that the record shows it.
+        reusable = [row for row in seen if row.state != "live" or len(drafts) > 1]
+        kept = _stored_already(drafts, [*reusable, *(row for row in after_fork if row.seq > ticket.last_seen_seq)])
         retracted = [row.message_id for row in seen if row.state == "live" and row not in kept]
         resumed = [row.message_id for row in kept if row.state == "replaced" and row.seq <= ticket.last_seen_seq]
         await self.retractor.change_for_turn(connection, user_id, "retract", retracted)

@@ -75,7 +75,11 @@ def _window_size(
     else:
         history = sent[: history_length(sent)]
         is_unrelated = 0 not in place.alignment.matched and any(row.role == "user" for row in history)
-        if is_unrelated or request.sends == "whole_history" or request.context.last_messages == 0:
+        if (
+            (is_unrelated and request.sends == "auto")
+            or request.sends == "whole_history"
+            or request.context.last_messages == 0
+        ):
             return 0
         opens_on_user = not sent or sent[0].role == "user"
         wanted = max(DEFAULT_MESSAGES - len(history), 0 if opens_on_user else 1)

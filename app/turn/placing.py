@@ -39,20 +39,31 @@ class Placer:
 
     async def place(self, user_id: AuthorisedId, request: TurnRequest, sent: list[SentRow]) -> Place:
         is_whole_log = request.conversation_id is None and not request.find_conversation
-        rules = Rules(request.sends, allows_edits=not is_whole_log)
+        rules = Rules(request.sends, catches_up=request.sends != "new_messages", allows_edits=not is_whole_log)
         if request.conversation_id or is_whole_log:
             place = await self._within(user_id, request.conversation_id, sent, rules)
         else:
             place = await self._found(user_id, sent, rules)
         if place.alignment.first_new < history_length(sent):
-            is_erased = await self._was_history_erased(user_id, place)
-            if is_erased or (place.stored and not request.catch_up):
-                place = replace(place, alignment=await _aligned(sent, place.stored, replace(rules, catches_up=False)))
-            if is_erased:
-                is_mid_turn = sent[-1].role == "tool"
-                warning = "Earlier messages that were sent are not stored, since they may have been erased."
-                place = replace(place, was_erased=is_mid_turn, warnings=(warning,))
-        return replace(place, was_erased=True) if await self._repeats_erased(user_id, place, sent) else place
+            place = await self._with_history_checked(user_id, request, place, sent, rules)
+        return replace(place, was_erased=True) if await self._repeats_erased(user_id, place, sent, rules) else place
+
+    async def _with_history_checked(
+        self, user_id: AuthorisedId, request: TurnRequest, place: Place, sent: list[SentRow], rules: Rules
+    ) -> Place:
+        """The conversation lacks some of the history. That may have been erased, or be stored in another."""
+        is_erased = await self._was_history_erased(user_id, place)
+        if is_erased or (place.stored and not request.catch_up):
+            place = replace(place, alignment=await _aligned(sent, place.stored, replace(rules, catches_up=False)))
+        if is_erased:
+            warning = "Earlier messages that were sent are not stored, since they may have been erased."
+            return replace(place, was_erased=sent[-1].role == "tool", warnings=(warning,))
+        if place.stored or not request.conversation_id or request.fits_history:
+            return place
+        # A chat that was forked, or that got its id only after its first turn.
+        origin = await self._found(user_id, sent, rules, is_copy=True)
+        copied = [position for position in origin.alignment.matched if position < history_length(sent)]
+        return replace(place, alignment=Alignment(max(copied) + 1, None)) if len(copied) > 1 else place
 
     async def _within(
         self, user_id: AuthorisedId, conversation_id: str | None, sent: list[SentRow], rules: Rules
@@ -67,14 +78,16 @@ class Placer:
                 break
         return Place(conversation_id, stored, alignment)
 
-    async def _found(self, user_id: AuthorisedId, sent: list[SentRow], rules: Rules) -> Place:
+    async def _found(self, user_id: AuthorisedId, sent: list[SentRow], rules: Rules, is_copy: bool = False) -> Place:
         known = sent[: history_length(sent) + 1]
         fingerprints = list({row.fingerprint for row in (*known[:2], *known[-_ROWS_TO_FIND_BY:])})
         places = [
             await self._within(user_id, conversation_id, sent, rules)
             for conversation_id in await conversations_holding(self.db, user_id, fingerprints)
         ]
-        credible = [place for place in places if _is_credible(place, sent)]
+        credible = [
+            place for place in places if (0 in place.alignment.matched if is_copy else _is_credible(place, sent))
+        ]
         best = max(
             credible, key=lambda place: (len(place.alignment.matched), not place.alignment.replaced), default=None
         )
@@ -82,17 +95,25 @@ class Placer:
 
     async def _was_history_erased(self, user_id: AuthorisedId, place: Place) -> bool:
         name = place.conversation_id if place.is_known_id else None
-        own = [Target("conversation", name), Target("part of conversation", name)] if name else [ANY_MESSAGE]
+        own = [Target("conversation", name), Target("part of conversation", name)] if name else []
+        # With nothing stored to compare it with, the history may be a copy of any conversation's.
+        own += [ANY_MESSAGE] if not (name and place.stored) else []
         return bool(await self.erasures.find(self.db, user_id, [WHOLE_USER, *own], _last_agreement(place)))
 
-    async def _repeats_erased(self, user_id: AuthorisedId, place: Place, sent: list[SentRow]) -> bool:
-        """Regenerate sends an erased message as the newest one. With no history, it is taken to be said anew."""
-        if not history_length(sent) or place.alignment.first_new == len(sent):
+    async def _repeats_erased(self, user_id: AuthorisedId, place: Place, sent: list[SentRow], rules: Rules) -> bool:
+        """Regenerate sends an erased message as the newest one."""
+        if place.alignment.first_new == len(sent) or sent[-1].role != "user" or may_be_said_twice(sent[-1].text):
             return False
-        if (newest := sent[-1]).role != "user" or may_be_said_twice(newest.text):
+        name = place.conversation_id if place.is_known_id else None
+        target = last_words(name, sent[-1].fingerprint)
+        if history_length(sent):
+            return bool(await self.erasures.find(self.db, user_id, [target], _last_agreement(place)))
+        if not name or place.stored or not await self.erasures.find(self.db, user_id, [target]):
             return False
-        target = last_words(place.conversation_id if place.is_known_id else None, newest.fingerprint)
-        return bool(await self.erasures.find(self.db, user_id, [target], _last_agreement(place)))
+        # A developer who erases a user to start afresh sends the same first message again, and expects it to be stored.
+        return rules.sends == "whole_history" or bool(
+            await self.erasures.find(self.db, user_id, [Target("conversation", name)])
+        )
 
 
 async def _aligned(sent: list[SentRow], stored: list[StoredRow], rules: Rules) -> Alignment:

@@ -44,7 +44,7 @@ class Preparer:
         check_id_length(request.conversation_id, "conversation_id", self.settings)
         reading = partial(read_sent, request.messages, request.system, self.appender.drafter(user_id), self.settings)
         sent = await in_thread(json_effort([request.system, request.messages]), reading)
-        place = await self.placer.place(user_id, request, sent.rows)
+        sent, place = await self._placed(user_id, request, sent)
         framed = frame(request, place, sent.rows, self.settings.max_query_chars)
         assembled = await self.assembler.assemble(user_id, grant, framed.request, framed.continuation)
         entries, memory = await self._dialogue(user_id, request, sent, place, framed, assembled)
@@ -67,6 +67,16 @@ class Preparer:
             sections=context.sections,
             warnings=first_warnings([*place.warnings, *sent.warnings, *context.warnings]),
         )
+
+    async def _placed(self, user_id: AuthorisedId, request: TurnRequest, sent: Sent) -> tuple[Sent, Place]:
+        """A prompt that ends on the assistant has a prefill, unless that is the stored reply and is to be continued."""
+        if sent.rows and sent.rows[-1].role == "assistant":
+            unfilled = sent.without_prefill()
+            place = await self.placer.place(user_id, request, unfilled.rows)
+            live = [row.fingerprint for row in place.stored if row.state == "live"]
+            if sent.rows[-1].fingerprint not in live[-1:]:
+                return unfilled, place
+        return sent, await self.placer.place(user_id, request, sent.rows)
 
     async def _dialogue(
         self, user_id: AuthorisedId, request: TurnRequest, sent: Sent, place: Place, framed: Frame, assembled: Assembled

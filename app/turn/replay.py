@@ -1,6 +1,8 @@
 """Stored messages in the format that the caller's model takes."""
 
+import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from app import formats
@@ -8,6 +10,8 @@ from app.context.exchanges import Exchange
 from app.formats import Format, openai_chat
 from app.formats.utterance import Json, Utterance
 from app.log.message import Message
+
+_NOT_IN_ID = re.compile(r"[^A-Za-z0-9_-]")
 
 
 def replayed_exchange(exchange: Exchange, whole: Mapping[int, Message], format: Format) -> list[Json]:
@@ -17,7 +21,19 @@ def replayed_exchange(exchange: Exchange, whole: Mapping[int, Message], format: 
         return [*_reasoning_before(exchange.sources[0].seq, whole, format), *originals]
     if format is openai_chat:
         return exchange.chat
-    return _converted([openai_chat.read(message) for message in exchange.chat], format)
+    utterances = [openai_chat.read(message) for message in exchange.chat]
+    return _converted([_with_plain_ids(utterance, exchange.sources[0].seq) for utterance in utterances], format)
+
+
+def _with_plain_ids(utterance: Utterance, seq: int) -> Utterance:
+    """Kimi's ids, such as `functions.weather:0`, repeat from turn to turn and have marks that Anthropic refuses."""
+
+    def plain(call_id: str) -> str:
+        return f"{_NOT_IN_ID.sub('_', call_id)}_{seq}" if _NOT_IN_ID.search(call_id) else call_id
+
+    calls = [call._replace(id=plain(call.id)) for call in utterance.calls]
+    results = [result._replace(call_id=plain(result.call_id)) for result in utterance.results]
+    return replace(utterance, calls=calls, results=results)
 
 
 def replayed_calls(messages: Sequence[Message], format: Format) -> list[Json]:

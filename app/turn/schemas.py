@@ -23,7 +23,9 @@ class TurnRequest(Request):
     find_conversation: bool = Field(
         True, description="If false, no `conversation_id` means that the user's whole log is one conversation."
     )
-    sends: Sends = Field("auto", description="What you always send. With `new_messages`, nothing is ever retracted.")
+    sends: Sends = Field(
+        "auto", description="What you always send. With `new_messages`, no history is stored or retracted."
+    )
     catch_up: bool = Field(True, description="Whether history that a known conversation lacks is stored too.")
     history: Literal["all", "fit"] | None = Field(
         None,
@@ -37,7 +39,7 @@ class TurnRequest(Request):
 
     @property
     def fits_history(self) -> bool:
-        names_a_limit = self.context.last_messages is not None or (
+        names_a_limit = bool(self.context.last_messages) or (
             self.context.observations is not None and "observations" in self.context.model_fields_set
         )
         return self.history == "fit" if self.history else names_a_limit

@@ -1,14 +1,15 @@
 """What a caller is about to send to its model, read as the log would store it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
+from app import formats
 from app.errors import InvalidArgument, TooLarge, invalid_fields
-from app.formats.fingerprint import BLANK
-from app.formats.utterance import Json
+from app.formats.fingerprint import BLANK, fingerprint
+from app.formats.utterance import Json, Utterance
 from app.log.drafts import Drafter
 from app.log.schemas import NewMessage
 from app.settings import Settings
@@ -34,6 +35,12 @@ class Sent:
     rows: list[SentRow]  # Those of the latest messages that say something.
     unstorable: set[int]  # The indexes of empty messages, and of old ones that are past a limit.
     warnings: list[str]
+
+    def without_prefill(self) -> "Sent":
+        """As if the assistant's words at its end were only the opening of the reply that is wanted."""
+        kept = self.rows[: max((at + 1 for at, row in enumerate(self.rows) if row.role != "assistant"), default=0)]
+        prefill = {index for index in self.dialogue if not kept or index > kept[-1].source}
+        return replace(self, rows=kept, unstorable=self.unstorable | prefill)
 
     def indexes_from(self, position: int) -> list[int]:
         """The messages from a row on, with any that say nothing, such as reasoning, right before it."""
@@ -63,15 +70,25 @@ def read_sent(messages: Sequence[Json], system: Any, drafter: Drafter, settings:
 
 
 def _add_rows(sent: Sent, index: int, drafter: Drafter) -> None:
+    message = sent.messages[index]
+    # A long history comes again with every turn, and drafting all of it would delay the reply.
+    if formats.is_plain(message) and drafter.stores_as_it_is(text := message["content"]):
+        rows = [SentRow(index, message["role"], text, fingerprint(Utterance(message["role"]), text))]
+        has_more = False
+    else:
+        drafts = drafter.drafts_of(_validated(message, index), f"messages[{index}]", "")
+        rows = [SentRow(index, draft.role, draft.content, draft.fingerprint) for draft in drafts]
+        has_more = any(draft.extra for draft in drafts)
+    sent.rows.extend(said := [row for row in rows if row.fingerprint not in BLANK])
+    if not (said or has_more):
+        sent.unstorable.add(index)
+
+
+def _validated(message: Json, index: int) -> NewMessage:
     try:
-        item = NewMessage.model_validate(sent.messages[index])
+        return NewMessage.model_validate(message)
     except ValidationError as error:
         raise invalid_fields([{**each, "loc": ("messages", index, *each["loc"])} for each in error.errors()]) from None
-    for draft in drafter.drafts_of(item, f"messages[{index}]", ""):
-        if draft.fingerprint not in BLANK:
-            sent.rows.append(SentRow(index, draft.role, draft.content, draft.fingerprint))
-        elif not draft.extra:
-            sent.unstorable.add(index)
 
 
 def _check_depth(value: Any, max_depth: int) -> None:

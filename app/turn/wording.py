@@ -1,7 +1,7 @@
 """What a message's words suggest, where the history that came with it cannot settle a question."""
 
 import re
-from difflib import SequenceMatcher
+from itertools import takewhile
 
 from app.turn.stored import OPENING_CHARS
 
@@ -16,7 +16,7 @@ _GOING_ON_IN_CHINESE = re.compile(
 _GREETING = re.compile(
     r"(hi|hello|hey|yo|good (morning|afternoon|evening)|test|你好|您好|嗨|在吗|早上好|测试)\W{0,3}( ?there\W?)?"
 )
-_ALIKE = 0.5
+_ALIKE = 0.4
 
 
 def may_be_said_twice(text: str) -> bool:
@@ -33,6 +33,13 @@ def is_greeting(text: str) -> bool:
 
 
 def are_alike(first: str, second: str) -> bool:
-    """As a message and its edit mostly are."""
-    texts = (first[:OPENING_CHARS].lower(), second[:OPENING_CHARS].lower())
-    return all(texts) and SequenceMatcher(None, *texts, autojunk=False).ratio() >= _ALIKE
+    """As a message and its edit mostly are: they begin or end alike. A template's shared label does not count."""
+    first, second = first[:OPENING_CHARS].lower(), second[:OPENING_CHARS].lower()
+    label = max(first[: _shared_opening(first, second)].rfind(mark) for mark in ":：\n") + 1
+    first, second = (text[label:].strip(" .!?。！？") for text in (first, second))
+    shared = _shared_opening(first, second) + _shared_opening(first[::-1], second[::-1])
+    return bool(first and second) and shared >= _ALIKE * min(len(first), len(second))
+
+
+def _shared_opening(first: str, second: str) -> int:
+    return len(list(takewhile(bool, map(str.__eq__, first, second))))

@@ -3686,7 +3686,7 @@ export interface components {
             find_conversation?: boolean;
             /**
              * Sends
-             * @description What you always send. With `new_messages`, nothing is ever retracted.
+             * @description What you always send. With `new_messages`, no history is stored or retracted.
              * @default auto
              * @enum {string}
              */

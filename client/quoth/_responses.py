@@ -29,11 +29,7 @@ def _create(create: Any, memory: Memory, options: Json) -> Flow[Any]:
     given = options.get("input") or []
     items = [{"role": "user", "content": given}] if isinstance(given, str) else given
     # With these, the provider has the earlier messages, and adds them itself.
-    limits = (
-        {"last_messages": 0, "history": "all"}
-        if options.get("previous_response_id") or options.get("conversation")
-        else {}
-    )
+    limits = {"last_messages": 0} if options.get("previous_response_id") or options.get("conversation") else {}
     turn = yield from memory.prepare("openai_responses", items, options.get("instructions") or None, **limits)
     instructions = {"instructions": turn.prepared.system} if turn.prepared.system else {}
     answer = yield partial(create, **{**options, "input": turn.prompt, **instructions})

@@ -66,6 +66,7 @@ class Turn:
     prepared: models.PreparedTurn
     prompt: list[Json]
     is_stored: bool = False
+    message_ids: Sequence[str] = ()
 
     def commit(self, reply: Iterable[Any]) -> Flow[list[Json]]:
         """Returns the turn as the output processors left it. A reply is never lost because Quoth is away."""
@@ -77,7 +78,7 @@ class Turn:
         except (Unavailable, RateLimited) as error:
             logger.warning("The turn may not have been stored. %s", error.message)
         else:
-            self.is_stored = committed.stored
+            self.is_stored, self.message_ids = committed.stored, committed.message_ids
             for warning in committed.warnings:
                 logger.info("%s", warning)
         return said

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Awaitable, Callable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
 from langchain_core.messages import (
@@ -18,7 +18,9 @@ from langchain_core.runnables import Runnable, RunnableConfig, RunnableLambda, e
 
 from quoth._client import AsyncQuoth, Quoth
 from quoth._flows import Flow
-from quoth._turn import Json, Memory, Turn
+from quoth._turn import Json, Memory, Turn, as_json
+
+Reply = TypeVar("Reply")
 
 
 class QuothMemory(AgentMiddleware[Any, Any, Any]):
@@ -57,16 +59,16 @@ class QuothMemory(AgentMiddleware[Any, Any, Any]):
         await memory.run_async(_commit(turn, response.result))
         return response
 
-    def around(self, model: Runnable[Any, AIMessage]) -> Runnable[Any, AIMessage]:
-        """A chat model, with any tools bound already, whose calls have memory."""
+    def around(self, model: Runnable[Any, Reply]) -> Runnable[Any, Reply]:
+        """A chat model, with any tools or structured output bound already, whose calls have memory."""
 
-        def invoke(given: Any, config: RunnableConfig) -> AIMessage:
+        def invoke(given: Any, config: RunnableConfig) -> Reply:
             memory = self._memory(config)
             turn, prompt = memory.run(_prepare(memory, _as_messages(given)))
             memory.run(_commit(turn, [reply := model.invoke(prompt, config)]))
             return reply
 
-        async def ainvoke(given: Any, config: RunnableConfig) -> AIMessage:
+        async def ainvoke(given: Any, config: RunnableConfig) -> Reply:
             memory = self._memory(config)
             turn, prompt = await memory.run_async(_prepare(memory, _as_messages(given)))
             await memory.run_async(_commit(turn, [reply := await model.ainvoke(prompt, config)]))
@@ -92,8 +94,16 @@ def _prepare(memory: Memory, messages: list[BaseMessage]) -> Flow[tuple[Turn, li
     return turn, [*system, *woven]
 
 
-def _commit(turn: Turn, replies: Sequence[BaseMessage]) -> Flow[object]:
-    return turn.commit([chat for reply in replies for chat in _as_chat(reply)])
+def _commit(turn: Turn, replies: Sequence[object]) -> Flow[object]:
+    return turn.commit([chat for reply in replies for chat in _as_chat(_as_message(reply))])
+
+
+def _as_message(reply: object) -> BaseMessage:
+    """Structured output is stored as its JSON."""
+    value = reply["parsed"] if isinstance(reply, dict) and reply.keys() >= {"raw", "parsed"} else reply
+    if isinstance(value, BaseMessage):
+        return value
+    return AIMessage(value if isinstance(value, str) else json.dumps(as_json(value), ensure_ascii=False, default=str))
 
 
 def _as_chat(message: BaseMessage) -> list[Json]:

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, cast
 
 from agents import Agent, ModelResponse, RunConfig, RunContextWrapper, RunHooks
+from agents.exceptions import InputGuardrailTripwireTriggered, OutputGuardrailTripwireTriggered
 from agents.run_config import CallModelData, ModelInputData
 
 from quoth._client import AsyncQuoth, Quoth
+from quoth._routes import Routes
 from quoth._turn import Memory, Turn
 
 
@@ -28,6 +31,24 @@ class QuothMemory(RunHooks[Any]):
     ) -> None:
         self._memory = Memory(quoth or Quoth(), user_id, conversation_id, options)
         self._open_turns: dict[int, Turn] = {}  # By the agent whose model is being called.
+        self._last_turn: Turn | None = None
+        self._stored_in_block: list[str] = []
+
+    async def __aenter__(self) -> QuothMemory:
+        """A guardrail can trip after the model's reply was stored. If one ends this block, that is retracted."""
+        self._last_turn, self._stored_in_block = None, []
+        return self
+
+    async def __aexit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        blocked: Sequence[str] = ()
+        if isinstance(error, InputGuardrailTripwireTriggered):
+            blocked = self._stored_in_block
+        elif isinstance(error, OutputGuardrailTripwireTriggered) and self._last_turn:
+            blocked = self._last_turn.message_ids[len(self._last_turn.prepared.new) :]
+        if blocked:
+            await self._memory.run_async(
+                Routes.retract_messages.flow(self._memory.quoth, self._memory.user_id, blocked)
+            )
 
     def run_config(self, config: RunConfig | None = None) -> RunConfig:
         """Yours or the default, with memory added to each model call."""
@@ -47,3 +68,5 @@ class QuothMemory(RunHooks[Any]):
         if not (turn := self._open_turns.pop(id(agent), None)):
             raise ValueError("The run has memory's hooks but not its config. Pass run_config=memory.run_config() too.")
         await self._memory.run_async(turn.commit(response.to_input_items()))
+        self._last_turn = turn
+        self._stored_in_block += turn.message_ids

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from pydantic_ai import RunContext
+from pydantic_ai import AgentRunResult, RunContext
 from pydantic_ai import messages as ai
 from pydantic_ai.capabilities import AbstractCapability
 from pydantic_ai.models import ModelRequestContext
@@ -48,7 +48,7 @@ class QuothMemory(AbstractCapability[Any]):
         parameters, parts = request_context.model_request_parameters, _parts(request_context.messages)
         instructions = [part.content for part in parts if isinstance(part, ai.SystemPromptPart)]
         dialogue = [rest for rest in map(_without_system, request_context.messages) if rest.parts]
-        converted = [(owner, chat) for owner, message in enumerate(dialogue) for chat in _as_chat(message)]
+        converted = [(owner, chat) for owner, message in enumerate(dialogue) for chat in _as_chat(message, ctx.prompt)]
         self._turn = turn = await memory.run_async(memory.prepare("openai_chat", [chat for _, chat in converted]))
         tools: dict[str, str] = {}
         messages = turn.woven(dialogue, [owner for owner, _ in converted], lambda chat: _from_chat(chat, tools))
@@ -61,9 +61,15 @@ class QuothMemory(AbstractCapability[Any]):
         self, ctx: RunContext[Any], *, request_context: ModelRequestContext, response: ai.ModelResponse
     ) -> ai.ModelResponse:
         if turn := self._turn:
-            self._turn = None
             await turn.memory.run_async(turn.commit(_as_chat(response)))
         return response
+
+    async def after_run(self, ctx: RunContext[Any], *, result: AgentRunResult[Any]) -> AgentRunResult[Any]:
+        """Structured output is a tool call. No request follows to bring its result, which a replay needs."""
+        *_, reply, last = result.all_messages()
+        if (turn := self._turn) and isinstance(last, ai.ModelRequest):
+            await turn.memory.run_async(turn.commit([*_as_chat(reply), *_as_chat(last)]))
+        return result
 
 
 def _parts(messages: list[ai.ModelMessage]) -> list[object]:
@@ -77,9 +83,13 @@ def _without_system(message: ai.ModelMessage) -> ai.ModelMessage:
     return replace(message, parts=[part for part in message.parts if not isinstance(part, ai.SystemPromptPart)])
 
 
-def _as_chat(message: ai.ModelMessage) -> list[Json]:
+def _as_chat(message: ai.ModelMessage, prompt: object = None) -> list[Json]:
     if isinstance(message, ai.ModelRequest):
-        return [chat for chat in map(_request_part_as_chat, message.parts) if chat]
+        parts = list(message.parts)
+        # A tool's `content` travels as a user's prompt beside its result, and must not pass for the user's words.
+        if any(isinstance(part, ai.ToolReturnPart) for part in parts):
+            parts = [part for part in parts if not isinstance(part, ai.UserPromptPart) or part.content == prompt]
+        return [chat for chat in map(_request_part_as_chat, parts) if chat]
     calls = [
         {
             "id": call.tool_call_id,

@@ -3,6 +3,7 @@
 import asyncio
 import json
 from collections import namedtuple
+from functools import reduce
 
 import pytest
 
@@ -79,8 +80,7 @@ async def test_a_bound_key_reaches_no_other_user_by_any_route(quoth, binding):
     for route in await routes(quoth):
         attempts = [{"path_user": "bob"}, {"path_user": "b%6Fb"}] * ("{user_id}" in route.path)
         attempts += [{"header_user": "bob"}] * route.by_header
-        for *outer, name in route.user_fields:
-            attempts.append({outer[0]: {name: "bob"}} if outer else {name: "bob"})
+        attempts += [reduce(lambda inner, key: {key: inner}, reversed(place), "bob") for place in route.user_fields]
         if not attempts:
             response = await send(quoth, route, headers, header_user="bob")
             assert response.status_code == ABOUT_NO_ONE_USER[route.path] and "bob" not in response.text

@@ -91,7 +91,7 @@ async def test_a_bug_is_a_500_that_shows_and_logs_no_text(user, monkeypatch, cap
 
 async def test_the_examples_on_the_api_page_work(quoth):
     document = ok(await quoth.http.get("/openapi.json"))
-    tried, outcomes = [], ("items", "evidence", "inserted", "changed", "content", "messages", "dry_run")
+    tried, outcomes = [], ("items", "evidence", "inserted", "changed", "content", "messages", "dry_run", "stored")
     for path, methods in document["paths"].items():
         for method, operation in methods.items():
             schema = operation.get("requestBody", {}).get("content", {}).get("application/json", {}).get("schema", {})
@@ -99,11 +99,13 @@ async def test_the_examples_on_the_api_page_work(quoth):
                 [example] = document["components"]["schemas"][name]["examples"]
                 if path.endswith(":resolve"):
                     await quoth.user().send("POST", "/notes", {"content": "Ada is not allergic to peanuts."})
+                if path.endswith(":commit"):
+                    example["turn"] = (await quoth.user().send("POST", "/turns:prepare", {"messages": []}))["turn"]
                 url = path.format(user_id="ada", note_id="n1")
                 result = ok(await quoth.http.request(method, url, json=example, headers={"X-User-Id": "ada"}))
                 assert any(map(result.get, outcomes)), path
                 tried.append(path)
-    assert len(tried) == 16
+    assert len(tried) == 18
     page = (await quoth.http.get("/docs")).text
     assert "https://" not in page and (await quoth.http.get("/docs-assets/swagger-ui.css")).status_code == 200
 

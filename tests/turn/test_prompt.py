@@ -71,7 +71,8 @@ async def test_a_prompt_opens_on_the_users_turn_however_the_history_was_cut(name
 
 
 async def test_a_context_does_not_open_on_a_tool_call(named, user):
-    await named.turn("Weather?", *tool_turn(), ">Warm", *LONG_TALK[:7])
+    await named.turn("Weather?", *tool_turn(), ">Warm", *LONG_TALK[:6])
+    await user.say({"content": "Next", "conversation_id": "c"})
     assert (await user.context(profile=False))["messages"][0] == {"role": "user", "content": LONG_TALK[0]}
 
 
@@ -106,3 +107,13 @@ async def test_reasoning_is_replayed_whole_on_a_plain_reply(named, user):
 )
 async def test_a_bad_message_is_named(user, message, named_in_error):
     assert named_in_error in refused(await user.try_send("POST", "/turns:prepare", {"messages": [message]}), 422)
+
+
+async def test_call_ids_that_anthropic_would_refuse_are_changed(named):
+    for city in ("Kyoto?", "Rome?"):
+        calling, result = tool_turn()
+        calling["tool_calls"][0]["id"] = result["tool_call_id"] = "functions.weather:0"
+        await named.commit(await named.prepare(city), calling, result, ">Warm")
+    blocks = [each["content"][0] for each in (await named.prepare("More", format="anthropic"))["messages"]]
+    ids = [block["id"] for block in blocks if isinstance(block, dict) and block["type"] == "tool_use"]
+    assert len(set(ids)) == 2 and all(call_id.replace("_", "").isalnum() for call_id in ids)

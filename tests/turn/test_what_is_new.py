@@ -17,8 +17,8 @@ async def test_a_regenerate_and_an_edit_retract_what_they_replace(app):
 
 
 async def test_the_first_message_regenerated_and_then_edited(named):
-    for text, reply in (("Book Paris", ">Done"), ("Book Paris", ">Sure"), ("Book Rome", ">Booked")):
-        assert await named.sees(text, reply) == [text]
+    for text in ("Book Paris", "Book Paris", "Book Rome"):
+        assert await named.sees(text, ">Booked") == [text]
     assert await named.log() == ["Book Rome", ">Booked"]
 
 
@@ -53,7 +53,8 @@ async def test_alike_messages_sent_one_at_a_time_all_stay(named):
 
 @pytest.mark.parametrize("prefix", [("Translate: cat", ">chat"), (">Hello, how can I help?",)])
 async def test_a_fixed_opening_does_not_make_each_message_an_edit(app, prefix):
-    facts = ["I live in Leeds", "My dog is called Rex", "No coffee after noon, please"]
+    facts = ["I live in Leeds.", "My sister is Mia.", "My brother is Tom.", "I drive a red Volvo."]
+    facts = [f"Answer politely. The customer says: {fact}" for fact in facts]
     for fact in facts:
         await app.turn(*prefix, fact, ">Noted")
     assert [text for text in await app.log() if text in facts] == facts
@@ -85,6 +86,8 @@ async def test_a_commit_sent_twice_and_two_turns_at_once_store_each_message_once
     first, second = [await named.prepare(*START, "Book Paris") for _ in range(2)]
     await asyncio.gather(*(named.commit(prepared, ">Booked") for prepared in (first, first, second)))
     assert await named.log(include_retracted=True) == [*START, "Book Paris", ">Booked"]
+    await named.user.erase(f"/messages/{(await named.messages())[2]['message_id']}")
+    assert not (await named.commit(first, ">Booked"))["stored"]
 
 
 async def test_what_was_stored_by_a_batch_is_neither_doubled_nor_replaced(named, user):
@@ -191,3 +194,55 @@ async def test_the_log_follows_whatever_a_person_does_in_an_app(app, seed):
 async def test_a_ticket_serves_only_its_own_user(named, quoth):
     body = {"turn": (await named.prepare("Hi"))["turn"], "messages": []}
     assert "turn:" in refused(await quoth.user("another").try_send("POST", "/turns:commit", body), 422)
+
+
+@pytest.mark.parametrize("resends", [True, False])
+@pytest.mark.parametrize("history", ["all", "fit"])
+async def test_a_prefill_reaches_the_model_and_is_no_part_of_the_conversation(named, resends, history):
+    talk = []
+    for fact in ("I am vegan", "我住在上海", "I have a cat"):
+        seen = await named.sees(*(talk if resends else []), fact, ">Lily:", f">So {fact}", history=history)
+        assert seen == [*talk, fact, ">Lily:"]
+        talk += [fact, f">So {fact}"]
+    assert await named.log(include_retracted=True) == talk
+
+
+async def test_a_stored_reply_can_be_continued(app):
+    await app.chat(*START)
+    await app.turn(*START, ">Or stay at home.")
+    assert await app.log() == [*START, ">Or stay at home."]
+
+
+async def test_an_apps_summary_does_not_replace_the_turns_that_it_sums_up(named):
+    await named.chat(*START, "Rome", ">Fine", "In May", ">Good")
+    await named.turn(*START, "[Summary] Rome in May", "What next?", ">Pack")
+    assert len(await named.log()) == 9
+
+
+async def test_reasoning_in_a_replys_text_does_not_make_it_another(named):
+    await named.turn("Hi", "><think>Hmm</think>Hello")
+    await named.turn("Hi", '><details type="reasoning">Hmm</details>\nHello', "More", ">Yes")
+    assert len(await named.log(include_retracted=True)) == 4
+
+
+@pytest.mark.parametrize("is_erased", [False, True])
+async def test_a_fork_under_another_id_stores_no_copy(named, user, is_erased):
+    await named.chat(*START, "My PIN is 4711", ">Noted")
+    if is_erased:
+        await user.erase("/conversations/c")
+    await named.turn(*START, "My PIN is 4711", ">Noted", "Fork", ">Forked", conversation_id="d")
+    assert await named.log(conversation_id="d") == ["Fork", ">Forked"]
+
+
+async def test_regenerating_the_only_turn_of_an_erased_conversation_stores_nothing(named, user):
+    await named.turn("My PIN is 4711", ">Noted")
+    await user.erase("/conversations/c")
+    await named.turn("My PIN is 4711", ">Noted again")
+    assert await named.log() == []
+
+
+async def test_examples_are_not_the_users_words_for_a_caller_that_sends_new_messages(named):
+    examples = ("I am Bob", ">Hello, Bob")
+    await named.turn(*examples, "I am Ada", ">Hello, Ada", sends="new_messages")
+    assert "I am Ada" in await named.sees(*examples, "I am Ada Smith", ">Yes", sends="new_messages")
+    assert await named.log() == ["I am Ada", ">Hello, Ada", "I am Ada Smith", ">Yes"]
