@@ -31,6 +31,7 @@ from app.log.loading import attach
 from app.log.read import Reader
 from app.log.retention import EVERYONE, RETENTION_JOB, Retention
 from app.log.retraction import Retractor
+from app.log.schemas import ErasedMessages, ErasureQuery
 from app.log.summaries import Summaries
 from app.log.terms import REINDEX_JOB, rebuild_terms
 from app.log.transactions import UserTransactions
@@ -154,7 +155,7 @@ class Service:
         self.turn_preparer = Preparer(db, settings, cursors, self.appender, Placer(db, erasures), self._assembler)
         self.turn_committer = Committer(cursors, transactions, self.appender, self.retractor)
         self.proxy = _proxy(settings, self.turn_preparer, self.turn_committer)
-        self.importer = Importer(Stores(transactions, self.appender, self.retractor, self.notes.book), settings)
+        self.importer = Importer(Stores(db, transactions, self.appender, self.retractor, self.notes.book), settings)
 
     async def lexical_search(self, user_id: AuthorisedId, request: LexicalRequest) -> LexicalResult:
         self._check_query("query_text", request.query_text)
@@ -202,6 +203,13 @@ class Service:
     async def search_notes(self, user_id: AuthorisedId, request: NoteSearch) -> NoteHits:
         self._check_query("query_text", request.query_text)
         return await self.notes.searcher.search(user_id, request)
+
+    async def erase_messages(self, user_id: AuthorisedId, query: ErasureQuery) -> ErasedMessages:
+        """Undoing a whole import also erases the notes that it made."""
+        erased = await self.eraser.messages(user_id, query)
+        if query.import_id and not (query.since or query.until or query.conversation_id):
+            erased.notes = await self.notes.book.erase_imported(user_id, query.import_id, query.dry_run)
+        return erased
 
     async def export(self, user_id: AuthorisedId) -> AsyncIterator[bytes]:
         return await export(self.db, self.transactions, user_id)

@@ -1,6 +1,5 @@
 """Settings, read from the environment and from `.env` in the working folder."""
 
-import codecs
 import json
 import os
 import re
@@ -19,6 +18,8 @@ from pydantic import (
     model_validator,
 )
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+from app.decoding import text_encoding
 
 DEFAULT_EMBEDDING_MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 BIGMODEL_URL = "https://open.bigmodel.cn/api/paas/v4"
@@ -85,6 +86,7 @@ class Settings(BaseSettings):
     rate_limit: PositiveInt | None = None
     max_concurrent_recalls: PositiveInt = 64
     max_concurrent_imports: PositiveInt = 4
+    redact: bool | None = None
     retention_days: float | None = Field(None, gt=0, le=MAX_RETENTION_DAYS)
 
     database_url: SecretStr | None = Field(None, validation_alias="database_url")
@@ -231,25 +233,6 @@ class Settings(BaseSettings):
         if not env_file.is_file():
             return cls()
         return cls(_env_file=env_file, _env_file_encoding=text_encoding(env_file.read_bytes()))
-
-
-def text_encoding(data: bytes, is_whole: bool = True) -> str:
-    """The encoding of a text file as editors save it. Without a mark or valid UTF-8, it is a guess."""
-    if data.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return "utf-32"
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    even, odd = data[:200:2].count(0), data[1:200:2].count(0)
-    if abs(even - odd) > len(data[:200]) / 10:
-        return "utf-16-be" if even > odd else "utf-16-le"
-    # A few bad bytes among much good UTF-8 are damage, and not another encoding.
-    text = codecs.getincrementaldecoder("utf-8")("ignore").decode(data, is_whole)
-    high = len(data) - len(data.decode("ascii", "ignore"))
-    if len(data) - len(text.encode()) <= high / 10 + 3 * (not is_whole):
-        return "utf-8-sig"
-    # Chinese takes two high bytes a character. Accented letters stand alone, or two together inside a word.
-    unaccented = re.sub(rb"(?<=[A-Za-z])[\xc0-\xff]{2}(?=[a-z])", b"", data)
-    return "gb18030" if 2 * len(re.findall(rb"[\x81-\xfe]{2}", unaccented)) > 0.6 * high else "cp1252"
 
 
 def bundled(folder: str) -> Path:

@@ -113,7 +113,7 @@ async def erase_conversation(core: Core, user_id: PathUser, conversation_id: Pat
 @router.delete("/{user_id}/messages", openapi_extra=needs("admin"))
 async def erase_messages(core: Core, user_id: PathUser, query: Annotated[ErasureQuery, Query()]) -> ErasedMessages:
     """Erase the messages from before a time, or those of an import. It cannot be undone."""
-    return await core.eraser.messages(user_id, query)
+    return await core.erase_messages(user_id, query)
 
 
 @router.delete("/{user_id}/messages/{message_id}", openapi_extra=needs("admin"))

@@ -43,7 +43,7 @@ async def import_file(
     query: Annotated[ImportQuery, Query()],
     request: Request,
 ) -> ImportReport | Response:
-    """The body is the file itself: a ChatGPT, Claude or Quoth export, OpenAI messages, JSON Lines or CSV.
+    """The body is the file itself: an export of chats, a coding session, JSON or CSV, or an archive of them.
 
     A repeat adds only what is missing. With `Accept: text/event-stream`, progress arrives as `step` events.
     """

@@ -33,12 +33,18 @@ def brief_attribution(message: Message) -> str:
     """With no time of day, and a user's name without the role unless it could pass for another."""
     moment = message.local_time
     name = plain_name(message.name)
-    is_clear = message.role == "user" and name.isalpha() and name.lower() not in get_args(StoredRole)
+    is_clear = (
+        message.role == "user"
+        and not message.is_third_party
+        and name.isalpha()
+        and name.lower() not in get_args(StoredRole)
+    )
     return f"{moment.date().isoformat()} {_WEEKDAYS[moment.weekday()]} {name if is_clear else speaker(message)}"
 
 
 def speaker(message: Message) -> str:
-    return f"{plain_name(message.name)} ({message.role})" if message.name else message.role
+    role = "not the user" if message.is_third_party else message.role
+    return f"{plain_name(message.name)} ({role})" if message.name else role
 
 
 def plain_name(name: str | None) -> str:

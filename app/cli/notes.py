@@ -264,12 +264,15 @@ def _with_vectors(user: User, work: Callable[["Service"], Awaitable[Result]]) ->
 
 
 def _text(given: str) -> str:
-    from app.settings import text_encoding
+    from app.decoding import text_encoding
 
     if given != "-":
         return given
     data = sys.stdin.buffer.read()
-    return data.decode(text_encoding(data), "replace").replace("\r\n", "\n").strip()
+    try:
+        return data.decode(text_encoding(data)).replace("\r\n", "\n").strip()
+    except UnicodeError as error:
+        raise typer.BadParameter(f"the standard input is not text: {error}") from None
 
 
 def _evidence(cites: list[str] | None) -> list[dict[str, str]] | None:

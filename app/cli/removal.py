@@ -41,7 +41,7 @@ def erase(
     message: Annotated[str | None, typer.Option(callback=checked("message_id"), help="Only this message.")] = None,
     since: Since = None,
     until: Until = None,
-    import_id: Annotated[str | None, typer.Option(help="Only the messages that this import added.")] = None,
+    import_id: Annotated[str | None, typer.Option(help="Only the messages and notes that this import added.")] = None,
     dry_run: DryRun = False,
     yes: Yes = False,
     as_json: AsJson = False,
@@ -62,18 +62,18 @@ def erase(
 
     def run(core: Service) -> Awaitable[Erased]:
         if query:
-            return core.eraser.messages(user, query)
+            return core.erase_messages(user, query)
         if message:
             return core.eraser.message(user, message)
         return core.eraser.conversation(user, conversation) if conversation else core.eraser.user(user)
 
     if query and not (yes or dry_run):
-        found = with_core(lambda core: core.eraser.messages(user, query.model_copy(update={"dry_run": True})))
-        _confirm(f"{counted(found.messages, 'message')} of user {user}{_times(query)}")
+        found = with_core(lambda core: core.erase_messages(user, query.model_copy(update={"dry_run": True})))
+        _confirm(f"{_amount(found)} of user {user}{_times(query)}")
     elif not (yes or dry_run):
         _confirm(f"{_described(message, conversation)} of user {user}")
     erased, times = with_core(run), _times(query) if query else ""
-    show(erased, as_json, lambda _: say(f"{_verb(dry_run)} {counted(erased.messages, 'message')}{times}."))
+    show(erased, as_json, lambda _: say(f"{_verb(dry_run)} {_amount(erased)}{times}."))
 
 
 @commands.command()
@@ -128,3 +128,8 @@ def _verb(dry_run: bool) -> str:
 
 def _retained(done: Retained) -> str:
     return f"{counted(done.messages, 'message')} of {counted(done.users, 'user')}, before {done.until:%F %H:%M} UTC"
+
+
+def _amount(erased: Erased) -> str:
+    notes = getattr(erased, "notes", 0)
+    return counted(erased.messages, "message") + (f" and {counted(notes, 'note')}" if notes else "")

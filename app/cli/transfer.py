@@ -8,7 +8,7 @@ import sys
 import tempfile
 from contextlib import ExitStack
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Annotated
+from typing import IO, TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -21,9 +21,13 @@ if TYPE_CHECKING:
 commands = typer.Typer()
 
 
+def _mapping(meaning: str) -> Any:
+    return typer.Option(help=meaning, rich_help_panel="For other JSON and CSV")
+
+
 @commands.command("import")
 def import_files(
-    files: Annotated[list[Path], typer.Argument(help="Files, an export's unpacked folder, or - for standard input.")],
+    files: Annotated[list[Path], typer.Argument(help="Files, folders, or - for standard input.")],
     user: User,
     dry_run: DryRun = False,
     date_order: Annotated[str | None, typer.Option(help="dmy, mdy or ymd, for dates such as 02/03/26.")] = None,
@@ -33,18 +37,30 @@ def import_files(
     source_user: Annotated[
         str | None, typer.Option(help="Whose messages to take, from a file of several users'.")
     ] = None,
+    me: Annotated[str | None, typer.Option(help="In a chat between people, your name there.")] = None,
+    redact: Annotated[
+        bool | None, typer.Option(help="Mask credentials and card numbers.", show_default="for coding sessions")
+    ] = None,
+    content_field: Annotated[str | None, _mapping("The field with the text.")] = None,
+    speaker_field: Annotated[str | None, _mapping("The field with the role or the speaker's name, or none.")] = None,
+    time_field: Annotated[str | None, _mapping("The field with the time, or none.")] = None,
+    conversation_field: Annotated[str | None, _mapping("The field with the conversation's id, or none.")] = None,
+    id_field: Annotated[str | None, _mapping("The field with the message's id, or none.")] = None,
+    assistant: Annotated[str | None, _mapping("The speaker's name that is the assistant's.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Import a ChatGPT, Claude or Quoth export, OpenAI messages, JSON Lines or CSV. A repeat adds only what is missing.
+    """Import an export of chats, coding sessions, JSON or CSV. A repeat adds only what is missing.
 
     Exits with 1 if any record was bad.
     """
     from app.transfer.schemas import ImportOptions
 
     reading = {"date_order": date_order, "timezone": timezone, "encoding": encoding, "source_user": source_user}
-    options = request(ImportOptions, dry_run=dry_run, conversation_id=conversation, **reading)
+    reading |= {"me": me, "assistant": assistant, "content_field": content_field, "speaker_field": speaker_field}
+    reading |= {"time_field": time_field, "conversation_field": conversation_field, "id_field": id_field}
+    options = request(ImportOptions, dry_run=dry_run, conversation_id=conversation, redact=redact, **reading)
     with ExitStack() as stack:
-        uploads = [(str(path), _open(stack, path)) for given in files for path in _expand(given)]
+        uploads = [(str(path), path if path.is_dir() else _open(stack, path)) for path in files]
 
         async def run(core: Service) -> ImportReport:
             with progress("Importing") as update:
@@ -78,14 +94,6 @@ def export(
     with_core(run)
 
 
-def _expand(path: Path) -> list[Path]:
-    if not path.is_dir():
-        return [path]
-    if not (found := sorted(path.glob("conversations*.json")) or sorted(path.glob("conversations*.zip"))):
-        raise typer.BadParameter(f"{path} holds no conversations.json. Name the files to import.")
-    return found
-
-
 def _open(stack: ExitStack, path: Path) -> IO[bytes]:
     """Importing reads a file more than once, so a pipe is kept in a temporary one."""
     data = sys.stdin.buffer if str(path) == "-" else stack.enter_context(path.open("rb"))
@@ -99,12 +107,16 @@ def _open(stack: ExitStack, path: Path) -> IO[bytes]:
 def _print_report(report: ImportReport, user: str) -> None:
     verb, formats = "Would import" if report.dry_run else "Imported", ", ".join(report.formats) or "no records"
     say(f"{verb} {report.inserted} messages ({formats}). {report.ignored} were already there.")
-    if report.inserted and report.import_id:
+    if (report.inserted or report.revisions_inserted) and report.import_id:
         say(f"To undo it: quoth erase --user {shlex.quote(user)} --import-id {report.import_id}")
     if report.revisions_inserted or report.revisions_ignored:
         say(f"{verb} {report.revisions_inserted} revisions. {report.revisions_ignored} were already there.")
     for each in report.preview if report.dry_run else []:
-        say(f"  {f'{each.ts:%Y-%m-%d %H:%M}' if each.ts else 'undated'} {each.role}: {' '.join(each.content.split())}")
+        role = "another person" if each.third_party else each.role
+        when, who = (each.local_time or "undated").replace("T", " "), f"{each.name} ({role})" if each.name else role
+        say(f"  {when} {who}: {' '.join(each.content.split())}")
+    if report.masked:
+        say(f"Masked {report.masked} credentials or card numbers.")
     for reason, count in report.skipped.items():
         say(f"Left out {count}: {reason}")
     for problem in report.problems:

@@ -339,6 +339,7 @@ notes = Table(
     _required("attempts", SmallInteger, "0"),
     Column("retry_at", Time),
     _required("quotes_sources", Boolean, "false"),  # It holds its sources' own words, so it is erased with them.
+    Column("import_id", Uuid),
     _dies_with("users"),
     Index("notes_order", "user_id", "number"),
     Index("notes_text", "user_id", "seq"),

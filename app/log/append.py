@@ -44,8 +44,13 @@ class Appender:
         self._settings = settings
         self._fences = fences
 
-    def drafter(self, user_id: AuthorisedId, idempotency_key: str | None = None, field: str = "items") -> Drafter:
-        return Drafter(self._settings, self._fences, user_id, idempotency_key, field)
+    def drafter(
+        self, user_id: AuthorisedId, idempotency_key: str | None = None, field: str = "items", redacts: bool = False
+    ) -> Drafter:
+        """Where the operator has turned redaction on, no caller can turn it off."""
+        return Drafter(
+            self._settings, self._fences, user_id, idempotency_key, field, redacts or bool(self._settings.redact)
+        )
 
     async def append(self, user_id: AuthorisedId, batch: Batch, idempotency_key: str | None = None) -> BatchResult:
         drafter = self.drafter(user_id, idempotency_key)
@@ -57,6 +62,7 @@ class Appender:
             inserted=len(stored.new),
             ignored=len(drafts) - len(stored.new),
             message_ids=[own[-1].message_id for own in by_item],
+            masked=drafter.masked,
             warnings=first_warnings(drafter.warnings + stored.warnings),
         )
 

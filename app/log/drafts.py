@@ -21,6 +21,7 @@ from app.settings import Settings
 from app.text.analysis import count_unspaced
 from app.text.clean import clean_json, clean_text
 from app.text.fences import Fences
+from app.text.secrets import Masker
 
 
 @dataclasses.dataclass
@@ -54,10 +55,18 @@ class Draft:
 
 class Drafter:
     def __init__(
-        self, settings: Settings, fences: Fences, user_id: AuthorisedId, idempotency_key: str | None, field: str
+        self,
+        settings: Settings,
+        fences: Fences,
+        user_id: AuthorisedId,
+        idempotency_key: str | None,
+        field: str,
+        redacts: bool,
     ) -> None:
         """`field` is what the request calls its list of messages."""
         self._field = field
+        self._redacts = redacts
+        self.masked = 0
         self._fences = fences
         self._settings = settings
         self._user_id = user_id
@@ -90,7 +99,7 @@ class Drafter:
         """One, or two if tools' results came with words of the user's. The last has the item's id."""
         self._check_length(message_id, f"{place}.message_id")
         _check_content(item, f"{place}.content")
-        *results, message = formats.split(self._as_given(item, place))
+        *results, message = formats.split(self._masked(self._as_given(item, place), place))
         earlier = [self._draft(item, part, place, keyed_id(f"results:{message_id}")) for part in results]
         return [*earlier, self._draft(item, message, place, message_id)]
 
@@ -104,13 +113,21 @@ class Drafter:
             content=self._content(utterance.text, f"{place}.content"),
             conversation_id=self._conversation_id(item, place),
             name=None if "name" in message else self._name(item.name, f"{place}.name"),
-            meta=self._meta(item.meta, f"{place}.meta"),
+            meta=self._masked(self._meta(item.meta, f"{place}.meta"), place),
             extra=self._extra(message, utterance, place),
         )
 
     def stores_as_it_is(self, text: str) -> bool:
         is_short = 4 * len(text) <= self._settings.max_content_bytes
-        return is_short and self._fences.removed_from(clean_text(text)) == text
+        return is_short and not self._redacts and self._fences.removed_from(clean_text(text)) == text
+
+    def _masked(self, value: Any, place: str) -> Any:
+        if not (self._redacts and value):
+            return value
+        masker = Masker()
+        masked = masker.masked(self._cleaned(value, place))
+        self.masked += masker.count
+        return masked
 
     def _generated_id(self, index: int) -> str:
         return keyed_id(f"{index}:{self._key}") if self._key else str(uuid.uuid4())

@@ -13,6 +13,9 @@ from app.text.clean import clean_text
 
 Order = tuple[datetime, int]  # A message's place in the log: its time, and then its arrival.
 
+# The key in `meta` that marks what another person than the user said, with the role `user`.
+THIRD_PARTY = "third_party"
+
 # A call can hold a whole file. Its opening is enough to find it by.
 _TOOL_TEXT_CHARS = 20_000
 
@@ -48,6 +51,10 @@ class Message(BaseModel):
     @property
     def order(self) -> Order:
         return self.ts, self.seq
+
+    @property
+    def is_third_party(self) -> bool:
+        return (self.meta or {}).get(THIRD_PARTY) is True
 
     @property
     def as_stored(self) -> dict[str, Any]:

@@ -62,6 +62,7 @@ class BatchResult(BaseModel):
     ignored: int = Field(description="Items that were already stored.")
     failed: int = Field(0, description="Always 0: a batch is stored whole or refused whole.")
     message_ids: list[str] = Field(description="One for each item, in request order.")
+    masked: int = Field(0, description="Credentials and card numbers that QUOTH_REDACT took out.")
     warnings: list[str]
 
 
@@ -127,6 +128,7 @@ class UserSummary(BaseModel):
 
 class ConversationSummary(BaseModel):
     conversation_id: str
+    title: str | None = Field(None, description="The `meta.title` of its first message, which an import sets.")
     messages: int
     first_ts: UtcTime
     last_ts: UtcTime
@@ -166,6 +168,7 @@ class Erased(BaseModel):
 
 
 class ErasedMessages(Erased):
+    notes: int = Field(0, description="Those that the import made, if `import_id` stands alone.")
     dry_run: bool
     since: UtcTime | None = Field(description="As it was read. A time with no zone is in UTC.")
     until: UtcTime | None

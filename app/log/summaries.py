@@ -96,10 +96,15 @@ class Summaries:
         frozen, ts, name = self._cursors.open(scope, query.cursor) if query.cursor else (user.last_seq, None, "")
         rows = await self._db.fetch(
             """
-            SELECT conversation_id, count(*) AS messages, min(ts) AS first_ts, max(ts) AS last_ts
-            FROM quoth.messages WHERE user_id = $1 AND seq <= $2 AND conversation_id IS NOT NULL
-            GROUP BY conversation_id HAVING $3::timestamptz IS NULL OR (max(ts), conversation_id) < ($3, $4)
-            ORDER BY last_ts DESC, conversation_id DESC LIMIT $5
+            SELECT *, (
+                SELECT left(meta ->> 'title', 200) FROM quoth.messages
+                WHERE user_id = $1 AND conversation_id = page.conversation_id ORDER BY ts, seq LIMIT 1
+            ) AS title FROM (
+                SELECT conversation_id, count(*) AS messages, min(ts) AS first_ts, max(ts) AS last_ts
+                FROM quoth.messages WHERE user_id = $1 AND seq <= $2 AND conversation_id IS NOT NULL
+                GROUP BY conversation_id HAVING $3::timestamptz IS NULL OR (max(ts), conversation_id) < ($3, $4)
+                ORDER BY last_ts DESC, conversation_id DESC LIMIT $5
+            ) page ORDER BY last_ts DESC, conversation_id DESC
             """,
             user_id,
             frozen,

@@ -74,16 +74,33 @@ class Notebook:
             return await _get(connection, user_id, note_id)
 
     async def replay(
-        self, connection: Connection, user_id: AuthorisedId, row: dict[str, Any], sources: list[Source]
+        self,
+        connection: Connection,
+        user_id: AuthorisedId,
+        row: dict[str, Any],
+        sources: list[Source],
+        import_id: uuid.UUID,
     ) -> None:
         """Store a revision from an export, which must be the note's next. The caller is writing."""
         if row["version"] == 1:
-            return await self._create(connection, user_id, row, sources)
+            await self._create(connection, user_id, row, sources)
+            mark = "UPDATE quoth.notes SET import_id = $3 WHERE user_id = $1 AND note_id = $2"
+            await connection.execute(mark, user_id, row["note_id"], import_id)
+            return
         note = await _get(connection, user_id, row["note_id"])
         before = vars(note) | {"state": _state(note)}
         changes = {name: row[name] for name in row.keys() - {"version", "operation"} if row[name] != before.get(name)}
         await self._revise(connection, user_id, note, row["operation"], changes, sources)
-        return None
+
+    async def erase_imported(self, user_id: AuthorisedId, import_id: uuid.UUID, dry_run: bool) -> int:
+        """The notes that an import made, one at a time, so that the user's other writes go on. Returns how many."""
+        rows = await self._db.fetch(
+            "SELECT note_id FROM quoth.notes WHERE user_id = $1 AND import_id = $2", user_id, import_id
+        )
+        for row in () if dry_run else rows:
+            async with self._transactions.exclusive(user_id) as connection:
+                await erase_with_quotations(connection, user_id, row["note_id"])
+        return len(rows)
 
     async def read(self, user_id: AuthorisedId, note_id: str, query: NoteQuery) -> Note:
         return _existing(await _get(self._db, user_id, note_id, NoteFilter(status="all", as_of=query.as_of)))

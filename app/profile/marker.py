@@ -19,6 +19,7 @@ from app.db.pool import Database, among
 from app.errors import ErasedMeanwhile
 from app.jobs.queue import BACKLOG, Job, Queue
 from app.log.loading import by_seq
+from app.log.message import THIRD_PARTY
 from app.log.terms import CHOSEN
 from app.log.transactions import LogChange, UserTransactions
 from app.log.users import user_state
@@ -135,7 +136,7 @@ class Marker:
         vectors = await self._stored_vectors(connection, user_id, seqs)
         chars = total_chars(span.of(message.content) for message in messages for span in message.spans)
         found = await in_thread(_EFFORT * chars, lambda: self._statements(messages, vectors))
-        # A message that was erased meanwhile has no row.
+        # A message that was erased meanwhile has no row, and nor has another person's.
         owners = await connection.fetch(_OWNERS, user_id, list(found)) if found else []
         contents = {message.seq: message.content for message in messages}
         rows = [row for owner in owners for row in _marks(contents[owner["seq"]], found[owner["seq"]], owner)]
@@ -189,7 +190,7 @@ SELECT seq, message_id, ts, utc_offset, role, conversation_id, name, ARRAY(
         SELECT content, role, ts, conversation_id FROM quoth.messages earlier
         WHERE user_id = $1 AND (earlier.ts, earlier.seq) < (m.ts, m.seq) ORDER BY ts DESC, seq DESC LIMIT 6
     ) turn WHERE role = 'user' AND conversation_id = m.conversation_id AND m.ts - ts < interval '1 hour'
-) FROM quoth.messages m WHERE {CHOSEN}
+) FROM quoth.messages m WHERE {CHOSEN} AND meta -> '{THIRD_PARTY}' IS DISTINCT FROM 'true'
 """
 _INSERT_MARKS = """
 INSERT INTO quoth.profile_marks (user_id, span_start, span_end, subject, chance, is_update, quote, tokens,

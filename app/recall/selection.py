@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from app.citations.schemas import Match
 from app.search.ranking.ranker import Hit, Ranker, Ranking
+from app.text.traits import FIRST_PERSON
 
 # Missing what the user said is worse than showing a line too many, so a small chance is enough for a weak line.
 LEAST_CHANCE = 0.012
@@ -20,6 +21,8 @@ _CHANCE_WORTH_FOLLOWING, _LEAST_NEED = 0.2, 0.2
 _MAYBE_SAME_FACT, _SAME_FACT = 0.38, 0.68
 _READS_AS_UPDATE = 0.35
 _MOST_CHANGES = 2
+# Such a line may still be shown, as weak: a relative does say "I will pick you up at six".
+_ANOTHER_SELF, _OPENING_CHARS = 0.1, 500
 
 
 class Chosen(NamedTuple):
@@ -30,7 +33,7 @@ class Chosen(NamedTuple):
 
 async def select(ranker: Ranker, ranking: Ranking, limit: int, lenience: float = 1) -> list[Chosen]:
     """The best first. With `lenience`, a line needs so many times less chance."""
-    weighed = sorted(zip(ranking.chances(), ranking.hits, strict=True), key=lambda pair: -pair[0])
+    weighed = sorted(zip(_chances(ranking), ranking.hits, strict=True), key=lambda pair: -pair[0])
     if not weighed or weighed[0][0] < LEAST_CHANCE / lenience:
         return []
     best_chance, best = weighed[0]
@@ -47,9 +50,25 @@ async def select(ranker: Ranker, ranking: Ranking, limit: int, lenience: float =
     return list(chosen.values())[:limit]
 
 
+def _chances(ranking: Ranking) -> list[float]:
+    """A friend's "I am allergic to mango" is no answer to "What am I allergic to?", however alike the two read."""
+
+    def is_of_another_self(hit: Hit) -> bool:
+        if not (hit.message.is_third_party and ranking.question.about_self):
+            return False
+        is_asked_for = any(
+            word in ranking.question.text.casefold() for word in (hit.message.name or "").casefold().split()
+        )
+        return not is_asked_for and bool(FIRST_PERSON.search(hit.message.content[:_OPENING_CHARS].lower()))
+
+    pairs = zip(ranking.chances(), ranking.hits, strict=True)
+    return [chance * _ANOTHER_SELF if is_of_another_self(hit) else chance for chance, hit in pairs]
+
+
 async def _changes(ranker: Ranker, ranking: Ranking, best: Hit) -> tuple[list[Hit], list[Hit]]:
     """The statements of the same fact as `best`, and the later ones that may be."""
-    others = [hit for hit in ranking.hits if hit is not best and hit.fact and hit.fact.need >= _LEAST_NEED]
+    same_side = (hit for hit in ranking.hits if hit.message.is_third_party == best.message.is_third_party)
+    others = [hit for hit in same_side if hit is not best and hit.fact and hit.fact.need >= _LEAST_NEED]
     if not (best.fact and others) or ranking.question.periods:  # A question that names a time wants what held then.
         return [], []
     nearness = await ranker.nearness_to(best, others, ranking.question)

@@ -3,13 +3,15 @@
 import re
 import unicodedata
 from collections.abc import Callable, Iterable
-from datetime import datetime, timedelta, tzinfo
+from contextlib import suppress
+from datetime import datetime, timedelta, timezone, tzinfo
 from typing import Any
+from zoneinfo import ZoneInfo
 
 from app.errors import InvalidArgument
 from app.text.dates import MONTH, MONTHS
 from app.text.times import parse_time
-from app.transfer.schemas import DateOrder
+from app.transfer.schemas import DateOrder, ImportOptions
 
 _YEAR = r"(?P<year>\d{4}|\d\d)(?![\d:])"
 _DAY = r"(?P<day>\d\d?)(?:st|nd|rd|th)?\.?"
@@ -20,30 +22,54 @@ _NAMED = [
     re.compile(r"(?P<year>\d{4}) ?[-/.年] ?(?P<month>\d\d?) ?[-/.月] ?(?P<day>\d\d?) ?[日号]?"),
 ]
 _CLOCK = re.compile(
-    r"(?P<early>上午|早上|凌晨|下午|晚上|中午)? ?(?P<hour>\d\d?)"
-    r"(?:[:时点.](?P<minute>\d\d)分?(?::?(?P<second>\d\d(?:[.,]\d+)?)秒?)?)?"
-    r" ?(?:(?P<late>[ap])\.?m\b\.?)? ?(?:utc|gmt|z)? ?(?P<offset>[-+]\d\d?(?::?\d\d)?)?"
+    r"(?P<early>上午|早上|清晨|凌晨|半夜|下午|傍晚|晚上|中午)? ?(?P<hour>\d\d?)"
+    r"(?:[:时点.](?P<minute>\d\d)分?(?:[:.]?(?P<second>\d\d(?:[.,]\d+)?)秒?)?)?"
+    r" ?(?:(?P<late>[ap])\.? ?m\b\.?)? ?(?:utc|gmt|z)? ?(?P<offset>[-+]\d\d?(?::?\d\d)?)?"
 )
 _FILLER = re.compile(
-    r"\b(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\b|\bat\b|\bon\b|(?:星期|周)[一二三四五六日天]|,(?!\d)|^t(?=\d)"
+    r"\b(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\b|\bat\b|\bon\b|(?:星期|周)[一二三四五六日天]|,(?!\d)|^t(?=\d)|^\. "
 )
 _ZONE_NAME = re.compile(r"(?<=[-+]\d{4}) \(.{0,100}\)")  # It only repeats the offset.
 _UTC = re.compile(r"utc|gmt|z$")
 # Spreadsheets count days from here. These bounds are the years 1982 and 2064.
 _SERIAL_START, _SERIALS = datetime(1899, 12, 30), (30_000, 60_000)  # noqa: DTZ001
 _SERIAL = re.compile(r"\d{5}([.,]\d+)?")
+_EPOCH_NUMBER = re.compile(r"1\d{9}(\d{3}){0,3}(\.\d+)?")
+_WHOLE_TIME = re.compile(r"[-\d/. ,年月日t]{8,16}\d:\d\d[-+:.\d apmzutc]*")
 _ROUNDED = re.compile(r"\d[.,]\d+e\+?\d+")
 
 
 class FileTimes:
-    def __init__(self, order: DateOrder | None, zone: tzinfo | None, all_times: Callable[[], Iterable[Any]]) -> None:
+    def __init__(
+        self,
+        order: DateOrder | None,
+        zone: tzinfo | None,
+        all_times: Callable[[], Iterable[Any]],
+        is_chronological: bool = False,
+    ) -> None:
         """`all_times` reads the file again, to see whether another date settles the order of day and month."""
         self._order = order
         self._zone = zone
         self._all_times = all_times
+        self._is_chronological = is_chronological
+
+    @classmethod
+    def of(cls, options: ImportOptions, all_times: Callable[[], Iterable[Any]], is_chronological: bool) -> "FileTimes":
+        return cls(
+            options.date_order, ZoneInfo(options.timezone) if options.timezone else None, all_times, is_chronological
+        )
 
     def read(self, value: Any, where: str) -> datetime:
-        """Raises ValueError for a bad time, and InvalidArgument if the whole file is ambiguous."""
+        """Raises ValueError for a bad time, and InvalidArgument if the whole file is ambiguous.
+
+        A time in UTC says nothing of the speaker's clock, so it is put on that of the zone that was given.
+        """
+        moment = self._read(value, where)
+        with suppress(OverflowError):
+            return moment.astimezone(self._zone) if self._zone and not moment.utcoffset() else moment
+        return moment
+
+    def _read(self, value: Any, where: str) -> datetime:
         text = _normal(value)
         if _SERIAL.fullmatch(text) and _SERIALS[0] < (days := float(text.replace(",", "."))) < _SERIALS[1]:
             return parse_time(_SERIAL_START + timedelta(seconds=round(86_400 * days)), self._zone)
@@ -75,9 +101,7 @@ class FileTimes:
         own = _possible_orders(date)
         if len({tuple(sorted(zip(order, map(int, date.groups()), strict=True))) for order in own}) <= 1:
             return own[0] if own else "dmy"  # They agree, or the date is impossible in any order.
-        possible = set(own)
-        for other in filter(None, (_NUMERIC.match(_normal(each)) for each in self._all_times())):
-            possible &= set(_possible_orders(other) or possible)
+        possible = self._orders_that_fit(own)
         if len(possible) != 1:
             raise InvalidArgument(
                 f"{where}: the date {date[0]} is ambiguous, since its day and month could stand in more than one "
@@ -86,11 +110,58 @@ class FileTimes:
         self._order = possible.pop()
         return self._order
 
+    def _orders_that_fit(self, orders: list[DateOrder]) -> set[DateOrder]:
+        """Those in which all of the file's dates exist, and if it is chronological, in which they best follow on."""
+        possible, steps_back = set(orders), dict.fromkeys(orders, 0)
+        dates = filter(None, (_NUMERIC.match(_normal(each)) for each in self._all_times()))
+        previous = None
+        for date in dates:
+            if previous and previous[0] == date[0]:
+                continue
+            possible &= set(_possible_orders(date) or possible)
+            for order in possible:
+                steps_back[order] += bool(previous and _sorting_key(date, order) < _sorting_key(previous, order))
+            previous = date
+        if not (self._is_chronological and possible):
+            return possible
+        fewest = min(steps_back[order] for order in possible)
+        possible = {order for order in possible if steps_back[order] == fewest}
+        return {
+            order for order in possible if order != "ymd"
+        } or possible  # Phones seldom put two digits of a year first.
+
 
 def _possible_orders(date: re.Match[str]) -> list[DateOrder]:
     orders: list[DateOrder] = ["dmy", "mdy", "ymd"]
     readings = ((order, dict(zip(order, map(int, date.groups()), strict=True))) for order in orders)
     return [order for order, parts in readings if 1 <= parts["m"] <= 12 and 1 <= parts["d"] <= 31]
+
+
+def _sorting_key(date: re.Match[str], order: DateOrder) -> tuple[int, ...]:
+    parts = dict(zip(order, map(int, date.groups()), strict=True))
+    return parts["y"], parts["m"], parts["d"]
+
+
+def on_local_clock(epoch: Any, local: Any) -> Any:
+    """For a file that has each time twice. The difference is the speaker's offset, which says what day it was."""
+    with suppress(ValueError, OverflowError):
+        moment = parse_time(epoch)
+        with suppress(ValueError):
+            quarters = round((parse_time(local) - moment) / timedelta(minutes=15))
+            return moment.astimezone(timezone(quarters * timedelta(minutes=15)))
+        return moment
+    return local or epoch
+
+
+def looks_like_a_time(value: Any, is_named_so: bool = False) -> bool:
+    """A number or a bare date is one only under a name that suggests it."""
+    if isinstance(value, bool) or not isinstance(value, str | int | float) or len(text := str(value)) > 60:
+        return False
+    text = _normal(text)
+    has_date = any(form.search(text) for form in _NAMED) or _NUMERIC.match(text)
+    if is_named_so:
+        return bool(has_date or _EPOCH_NUMBER.fullmatch(text))
+    return bool(has_date and _WHOLE_TIME.fullmatch(text))
 
 
 def _normal(value: Any) -> str:
@@ -105,7 +176,7 @@ def _as_clock(text: str) -> str | None:
         return None
     hour, half = int(match["hour"]), match["late"] or match["early"]
     if half and hour <= 12:
-        hour = hour % 12 + 12 * (half in ("p", "下午", "晚上") or (half == "中午" and hour != 11))
+        hour = hour % 12 + 12 * (half in ("p", "下午", "傍晚", "晚上") or (half == "中午" and hour != 11))
     offset = match["offset"] or ("Z" if _UTC.search(text) else "")
     offset = f"{offset[0]}0{offset[1:]}" if len(offset.replace(":", "")) in (2, 4) else offset
     return f"T{hour:02}:{match['minute'] or '00'}:{(match['second'] or '00').replace(',', '.')}{offset}"

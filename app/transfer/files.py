@@ -1,28 +1,32 @@
 """The text files inside an upload: itself, or what its archives hold. Each can be read more than once."""
 
+import errno
 import gzip
 import io
+import posixpath
 import re
 import tempfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
+from pathlib import Path
 from typing import IO, Any
 
-from app.errors import InvalidArgument, TooLarge
-from app.settings import MIB, text_encoding
-from app.transfer.records import Skipped
+from app.decoding import text_encoding
+from app.errors import InvalidArgument, TooLarge, Unavailable
+from app.settings import MIB
+from app.transfer.records import OTHER_FILES, Skipped
 
 DAMAGE = (zipfile.BadZipFile, zlib.error, gzip.BadGzipFile, EOFError, NotImplementedError)
 
 _CHATS = re.compile(r"(^|/)conversations(-\d+)?\.json$", re.IGNORECASE)
-_READABLE = re.compile(r"\.(jsonl?|ndjson|csv|tsv|txt)$", re.IGNORECASE)
+_READABLE = re.compile(r"\.(jsonl?|ndjson|csv|tsv|txt)$|MyActivity\.html$", re.IGNORECASE)
 _ARCHIVE = re.compile(r"\.(zip|gz)$", re.IGNORECASE)
-_OTHER_FILES = "other files in the archive"
 _MAX_DEPTH = 3
+_SAMPLE_BYTES = 64 * 1024
 # Chats compress about tenfold. What expands this much more, past a size that matters, is a bomb.
 _MAX_RATIO, _RATIO_FROM_BYTES = 200, 100 * MIB
 
@@ -36,20 +40,30 @@ class TextFile:
     open: Opener
     in_archive: bool = False
     bytes_read: int = 0
+    remembered: dict[str, Any] = field(default_factory=dict)  # What was made of it, for the files that need that.
 
     def encoding(self) -> str:
         """Judged by the first block that is not plain ASCII."""
-        with self.open() as data:
-            while (block := data.read(MIB)) and block.isascii() and b"\0" not in block:
-                pass
-        return text_encoding(block, is_whole=len(block) < MIB)
+        if "encoding" not in self.remembered:
+            with self.open() as data:
+                while (block := data.read(_SAMPLE_BYTES)) and block.isascii() and b"\0" not in block:
+                    pass
+                self.remembered["encoding"] = text_encoding(_whole_characters(block + data.read(_SAMPLE_BYTES)))
+        encoding: str = self.remembered["encoding"]
+        return encoding
 
     @contextmanager
     def text(self, encoding: str) -> Iterator[IO[str]]:
         """Every kind of line end reads as one. A byte that cannot be decoded is reported with its message."""
-        errors = "replace" if encoding.startswith(("utf-16", "utf-32")) else "surrogateescape"
+        errors = "replace" if encoding.replace("_", "-").startswith(("utf-16", "utf-32")) else "surrogateescape"
         with self.open() as data, io.TextIOWrapper(io.BufferedReader(_Counted(data, self)), encoding, errors) as text:
             yield text
+
+
+def _whole_characters(block: bytes) -> bytes:
+    """Up to its last space or punctuation mark, since a block or a file that was cut can end inside a character."""
+    end = next((at for at in range(len(block) // 4 * 4, 0, -4) if block[at - 1] < ord("0")), 0)
+    return block if block[:end].isascii() and b"\0" not in block else block[:end]
 
 
 class _Counted(io.RawIOBase):
@@ -92,14 +106,30 @@ class Unpacker:
             if magic.startswith(b"PK"):
                 return self._add_zip(name, self._stack.enter_context(zipfile.ZipFile(data)), depth)
             return self.add(name, self._spool(name, gzip.GzipFile(fileobj=data)), depth + 1)
-        except (*DAMAGE, ValueError) as error:
+        except (*DAMAGE, ValueError, OSError) as error:
+            if isinstance(error, OSError) and error.errno == errno.ENOSPC:
+                raise Unavailable("The archive cannot be unpacked. Free some space in TMPDIR.") from None
             raise damaged(name, error) from None
+
+    def add_folder(self, folder: Path) -> None:
+        """As if it were an archive. Its files are opened one at a time, since there can be thousands."""
+        paths = sorted(path for path in folder.rglob("*") if path.is_file() and not path.name.startswith("."))
+        has_chats = any(_CHATS.search(path.name) for path in paths)
+        for path in paths:
+            name = posixpath.normpath(path.as_posix())
+            if _ARCHIVE.search(name) and not has_chats:
+                self._packed += path.stat().st_size
+                self.add(name, self._stack.enter_context(path.open("rb")), depth=1)
+            elif _READABLE.search(name):
+                self.files.append(TextFile(name, path.stat().st_size, partial(_open_path, path), in_archive=True))
+            else:
+                self.skipped.append(Skipped(OTHER_FILES))
 
     def drop_all_but_chats(self) -> None:
         """A vendor's export also has files of accounts, feedback and uploads, perhaps in archives of their own."""
         if any(each.in_archive and _CHATS.search(each.name) for each in self.files):
             kept = [each for each in self.files if not each.in_archive or _CHATS.search(each.name)]
-            self.skipped.append(Skipped(_OTHER_FILES, len(self.files) - len(kept)))
+            self.skipped.append(Skipped(OTHER_FILES, len(self.files) - len(kept)))
             self.files = kept
 
     def _add_zip(self, name: str, archive: zipfile.ZipFile, depth: int) -> None:
@@ -108,9 +138,9 @@ class Unpacker:
             raise InvalidArgument(f"{name}: is an Excel workbook. Save it as CSV first.")
         has_chats = any(_CHATS.search(each.filename) for each in members)
         for member in sorted(members, key=lambda each: each.filename):
-            inner = f"{name}/{member.filename}"
+            inner = posixpath.normpath(f"{name}/{member.filename}")
             if not (_CHATS.search(inner) if has_chats else _READABLE.search(inner) or _ARCHIVE.search(inner)):
-                self.skipped.append(Skipped(_OTHER_FILES))
+                self.skipped.append(Skipped(OTHER_FILES))
             elif member.flag_bits & 1:
                 raise InvalidArgument(f"{inner}: is encrypted. Unpack it first.")
             elif member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
@@ -161,3 +191,7 @@ class _Cursor(io.RawIOBase):
 
 def _cursor_opener(data: IO[bytes]) -> Opener:
     return lambda: _Cursor(data)  # type: ignore[return-value]
+
+
+def _open_path(path: Path) -> IO[bytes]:
+    return path.open("rb")

@@ -1,27 +1,42 @@
-"""An import, batch by batch. Every id follows from the file, so one that was interrupted is simply run again."""
+"""An import. All of it is read first, so that a refusal stores nothing, and then it is stored batch by batch.
+
+Every id follows from the file, so an import that was interrupted is simply run again.
+"""
 
 import asyncio
+import sqlite3
+import threading
+import time
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import ExitStack, asynccontextmanager
-from typing import IO
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import IO, TypeVar
 from uuid import UUID, uuid4
 
 from app.access.authorised import AuthorisedId
 from app.access.throttle import Slots
-from app.errors import Conflict, ErasedMeanwhile, InvalidArgument, NotFound, TooLarge
+from app.errors import Conflict, ErasedMeanwhile, InvalidArgument, NotFound, TooLarge, Unavailable
 from app.keyed_locks import KeyedLocks
 from app.log.drafts import Draft
 from app.log.erasures import Target
 from app.log.fields import check_id_length
 from app.log.transactions import Watch
 from app.settings import MIB, Settings
+from app.transfer.drafting import FileDrafter, Pending
 from app.transfer.files import TextFile, Unpacker
-from app.transfer.reading import FileReader, Ledger, Pending
+from app.transfer.ledger import Ledger
+from app.transfer.local_ids import settle_ids
+from app.transfer.reading import ReadFile, UploadReader
 from app.transfer.restore import Restorer, Stores
 from app.transfer.schemas import ImportOptions, ImportProgress, ImportReport
 
 _BATCH_ITEMS, _BATCH_CHARS = 500, MIB
+_READING_SECONDS = 2
 
+Result = TypeVar("Result")
+Upload = tuple[str, IO[bytes] | Path]  # A name, and a file that can seek or a folder.
 OnProgress = Callable[[ImportProgress], None]
 
 
@@ -56,6 +71,7 @@ class Import:
         readers: KeyedLocks,
     ) -> None:
         self._readers = readers
+        self._working = threading.Lock()
         self._stores = stores
         self._settings = settings
         self._user_id = user_id
@@ -63,55 +79,74 @@ class Import:
         self._watch = watch
 
     async def run(
-        self, uploads: Sequence[tuple[str, IO[bytes]]], options: ImportOptions, on_progress: OnProgress | None = None
+        self, uploads: Sequence[Upload], options: ImportOptions, on_progress: OnProgress | None = None
     ) -> ImportReport:
-        """`uploads` are names, and files that can seek."""
         ledger = Ledger(options.dry_run)
         ledger.report.import_id = None if options.dry_run else str(self._import_id)
         with ExitStack() as stack:
-            unpacker = Unpacker(stack, self._settings.max_import_bytes)
-            for name, data in uploads:
-                await asyncio.to_thread(unpacker.add, name, data)
-            unpacker.drop_all_but_chats()
-            if not (files := unpacker.files):
-                raise InvalidArgument(
-                    f"{uploads[0][0]}: the archive holds no conversations.json, and no other JSON or CSV."
-                )
-            for each in unpacker.skipped:
-                ledger.skip(each)
-            for file in files:
-                await self._import_file(file, options, ledger, lambda: _tell(on_progress, files, ledger))
+            files = await self._unpacked(stack, uploads, ledger)
+            upload = UploadReader(files, options, self._settings, ledger)
+            progress = _Progress(upload, sum(file.size for file in files), ledger, on_progress)
+            try:
+                reading = upload.read()
+                while await self._in_turn(partial(_work_a_while, reading)):
+                    progress.tell("")
+                for file in upload.read_files:
+                    await self._store_file(upload, file, options, ledger, progress)
+            except sqlite3.OperationalError as error:
+                raise Unavailable(f"The upload cannot be kept ({error}). Free some space in TMPDIR.") from None
+            finally:
+                await self._in_turn(upload.staging.close)
         return _finished(ledger.report)
 
-    async def _import_file(
-        self, file: TextFile, options: ImportOptions, ledger: Ledger, tell: Callable[[], None]
+    async def _unpacked(self, stack: ExitStack, uploads: Sequence[Upload], ledger: Ledger) -> list[TextFile]:
+        unpacker = Unpacker(stack, self._settings.max_import_bytes)
+        for name, data in uploads:
+            add = partial(unpacker.add_folder, data) if isinstance(data, Path) else partial(unpacker.add, name, data)
+            await asyncio.to_thread(add)
+        unpacker.drop_all_but_chats()
+        if not unpacker.files:
+            raise InvalidArgument(f"{uploads[0][0]}: it holds no conversations.json, and no other JSON, CSV or text.")
+        for skipped in unpacker.skipped:
+            ledger.skip(skipped)
+        return unpacker.files
+
+    async def _store_file(
+        self, upload: UploadReader, file: ReadFile, options: ImportOptions, ledger: Ledger, progress: "_Progress"
     ) -> None:
-        drafter, report = self._stores.appender.drafter(self._user_id), ledger.report
-        pending = FileReader(file, drafter, options, self._settings, ledger).read()
-        restorer = Restorer(self._stores, self._settings, self._user_id, self._watch, options.dry_run)
+        by_default = file.format.holds_secrets and self._settings.redact is None
+        redacts = by_default if options.redact is None else options.redact
+        drafter = self._stores.appender.drafter(self._user_id, redacts=redacts)
+        drafting = FileDrafter(upload, file, drafter, ledger)
+        pending = drafting.pending()
+        restorer = Restorer(self._stores, self._settings, self._user_id, self._watch, options.dry_run, self._import_id)
         try:
-            while batch := await self._read(pending):
-                await self._store_messages(file.name, batch, ledger)
+            while batch := await self._in_turn(partial(_next_batch, pending)):
+                await self._store_messages(file, batch, ledger)
                 await _store_revisions(file.name, batch, restorer, ledger)
-                tell()
+                progress.tell(file.name, file.numbers.start + drafting.done)
         except ErasedMeanwhile as error:
             stopped = f"{error.message} The import stopped, so that it would not bring that back."
-            raise ErasedMeanwhile(stopped, {"import_id": report.import_id}) from None
-        except InvalidArgument as error:
-            if report.inserted and not options.dry_run:
-                partly = f"{error.message} {report.inserted} messages before it were stored."
-                raise InvalidArgument(partly, {"import_id": report.import_id}) from None
-            raise
+            raise ErasedMeanwhile(stopped, {"import_id": ledger.report.import_id}) from None
+        ledger.report.masked += drafter.masked
 
-    async def _read(self, pending: Iterator[Pending]) -> list[Pending]:
+    async def _in_turn(self, work: Callable[[], Result]) -> Result:
         """One user's imports take turns. They use no shared thread, since one step may read a whole file."""
-        async with self._readers.taken(self._user_id):
-            return await asyncio.to_thread(_next_batch, pending)
 
-    async def _store_messages(self, name: str, batch: list[Pending], ledger: Ledger) -> None:
-        if not (drafts := [each.item for each in batch if isinstance(each.item, Draft)]):
+        def alone() -> Result:
+            with self._working:  # A step goes on after its request was cancelled.
+                return work()
+
+        async with self._readers.taken(self._user_id):
+            return await asyncio.to_thread(alone)
+
+    async def _store_messages(self, file: ReadFile, batch: list[Pending], ledger: Ledger) -> None:
+        if not (dated := [(each.item, each.is_dated) for each in batch if isinstance(each.item, Draft)]):
             return
         appender, user_id, report = self._stores.appender, self._user_id, ledger.report
+        if not file.format.has_global_ids:
+            await settle_ids(self._stores.db, user_id, dated)
+        drafts = [draft for draft, _ in dated]
         done = await (
             appender.preview(user_id, drafts)
             if report.dry_run
@@ -120,13 +155,38 @@ class Import:
         report.inserted += len(done.new)
         report.ignored += len(drafts) - len(done.new) - len(done.clashes)
         for draft, problem in done.clashes:
-            ledger.fail(name, draft.place, f"{problem}. If its ids are not unique, rename the file's id column.")
+            ledger.fail(file.name, draft.place, f"{problem}. If the file's ids are not unique, use --id-field none.")
         for warning in done.warnings:
-            ledger.warn(f"{name}, {warning}")
+            ledger.warn(f"{file.name}, {warning}")
+
+
+@dataclass(frozen=True)
+class _Progress:
+    """Reading counts as the first half of the bytes, and storing as the second."""
+
+    upload: UploadReader
+    bytes_total: int
+    ledger: Ledger
+    on_progress: OnProgress | None
+
+    def tell(self, file: str, records_stored: int = 0) -> None:
+        stored = self.bytes_total * records_stored // (self.upload.staging.count or 1)
+        done, report = (self.upload.bytes_read + stored) // 2, self.ledger.report
+        if self.on_progress:
+            messages = report.inserted + report.ignored
+            self.on_progress(
+                ImportProgress(file=file, bytes_read=done, bytes_total=self.bytes_total, messages=messages)
+            )
+
+
+def _work_a_while(steps: Iterator[None]) -> bool:
+    """Whether there is more."""
+    deadline = time.monotonic() + _READING_SECONDS
+    return any(time.monotonic() > deadline for _ in steps)
 
 
 async def _store_revisions(name: str, batch: list[Pending], restorer: Restorer, ledger: Ledger) -> None:
-    for position, fields in batch:
+    for position, fields, _ in batch:
         if isinstance(fields, Draft):
             continue
         try:
@@ -148,14 +208,6 @@ def _next_batch(pending: Iterator[Pending]) -> list[Pending]:
         if len(batch) == _BATCH_ITEMS or size > _BATCH_CHARS:
             break
     return batch
-
-
-def _tell(on_progress: OnProgress | None, files: list[TextFile], ledger: Ledger) -> None:
-    if on_progress:
-        read, total = sum(each.bytes_read for each in files), sum(each.size for each in files)
-        name = next((each.name for each in reversed(files) if each.bytes_read), "")
-        messages = ledger.report.inserted + ledger.report.ignored
-        on_progress(ImportProgress(file=name, bytes_read=read, bytes_total=total, messages=messages))
 
 
 def _finished(report: ImportReport) -> ImportReport:

@@ -34,8 +34,8 @@ class _TooLong(_Broken):
 
 
 class JsonStream:
-    def __init__(self, text: IO[str], max_chars: int) -> None:
-        self._text = text
+    def __init__(self, text: IO[str], max_chars: int, lists: tuple[str, ...] = LISTS) -> None:
+        self._text, self._lists = text, lists
         self._max_chars = max_chars
         self._buffer, self._at, self._line = "", 0, 1
 
@@ -55,6 +55,28 @@ class JsonStream:
                     return
                 yield Bad(f"line {line}", str(error))
 
+    def innermost(self) -> Iterator[Value | Bad]:
+        """The items of each array under the last of `lists`, which is reached through the others."""
+        try:
+            while self._peek():
+                yield from self._within({}, depth=0)
+        except _Broken as error:
+            yield Bad(f"line {self._line}", f"{error}. Nothing after this was read.")
+
+    def _within(self, outer: dict[str, Any], depth: int) -> Iterator[Value]:
+        keys = dict(outer)
+        for _ in self._members("{", "}"):
+            key = str(self._decode(_BLOCK))
+            self._expect(":")
+            opening = self._peek() if key in self._lists and depth < len(self._lists) else None
+            if opening == "[" and key == self._lists[-1]:
+                yield from self._items(keys)
+            elif opening in ("[", "{"):
+                for _ in self._members("[", "]") if opening == "[" else [0]:
+                    yield from self._within(keys, depth + 1)
+            else:
+                keys[key] = self._decode(self._max_chars)
+
     def _salvage(self, problem: str, is_inside: bool) -> Iterator[Value | Bad]:
         """A file that was cut short still has its first items."""
         if not is_inside:
@@ -73,7 +95,7 @@ class JsonStream:
         for _ in self._members("{", "}"):
             key = str(self._decode(_BLOCK))
             self._expect(":")
-            if key in LISTS and self._peek() == "[":
+            if key in self._lists and self._peek() == "[":
                 streamed = True
                 yield from self._items(keys)
             else:

@@ -1,200 +1,206 @@
-"""From files to drafts that are ready to store. It runs in a thread, and accounts for everything in the report."""
+"""The first half of an import: every file is read to its end, and nothing is stored. It runs in a thread."""
 
-import hashlib
-import json
-import re
-import sqlite3
+import io
+import posixpath
+from collections import Counter
 from collections.abc import Iterator
-from contextlib import closing
-from datetime import datetime
-from typing import Any, NamedTuple
-from zoneinfo import ZoneInfo
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
 
-from pydantic import ValidationError
-
-from app.errors import InvalidArgument, QuothError, invalid_fields
-from app.log.drafts import Draft, Drafter
-from app.log.schemas import NewMessage
+from app.db.pool import dump_json
+from app.errors import InvalidArgument
 from app.settings import Settings
 from app.text.clean import clean_text
-from app.transfer.csv_reader import read_csv
 from app.transfer.file_times import FileTimes
 from app.transfer.files import DAMAGE, TextFile, damaged
-from app.transfer.json_reader import JsonReader
-from app.transfer.records import Bad, Record, Remark, Revised, Said, Skipped, UnknownFormat
-from app.transfer.schemas import ImportOptions, ImportReport, Preview, Problem
+from app.transfer.identities import Identities
+from app.transfer.ledger import Ledger
+from app.transfer.order import Direction
+from app.transfer.readers import GENERIC, format_of
+from app.transfer.records import (
+    OTHER_FILES,
+    Bad,
+    Foreign,
+    Noted,
+    Record,
+    Remark,
+    Revised,
+    Said,
+    Skipped,
+    Titled,
+    UnknownFormat,
+    WouldMisread,
+)
+from app.transfer.schemas import ImportOptions
+from app.transfer.source import Format, Source
+from app.transfer.speakers import Speakers
+from app.transfer.staging import Staging
 
-_MOST_PROBLEMS, _MOST_WARNINGS = 1000, 100
-_PREVIEWS, _PREVIEW_CHARS = 5, 120
-# A title, or a broken first line, may stand before JSON Lines. The header of a CSV file may not.
-_JSON_START = re.compile(r'\{|\[\s*([{\[\]]|$)|(?:[^\n,;\t|"]*\n){1,3}\{"')
 _GUESSED = ("gb18030", "cp1252")
 
 
-class Ledger:
-    def __init__(self, dry_run: bool) -> None:
-        self.report = ImportReport(dry_run=dry_run)
-
-    def fail(self, file: str, position: str, message: str) -> None:
-        self.report.failed += 1
-        if len(self.report.problems) < _MOST_PROBLEMS:
-            self.report.problems.append(
-                Problem(file=clean_text(file), position=clean_text(position), message=clean_text(message))
-            )
-
-    def skip(self, skipped: Skipped) -> None:
-        if skipped.total:
-            self.report.skipped[skipped.reason] = self.report.skipped.get(skipped.reason, 0) + skipped.total
-
-    def warn(self, warning: str) -> None:
-        warnings = self.report.warnings
-        if len(warnings) <= _MOST_WARNINGS:
-            warnings.append(clean_text(warning) if len(warnings) < _MOST_WARNINGS else "and more warnings")
+@dataclass(frozen=True)
+class ReadFile:
+    name: str
+    format: Format
+    numbers: range  # Of its records in the staging.
+    is_newest_first: bool
 
 
-class Pending(NamedTuple):
-    position: str
-    item: Draft | dict[str, Any]  # A message, or a revision.
-
-
-class Identities:
-    """Ids for messages that have none. They follow from the file, so a repeat or a newer copy adds nothing twice."""
-
-    def __init__(self) -> None:
-        # On disk, since a large file has millions of messages.
-        self._seen = sqlite3.connect("", check_same_thread=False)
-        self._seen.execute("CREATE TABLE seen (digest BLOB PRIMARY KEY, times INTEGER) WITHOUT ROWID")
-        self._previous = b""
-
-    def close(self) -> None:
-        self._seen.close()
-
-    def of(self, fields: dict[str, Any]) -> str:
-        ts: datetime | None = fields.get("ts")
-        said = [ts and ts.timestamp(), *map(fields.get, ("conversation_id", "role", "name", "content", "tool_calls"))]
-        # With no time and no conversation, only what came before tells this "yes" from another file's.
-        context = b"" if ts or fields.get("conversation_id") else self._previous
-        self._previous = digest = hashlib.blake2b(context + json.dumps(said).encode(), digest_size=12).digest()
-        self._seen.execute(
-            "INSERT INTO seen VALUES (?, 1) ON CONFLICT (digest) DO UPDATE SET times = times + 1", [digest]
-        )
-        [times] = self._seen.execute("SELECT times FROM seen WHERE digest = ?", [digest]).fetchone()
-        return f"{digest.hex()}-{times}"
-
-
-class FileReader:
-    def __init__(
-        self, file: TextFile, drafter: Drafter, options: ImportOptions, settings: Settings, ledger: Ledger
-    ) -> None:
-        self._file, self._options, self._ledger = file, options, ledger
+class UploadReader:
+    def __init__(self, files: list[TextFile], options: ImportOptions, settings: Settings, ledger: Ledger) -> None:
+        self.staging, self.speakers = Staging(), Speakers(options.me)
+        self.read_files: list[ReadFile] = []
+        self.bytes_read = 0
+        self._files, self._by_name = files, {file.name: file for file in files}
+        self._options, self._ledger = options, ledger
         self._max_chars = 2 * settings.max_body_bytes
-        self._drafter = drafter
-        self._times = FileTimes(
-            options.date_order, ZoneInfo(options.timezone) if options.timezone else None, self._all_times
-        )
-        self._encoding = options.encoding or ""
         self._source_user = options.source_user
-        self._latest: datetime | None = None
-        self._undated = 0
+        self._noted: Counter[str] = Counter()
 
-    def read(self) -> Iterator[Pending]:
-        name = self._file.name
+    def read(self) -> Iterator[None]:
+        """It yields after each step of work, so that its caller can report progress, or stop."""
+        formats: list[Format | Exception] = []
+        for file in self._files:
+            formats.append(self._format_of(file))
+            yield
+        has_strays = any(isinstance(each, Format) and each.comes_with_other_files for each in formats)
+        for file, format in zip(self._files, formats, strict=True):
+            before = self.bytes_read
+            if has_strays and file.in_archive and not (isinstance(format, Format) and format.comes_with_other_files):
+                self._ledger.skip(Skipped(OTHER_FILES))
+            else:
+                for _ in self._read_file(file, format):
+                    self.bytes_read = max(self.bytes_read, before + file.bytes_read)
+                    yield
+            self.bytes_read = before + file.size
+        for text, count in self._noted.items():
+            self._ledger.warn(f"{count} messages {text}")
+        if warning := self.speakers.check():
+            self._ledger.warn(warning)
+
+    def _format_of(self, file: TextFile) -> Format | Exception:
+        """What is wrong with a file matters only if it turns out to be wanted."""
         try:
-            self._encoding = self._encoding or self._file.encoding()
-            if self._encoding in _GUESSED and not self._options.encoding:
-                self._ledger.warn(f"{name}: is not UTF-8, and was read as {self._encoding}. --encoding names another.")
-            with closing(Identities()) as identities:
-                for record in self._records():
-                    yield from self._take(record, identities)
+            return format_of(self._source(file))
+        except (UnknownFormat, UnicodeError, OSError, *DAMAGE) as error:
+            return error
+
+    def _source(self, file: TextFile) -> Source:
+        def beside(path: str) -> Source | None:
+            other = self._by_name.get(posixpath.normpath(posixpath.join(posixpath.dirname(file.name), path)))
+            return self._source(other) if other else None
+
+        return Source(file, self._options.encoding or file.encoding(), self._options, self._max_chars, beside)
+
+    def _read_file(self, file: TextFile, format: Format | Exception) -> Iterator[None]:
+        with self._explaining(file), closing(Identities()) as identities:
+            if isinstance(format, Exception):
+                raise format
+            source, first, direction = self._source(file), self.staging.count, Direction()
+            if source.encoding in _GUESSED and not self._options.encoding:
+                self._ledger.warn(
+                    f"{file.name}: is not UTF-8, and was read as {source.encoding}. --encoding names another."
+                )
+            times = FileTimes.of(self._options, lambda: _all_times(source, format), bool(format.times_in_order))
+            for own_format, record in _records(source, format):
+                if isinstance(record, Said | Revised) and self._is_ours(file.name, record):
+                    self._stage(file.name, own_format, record, times, identities, direction)
+                else:
+                    self._account(file.name, record)
+                yield
+            is_newest_first = format.may_be_newest_first and direction.is_newest_first(format not in GENERIC)
+            if is_newest_first:
+                self._ledger.warn(f"{file.name}: has its newest message first, and was read from its end.")
+            self.read_files.append(ReadFile(file.name, format, range(first, self.staging.count), is_newest_first))
+
+    @contextmanager
+    def _explaining(self, file: TextFile) -> Iterator[None]:
+        try:
+            yield
         except UnknownFormat as error:
-            if not self._file.in_archive:
-                raise InvalidArgument(f"{name}: {error}.") from None
-            self._ledger.fail(name, "line 1", str(error))
+            if not file.in_archive:
+                raise InvalidArgument(f"{file.name}: {error}.") from None
+            self._ledger.fail(file.name, "line 1", str(error))
+        except WouldMisread as error:
+            raise InvalidArgument(f"{file.name}, {error} Nothing was stored.") from None
         except UnicodeError:
-            raise InvalidArgument(f"{name}: is not {self._encoding}. Name its encoding with --encoding.") from None
+            problem = "is neither JSON nor CSV nor other text in an encoding that Quoth can tell, or is damaged"
+            raise InvalidArgument(
+                f"{file.name}: {problem}. If it is text, name its encoding with --encoding."
+            ) from None
         except DAMAGE as error:
-            raise damaged(name, error) from None
-        if self._undated:
-            self._ledger.warn(
-                f"{name}: {self._undated} messages have no time, and got that of the one before or of the import."
-            )
+            raise damaged(file.name, error) from None
+        except OSError as error:  # A damaged archive can also say that a file lies before its start.
+            raise InvalidArgument(f"{file.name}: cannot be read ({error.strerror}). It may be damaged.") from None
 
-    def _records(self) -> Iterator[Record]:
-        with self._file.text(self._encoding) as text:
-            while (block := text.read(4096)) and not (block := block.lstrip("\ufeff \t\n")):
-                pass
-        if not block:
-            raise UnknownFormat("is empty")
-        with self._file.text(self._encoding) as text:
-            is_json = _JSON_START.match(block)
-            yield from JsonReader().read(text, self._max_chars) if is_json else read_csv(text, self._max_chars)
+    def _stage(
+        self, name: str, format: Format, record: Said | Revised, times: FileTimes, ids: Identities, direction: Direction
+    ) -> None:
+        if isinstance(record, Said):
+            fields = record.fields
+            try:
+                given = fields.get("ts")
+                fields["ts"] = None if given in (None, "") else times.read(given, f"{name}, {record.position}")
+            except ValueError as error:
+                return self._ledger.fail(name, record.position, f"ts: {error}")
+            if self._options.conversation_id and not fields.get("conversation_id"):
+                fields["conversation_id"] = self._options.conversation_id
+            if fields.get("message_id") in (None, ""):
+                fields["message_id"] = ids.of(fields)
+            if record.made_up_conversation and not fields.get("conversation_id"):
+                fields["conversation_id"] = record.made_up_conversation
+            direction.take(fields)
+            self.speakers.take(record, format.is_between_people)
+        return self.staging.add(record)
 
-    def _all_times(self) -> Iterator[Any]:
-        read = self._file.bytes_read
-        yield from (each.fields.get("ts") for each in self._records() if isinstance(each, Said))
-        self._file.bytes_read = read
-
-    def _take(self, record: Record, identities: Identities) -> list[Pending]:
+    def _account(self, name: str, record: Record) -> None:
         match record:
-            case Said():
-                return self._message(record, identities)
-            case Revised():
-                self._note_format("quoth")
-                return [Pending(record.position, record.fields)]
             case Bad():
-                self._ledger.fail(self._file.name, *record)
+                self._ledger.fail(name, *record)
             case Skipped():
                 self._ledger.skip(record)
             case Remark():
-                self._ledger.warn(f"{self._file.name}: {record.text}")
-        return []
+                self._ledger.warn(f"{name}: {record.text}")
+            case Noted():
+                self._noted[record.text] += 1
+            case Titled():
+                self.staging.set_title(*record)
+            case Said() | Revised():
+                self._ledger.skip(Skipped("other users' messages"))
 
-    def _message(self, said: Said, identities: Identities) -> list[Pending]:
-        if not self._is_ours(said):
-            return []
-        fields, name = said.fields, self._file.name
-        try:
-            ts = fields.get("ts")
-            fields["ts"] = None if ts in (None, "") else self._times.read(ts, f"{name}, {said.position}")
-        except ValueError as error:
-            self._ledger.fail(name, said.position, f"ts: {error}")
-            return []
-        if self._options.conversation_id and not fields.get("conversation_id"):
-            fields["conversation_id"] = self._options.conversation_id
-        if fields.get("message_id") in (None, ""):
-            fields["message_id"] = identities.of(fields)
-        try:
-            item = NewMessage.model_validate(fields | {"ts": fields["ts"] or self._latest})
-            drafts = self._drafter.drafts_of(item, said.position, item.message_id or "")
-        except (ValidationError, QuothError) as error:
-            problem = invalid_fields(error.errors()) if isinstance(error, ValidationError) else error
-            self._ledger.fail(name, said.position, problem.message.removeprefix(f"{said.position}."))
-            return []
-        self._account(said, drafts[-1])
-        return [Pending(said.position, draft) for draft in drafts]
-
-    def _is_ours(self, said: Said) -> bool:
+    def _is_ours(self, name: str, record: Said | Revised) -> bool:
         """One person's messages must never slip into another's memory."""
-        self._source_user = self._source_user or said.user_id
-        if said.user_id in (None, self._source_user):
-            return True
-        if not self._options.source_user:
+        self._source_user = self._source_user or record.user_id
+        if record.user_id not in (None, self._source_user) and not self._options.source_user:
             raise InvalidArgument(
-                f"{self._file.name}, {said.position}: the file holds several users' messages. "
+                f"{name}, {record.position}: the file holds several users' messages. "
                 "Say whose to take with --source-user (source_user over HTTP)."
             )
-        self._ledger.skip(Skipped("other users' messages"))
-        return False
+        return record.user_id in (None, self._source_user)
 
-    def _account(self, said: Said, draft: Draft) -> None:
-        self._latest, report = draft.ts, self._ledger.report
-        self._undated += said.fields["ts"] is None
-        self._note_format(said.format)
-        while self._drafter.warnings:
-            self._ledger.warn(f"{self._file.name}, {self._drafter.warnings.pop(0)}")
-        if len(report.preview) < _PREVIEWS:
-            report.preview.append(Preview(ts=draft.ts, role=draft.role, content=draft.content[:_PREVIEW_CHARS]))
 
-    def _note_format(self, name: str) -> None:
-        if name not in self._ledger.report.formats:
-            self._ledger.report.formats.append(name)
+def _records(source: Source, format: Format) -> Iterator[tuple[Format, Record]]:
+    """Exports of two vendors can have been joined into one file."""
+    for record in format.read(source):
+        if not isinstance(record, Foreign):
+            yield format, record
+            continue
+        alone = _as_source(record.value, source)
+        if (other := format_of(alone)) in (format, *GENERIC):
+            yield format, Bad(record.position, f"is not in the format of the rest of the file ({format.name})")
+        else:
+            yield from ((other, each) for each in other.read(alone))
+
+
+def _as_source(item: Any, within: Source) -> Source:
+    data = clean_text(dump_json([item])).encode()
+    return replace(within, file=TextFile(within.file.name, len(data), lambda: io.BytesIO(data)), encoding="utf-8")
+
+
+def _all_times(source: Source, format: Format) -> Iterator[Any]:
+    again = replace(source, file=replace(source.file))  # With a count of its own, so that progress does not jump.
+    if format.times_in_order:
+        return format.times_in_order(again)
+    return (record.fields.get("ts") for record in format.read(again) if isinstance(record, Said))

@@ -3,12 +3,14 @@
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
+from uuid import UUID
 
 from pydantic import BaseModel, Field, ValidationError
 
 from app.access.authorised import AuthorisedId
 from app.citations.stored import GivenEvidence, check_evidence
 from app.db.address import Connection
+from app.db.pool import Database
 from app.errors import Conflict, InvalidArgument, invalid_fields
 from app.log.append import Appender
 from app.log.fields import Id, QueryText, Text, Time, check_id_length
@@ -63,6 +65,7 @@ class _Note(_Revision):
 class Stores:
     """What an import writes through."""
 
+    db: Database
     transactions: UserTransactions
     appender: Appender
     retractor: Retractor
@@ -72,7 +75,10 @@ class Stores:
 class Restorer:
     """For one import. Each method returns whether the revision was new, and raises a QuothError for a bad one."""
 
-    def __init__(self, stores: Stores, settings: Settings, user_id: AuthorisedId, watch: Watch, dry_run: bool) -> None:
+    def __init__(
+        self, stores: Stores, settings: Settings, user_id: AuthorisedId, watch: Watch, dry_run: bool, import_id: UUID
+    ) -> None:
+        self._import_id = import_id
         self._stores, self._notebook, self._settings = stores, stores.notebook, settings
         self._user_id, self._watch, self._dry_run = user_id, watch, dry_run
         self._reached: dict[tuple[str, str], int] = {}  # The last version that agrees with the file.
@@ -117,7 +123,7 @@ class Restorer:
                 sources = await check_evidence(connection, user_id, revision.evidence, may_be_retracted=True)
                 fields = revision.model_dump(exclude={"evidence", "erased_citations"})
                 fields["cited"] = len(sources) + revision.erased_citations
-                await self._notebook.replay(connection, user_id, fields, sources)
+                await self._notebook.replay(connection, user_id, fields, sources, self._import_id)
         return True
 
     def _writing(self, conversation_id: str | None = None) -> AbstractAsyncContextManager[Connection]:

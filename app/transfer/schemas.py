@@ -28,6 +28,16 @@ class ImportOptions(Request):
     encoding: Annotated[Text, AfterValidator(_encoding)] | None = Field(None, description="By default it is detected.")
     conversation_id: Id | None = Field(None, description="For messages that have none.")
     source_user: Id | None = Field(None, description="Whose messages to take, from a file of several users'.")
+    me: Text | None = Field(None, description="In a chat between people, the user's name or id there.")
+    assistant: Text | None = Field(None, description="In JSON or CSV, the speaker's name that is the assistant's.")
+    content_field: Text | None = Field(None, description="In JSON or CSV, the field with the text.")
+    speaker_field: Text | None = Field(None, description="The field with the role or the speaker's name, or `none`.")
+    time_field: Text | None = Field(None, description="The field with the time, or `none`.")
+    conversation_field: Text | None = Field(None, description="The field with the conversation's id, or `none`.")
+    id_field: Text | None = Field(None, description="The field with the message's id, or `none`.")
+    redact: bool | None = Field(
+        None, description="Masks credentials and card numbers. By default as QUOTH_REDACT says, or for coding sessions."
+    )
 
 
 class ImportQuery(ImportOptions):
@@ -42,22 +52,30 @@ class Problem(BaseModel):
 
 class Preview(BaseModel):
     ts: UtcTime | None
+    local_time: str | None = Field(None, description="The same time on the speaker's clock, with its offset.")
     role: str
+    name: str | None = None
+    third_party: bool = Field(False, description="Whether another person than the user said it.")
+    conversation_id: str | None = None
     content: str
 
 
 class ImportReport(BaseModel):
     dry_run: bool
-    import_id: str | None = Field(None, description="`DELETE …/messages?import_id=` erases the messages that it added.")
+    import_id: str | None = Field(
+        None, description="`DELETE …/messages?import_id=` erases the messages and notes that it added."
+    )
+    format: str | None = Field(None, description="The first of `formats`.")
     formats: list[str] = []
     inserted: int = Field(0, description="Messages.")
     ignored: int = Field(0, description="Messages that were already stored.")
     revisions_inserted: int = Field(0, description="Of working memory and notes, and retractions.")
     revisions_ignored: int = 0
+    masked: int = Field(0, description="Credentials and card numbers that were redacted.")
     failed: int = Field(0, description="Bad records. The rest of the file was still read.")
     problems: list[Problem] = Field([], description="The first 1,000 of them.")
     skipped: dict[str, int] = Field({}, description="What was left out on purpose, by reason.")
-    preview: list[Preview] = Field([], description="The start of the first few messages.")
+    preview: list[Preview] = Field([], description="The start of the first few messages, as they are stored.")
     warnings: list[str] = []
 
 

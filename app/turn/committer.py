@@ -46,7 +46,7 @@ class Committer:
                 result = await self._store(connection, user_id, ticket, drafts, terms)
         except ErasedMeanwhile as error:
             return _not_stored(ticket, error.message)
-        return result.model_copy(update={"warnings": first_warnings(drafter.warnings)})
+        return result.model_copy(update={"warnings": first_warnings(drafter.warnings), "masked": drafter.masked})
 
     async def _store(
         self, connection: Connection, user_id: AuthorisedId, ticket: Ticket, drafts: list[Draft], terms: Analysis

@@ -72,4 +72,5 @@ class CommittedTurn(BaseModel):
     stored: bool = Field(description="False if it would have brought back something that was erased.")
     message_ids: list[str] = []
     retracted: list[str] = []
+    masked: int = Field(0, description="Credentials and card numbers that QUOTH_REDACT took out.")
     warnings: list[str] = []

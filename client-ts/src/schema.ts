@@ -829,7 +829,7 @@ export interface paths {
         put?: never;
         /**
          * Import File
-         * @description The body is the file itself: a ChatGPT, Claude or Quoth export, OpenAI messages, JSON Lines or CSV.
+         * @description The body is the file itself: an export of chats, a coding session, JSON or CSV, or an archive of them.
          *
          *     A repeat adds only what is missing. With `Accept: text/event-stream`, progress arrives as `step` events.
          */
@@ -963,6 +963,12 @@ export interface components {
              * @description One for each item, in request order.
              */
             message_ids: string[];
+            /**
+             * Masked
+             * @description Credentials and card numbers that QUOTH_REDACT took out.
+             * @default 0
+             */
+            masked?: number;
             /** Warnings */
             warnings: string[];
         };
@@ -1069,6 +1075,12 @@ export interface components {
              * @default []
              */
             retracted?: string[];
+            /**
+             * Masked
+             * @description Credentials and card numbers that QUOTH_REDACT took out.
+             * @default 0
+             */
+            masked?: number;
             /**
              * Warnings
              * @default []
@@ -1295,6 +1307,11 @@ export interface components {
         ConversationSummary: {
             /** Conversation Id */
             conversation_id: string;
+            /**
+             * Title
+             * @description The `meta.title` of its first message, which an import sets.
+             */
+            title?: string | null;
             /** Messages */
             messages: number;
             /**
@@ -1530,6 +1547,12 @@ export interface components {
             messages: number;
             /** Vectors */
             vectors: number;
+            /**
+             * Notes
+             * @description Those that the import made, if `import_id` stands alone.
+             * @default 0
+             */
+            notes?: number;
             /** Dry Run */
             dry_run: boolean;
             /**
@@ -1696,9 +1719,14 @@ export interface components {
             dry_run: boolean;
             /**
              * Import Id
-             * @description `DELETE …/messages?import_id=` erases the messages that it added.
+             * @description `DELETE …/messages?import_id=` erases the messages and notes that it added.
              */
             import_id?: string | null;
+            /**
+             * Format
+             * @description The first of `formats`.
+             */
+            format?: string | null;
             /**
              * Formats
              * @default []
@@ -1728,6 +1756,12 @@ export interface components {
              */
             revisions_ignored?: number;
             /**
+             * Masked
+             * @description Credentials and card numbers that were redacted.
+             * @default 0
+             */
+            masked?: number;
+            /**
              * Failed
              * @description Bad records. The rest of the file was still read.
              * @default 0
@@ -1749,7 +1783,7 @@ export interface components {
             };
             /**
              * Preview
-             * @description The start of the first few messages.
+             * @description The start of the first few messages, as they are stored.
              * @default []
              */
             preview?: components["schemas"]["Preview"][];
@@ -2760,8 +2794,23 @@ export interface components {
         Preview: {
             /** Ts */
             ts: string | null;
+            /**
+             * Local Time
+             * @description The same time on the speaker's clock, with its offset.
+             */
+            local_time?: string | null;
             /** Role */
             role: string;
+            /** Name */
+            name?: string | null;
+            /**
+             * Third Party
+             * @description Whether another person than the user said it.
+             * @default false
+             */
+            third_party?: boolean;
+            /** Conversation Id */
+            conversation_id?: string | null;
             /** Content */
             content: string;
         };
@@ -6155,6 +6204,22 @@ export interface operations {
                 conversation_id?: string | null;
                 /** @description Whose messages to take, from a file of several users'. */
                 source_user?: string | null;
+                /** @description In a chat between people, the user's name or id there. */
+                me?: string | null;
+                /** @description In JSON or CSV, the speaker's name that is the assistant's. */
+                assistant?: string | null;
+                /** @description In JSON or CSV, the field with the text. */
+                content_field?: string | null;
+                /** @description The field with the role or the speaker's name, or `none`. */
+                speaker_field?: string | null;
+                /** @description The field with the time, or `none`. */
+                time_field?: string | null;
+                /** @description The field with the conversation's id, or `none`. */
+                conversation_field?: string | null;
+                /** @description The field with the message's id, or `none`. */
+                id_field?: string | null;
+                /** @description Masks credentials and card numbers. By default as QUOTH_REDACT says, or for coding sessions. */
+                redact?: boolean | null;
                 /** @description What the report calls the file. */
                 filename?: string;
             };

@@ -70,6 +70,7 @@ class _Base(Routes):
     @operation
     def import_file(
         self,
+        /,
         user_id: str,
         file: str | os.PathLike[str] | bytes | IO[bytes],
         *,
@@ -80,14 +81,23 @@ class _Base(Routes):
         conversation_id: str | None = None,
         source_user: str | None = None,
         filename: str | None = None,
+        me: str | None = None,
+        redact: bool | None = None,
+        **mapping: str,
     ) -> Flow[models.ImportReport]:
-        """Import a file, given as a path, as bytes, or open and able to seek. A repeat adds only what is missing."""
+        """Import a file, given as a path, as bytes, or open and able to seek. A repeat adds only what is missing.
+
+        `mapping` is for other JSON and CSV: `content_field`, `speaker_field`, `time_field` and the like.
+        """
         path = Path(file) if isinstance(file, str | os.PathLike) else None
         query = {"dry_run": dry_run, "date_order": date_order, "timezone": timezone, "encoding": encoding}
         query |= {
             "conversation_id": conversation_id,
             "source_user": source_user,
             "filename": filename or (path.name if path else None),
+            "me": me,
+            "redact": redact,
+            **mapping,
         }
         given: Any = io.BytesIO(file) if isinstance(file, bytes) else file
         with path.open("rb") if path else nullcontext(given) as data:

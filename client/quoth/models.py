@@ -17,6 +17,7 @@ class BatchResult(Model):
     ignored: int
     failed: int = Field(0)
     message_ids: list[str]
+    masked: int = Field(0)
     warnings: list[str]
 
 
@@ -48,6 +49,7 @@ class ErasedMessages(Model):
     user_id: str
     messages: int
     vectors: int
+    notes: int = Field(0)
     dry_run: bool
     since: datetime | None
     until: datetime | None
@@ -77,6 +79,7 @@ class UserSummaryPage(Model):
 
 class ConversationSummary(Model):
     conversation_id: str
+    title: str | None = None
     messages: int
     first_ts: datetime
     last_ts: datetime
@@ -404,6 +407,7 @@ class CommittedTurn(Model):
     stored: bool
     message_ids: list[str] = Field([])
     retracted: list[str] = Field([])
+    masked: int = Field(0)
     warnings: list[str] = Field([])
 
 
@@ -643,18 +647,24 @@ class Problem(Model):
 
 class Preview(Model):
     ts: datetime | None
+    local_time: str | None = None
     role: str
+    name: str | None = None
+    third_party: bool = Field(False)
+    conversation_id: str | None = None
     content: str
 
 
 class ImportReport(Model):
     dry_run: bool
     import_id: str | None = None
+    format: str | None = None
     formats: list[str] = Field([])
     inserted: int = Field(0)
     ignored: int = Field(0)
     revisions_inserted: int = Field(0)
     revisions_ignored: int = Field(0)
+    masked: int = Field(0)
     failed: int = Field(0)
     problems: list[Problem] = Field([])
     skipped: dict[str, int] = Field({})

@@ -21,6 +21,8 @@ EDGES_BACKUP, EDGES_EXPORT = FIRST_BACKUP.with_stem("backup-1-edges"), FIRST_EXP
 AWKWARD = ["\\.", "a\r\n\\.\nb\tc\\N", "我不吃辣 😀"]
 
 FIRST_RELEASE = [
+    "ALTER TABLE quoth.messages DROP fingerprint",
+    "ALTER TABLE quoth.notes DROP import_id",
     "DROP TABLE quoth.profile_marks, quoth.profile_progress",
     "DROP TABLE quoth.sentences, quoth.erasures, quoth.retractions, quoth.retracted",
     "ALTER TABLE quoth.api_keys DROP user_prefix",

@@ -23,7 +23,7 @@ UNITS = [" ", "\n", "a", "A", "1", "一", "a ", "1,", "1.", "Aa", "a'"]
 # These never meet a user's text.
 NOT_FOR_USERS_TEXT = {"app.settings", "app.recall.skills.skill"}
 # These are only tried at one place, and never searched for.
-ANCHORED = {"app.text.chunking._SOFT_BREAK", "app.transfer.reading._JSON_START"}
+ANCHORED = {"app.text.chunking._SOFT_BREAK", "app.transfer.readers.generic_json._JSON_START"}
 # The rules of notes read only a note's opening. They are tested through their callers, with the longest note.
 BOUNDED = {"app.notes.causes", "app.notes.cues", "app.notes.statements", "app.notes.values"}
 

@@ -249,8 +249,9 @@ async def test_an_import_streams_reports_progress_and_resumes(start):
     file = json.dumps({"conversations": chats}).encode()
     async with start(embedding_model="none") as quoth:
 
-        def interrupt(_):
-            raise asyncio.CancelledError
+        def interrupt(progress):
+            if progress.messages:
+                raise asyncio.CancelledError
 
         tracemalloc.start()
         with pytest.raises(asyncio.CancelledError):

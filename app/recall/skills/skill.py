@@ -11,10 +11,10 @@ from typing import Any, Literal
 import yaml
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from app.decoding import text_encoding
 from app.errors import InvalidArgument, invalid_fields
 from app.log.fields import Role
 from app.log.visibility import Filter, TimeRange
-from app.settings import text_encoding
 from app.text.clean import clean_text
 from app.text.json_schema import JsonSchema
 

@@ -1,0 +1,51 @@
+"""Ids that start again in each chat or file. A message keeps its own id unless another message has taken it."""
+
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from app.access.authorised import AuthorisedId
+from app.db.pool import Fetcher, among
+from app.log.drafts import Draft
+from app.log.fields import keyed_id
+
+_COMPARED_CHARS = 200
+_ZONE_STEP, _FARTHEST_ZONES = timedelta(minutes=15), timedelta(hours=26)
+
+
+class _Holder(NamedTuple):
+    conversation_id: str | None
+    ts: datetime | None
+    opening: str
+
+
+async def settle_ids(db: Fetcher, user_id: AuthorisedId, drafts: Sequence[tuple[Draft, bool]]) -> None:
+    """Each draft comes with whether its file gave it a time. The second id follows from the file too."""
+    seconds = [_second_id(draft, is_dated) for draft, is_dated in drafts]
+    rows = await db.fetch(
+        f"""SELECT message_id, conversation_id, ts, substr(content, 1, {_COMPARED_CHARS}) AS opening
+        FROM quoth.messages WHERE user_id = $1 AND message_id = {among("$2", "text")}""",
+        user_id,
+        [*(draft.message_id for draft, _ in drafts), *seconds],
+    )
+    holders = {row["message_id"]: _Holder(row["conversation_id"], row["ts"], row["opening"]) for row in rows}
+    for (draft, is_dated), second in zip(drafts, seconds, strict=True):
+        own = _Holder(draft.conversation_id, draft.ts if is_dated else None, draft.content[:_COMPARED_CHARS])
+        if second in holders or _are_two_messages(holders.setdefault(draft.message_id, own), own):
+            draft.message_id = second
+
+
+def _second_id(draft: Draft, is_dated: bool) -> str:
+    moment = draft.ts.timestamp() if draft.ts and is_dated else None
+    return keyed_id(repr(["import", draft.message_id, draft.conversation_id, moment]))
+
+
+def _are_two_messages(first: _Holder, second: _Holder) -> bool:
+    """If not, they are one message, or one of them is wrong and is reported."""
+    if first.conversation_id and second.conversation_id and first.conversation_id != second.conversation_id:
+        return True
+    if not (first.ts and second.ts):
+        return first.conversation_id != second.conversation_id and first.opening != second.opening
+    gap = abs(first.ts - second.ts)
+    is_read_in_another_zone = gap <= _FARTHEST_ZONES and not gap % _ZONE_STEP and first.opening == second.opening
+    return bool(gap) and not is_read_in_another_zone

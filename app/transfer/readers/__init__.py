@@ -1,0 +1,52 @@
+"""The formats that can be imported. To add one, write its module and put it in this list."""
+
+from app.transfer.readers import (
+    chatgpt,
+    claude,
+    claude_code,
+    codex,
+    copilot,
+    deepseek,
+    gemini,
+    generic_csv,
+    generic_json,
+    librechat,
+    mem0,
+    open_webui,
+    quoth_export,
+    sharegpt,
+    slack,
+    telegram,
+    wechat,
+    whatsapp,
+)
+from app.transfer.records import UnknownFormat
+from app.transfer.source import Format, Source
+
+GENERIC = (generic_json.FORMAT, generic_csv.FORMAT)
+# The first that recognises a file reads it. Those that go by a file's opening text come before those that parse it.
+FORMATS = (
+    quoth_export.FORMAT,
+    whatsapp.FORMAT,
+    telegram.FORMAT,
+    slack.FORMAT,
+    deepseek.FORMAT,
+    chatgpt.FORMAT,
+    claude.FORMAT,
+    claude_code.FORMAT,
+    codex.FORMAT,
+    gemini.FORMAT,
+    open_webui.FORMAT,
+    librechat.FORMAT,
+    sharegpt.FORMAT,
+    mem0.FORMAT,
+    wechat.FORMAT,
+    copilot.FORMAT,
+    *GENERIC,
+)
+
+
+def format_of(source: Source) -> Format:
+    if not source.opening:
+        raise UnknownFormat("is empty")
+    return next(format for format in FORMATS if format.recognises(source))

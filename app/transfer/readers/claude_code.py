@@ -1,0 +1,55 @@
+"""Claude Code's sessions: JSON Lines, of which many are no messages."""
+
+from collections.abc import Iterator
+
+from app.transfer.readers.injected import typed_by_user
+from app.transfer.readers.threads import Thread, joined
+from app.transfer.records import NOT_DIALOGUE, Bad, Record, Skipped
+from app.transfer.source import Format, Json, Source, object_at, objects_at, text_at
+
+_NOT_SPOKEN = ("isMeta", "isCompactSummary", "isSidechain", "isApiErrorMessage", "isVisibleInTranscriptOnly")
+# The keys of the lines that give a title. The person's own comes last, and so wins.
+_TITLE_KEYS = ("summary", "aiTitle", "customTitle")
+
+
+def _is_line(value: Json) -> bool:
+    is_message = value.get("type") in ("user", "assistant") and isinstance(value.get("message"), dict)
+    return ("sessionId" in value and is_message) or value.keys() >= {"leafUuid", "summary"}
+
+
+def _read(source: Source) -> Iterator[Record]:
+    thread, session = None, None
+    titles: Json = {}
+    for item in source.items():
+        if isinstance(item, Bad):
+            yield item
+            continue
+        line = object_at(item.value)
+        titles |= {key: line[key] for key in _TITLE_KEYS if key in line and "message" not in line}
+        role, text = _speech(line)
+        if not text:
+            yield Skipped(NOT_DIALOGUE)
+            continue
+        if thread is None or line.get("sessionId") != session:
+            session = line.get("sessionId")
+            thread = Thread(item.position, "claude_code", session, project=text_at(line, "cwd"))
+        thread.position = item.position
+        yield from thread.said(line.get("uuid"), role, text, line.get("timestamp"))
+    yield from (thread.titled(titles.get(key)) for key in _TITLE_KEYS if thread)
+
+
+def _speech(line: Json) -> tuple[str, str]:
+    """A tool's result comes as a line of the user's, and has no text block."""
+    message, queued = object_at(line, "message"), object_at(line, "attachment")
+    if any(map(line.get, _NOT_SPOKEN)) or message.get("model") == "<synthetic>":
+        return "", ""
+    if queued.get("type") == "queued_command" and queued.get("commandMode", "prompt") == "prompt":
+        return "user", typed_by_user(text_at(queued, "prompt"))
+    texts = [text_at(block, "text") for block in objects_at(message, "content") if block.get("type") == "text"]
+    texts.append(text_at(message, "content"))
+    if line.get("type") == "user":
+        return "user", joined(map(typed_by_user, texts))
+    return "assistant", joined(texts).strip() if line.get("type") == "assistant" else ""
+
+
+FORMAT = Format("claude_code", lambda source: source.has(_is_line), _read, has_global_ids=True, holds_secrets=True)

@@ -1,0 +1,56 @@
+"""Codex's sessions: JSON Lines, which have most of what was said twice, as an event and as an item for the model."""
+
+from collections.abc import Iterator
+
+from app.transfer.readers.injected import typed_by_user
+from app.transfer.readers.threads import Thread, joined
+from app.transfer.records import NOT_DIALOGUE, Bad, Record, Skipped
+from app.transfer.source import Format, Json, Source, object_at, objects_at, text_at
+
+_EVENT_ROLES = {"user_message": "user", "agent_message": "assistant"}
+
+
+def _is_line(value: Json) -> bool:
+    is_wrapped = "payload" in value and value.get("type") in ("session_meta", "response_item", "event_msg")
+    return is_wrapped or value.get("record_type") == "state"  # The first releases wrote their items bare.
+
+
+def _read(source: Source) -> Iterator[Record]:
+    lines = (object_at(item.value) for item in source.items() if not isinstance(item, Bad))
+    with_events = {role for line in lines if (role := _event_role(line))}
+    thread, is_subagent = None, False
+    for item in source.items():
+        if isinstance(item, Bad):
+            yield item
+            continue
+        line = object_at(item.value)
+        payload = object_at(line, "payload") or line
+        if thread is None or line.get("type") == "session_meta":
+            began = payload.get("timestamp") or line.get("timestamp")
+            thread = Thread("", "codex", payload.get("id"), began, project=text_at(payload, "cwd"))
+            is_subagent = "subagent" in object_at(payload, "source")  # Its "user" is another agent.
+        role, text = _speech(line, payload, with_events)
+        thread.position = item.position
+        yield from (
+            thread.said(None, role, text, line.get("timestamp"))
+            if text and not is_subagent
+            else [Skipped(NOT_DIALOGUE)]
+        )
+
+
+def _event_role(line: Json) -> str | None:
+    return _EVENT_ROLES.get(text_at(object_at(line, "payload"), "type")) if line.get("type") == "event_msg" else None
+
+
+def _speech(line: Json, payload: Json, with_events: set[str]) -> tuple[str, str]:
+    """An item also has the context that Codex adds, so it is read only for a speaker who has no events."""
+    if role := _event_role(line):
+        texts = [text_at(payload, "message")]
+    elif payload.get("type") == "message" and (role := text_at(payload, "role")) in {"user", "assistant"} - with_events:
+        texts = [text_at(part, "text") for part in objects_at(payload, "content")]
+    else:
+        return "", ""
+    return role or "", joined(map(typed_by_user, texts) if role == "user" else texts)
+
+
+FORMAT = Format("codex", lambda source: source.has(_is_line), _read, has_global_ids=True, holds_secrets=True)

@@ -1,0 +1,31 @@
+"""Microsoft Copilot's history as CSV. It is newest first, and both halves of a turn have the same second."""
+
+from collections.abc import Iterator
+
+from app.transfer.readers.columns import Columns
+from app.transfer.readers.tables import Row, has_header, read_rows
+from app.transfer.records import Record, Said, Titled
+from app.transfer.source import Format, Source
+
+
+def _is_header(columns: set[str]) -> bool:
+    return columns == {"conversation", "time", "author", "message"}
+
+
+def _read(source: Source) -> Iterator[Record]:
+    columns = Columns(source.options)
+    for found in read_rows(source, _is_header):
+        record = columns.message_of_cells(found.position, found.cells) if isinstance(found, Row) else found
+        if isinstance(record, Said) and (title := record.fields.get("conversation_id")):
+            yield Titled(title, title)
+        yield record
+
+
+FORMAT = Format(
+    "copilot",
+    lambda source: has_header(source, _is_header),
+    _read,
+    comes_with_other_files=False,
+    may_be_newest_first=True,
+    is_between_people=None,
+)

@@ -1,0 +1,41 @@
+"""DeepSeek's `conversations.json`. It has a `mapping` as ChatGPT's does, with other messages in it."""
+
+from collections.abc import Iterator
+
+from app.transfer.readers.threads import Node, Thread, joined, visible_branch
+from app.transfer.records import NOT_DIALOGUE, Record, Skipped
+from app.transfer.source import Format, Json, object_at, objects_at
+
+_ROLES = {"REQUEST": "user", "RESPONSE": "assistant"}
+
+
+def _is_conversation(value: Json) -> bool:
+    has_fragments = any("fragments" in object_at(node, "message") for node in object_at(value, "mapping").values())
+    return has_fragments or value.keys() >= {"mapping", "inserted_at"}
+
+
+def _read(position: str, conversation: Json) -> Iterator[Record]:
+    mapping = {key: object_at(node) for key, node in object_at(conversation, "mapping").items()}
+    messages = {key: object_at(node, "message") for key, node in mapping.items()}
+    nodes = {
+        key: Node(mapping[key].get("parent"), each.get("inserted_at"), bool(each)) for key, each in messages.items()
+    }
+    branch, others = visible_branch(nodes, conversation.get("current_node"))
+    thread = Thread(position, "deepseek", chat_id := conversation.get("id"), conversation.get("inserted_at"))
+    yield from (others, thread.titled(conversation.get("title")))
+    for key in branch:
+        spoken = [each for each in objects_at(messages[key], "fragments") if str(each.get("type")) in _ROLES]
+        if not spoken:
+            yield Skipped(NOT_DIALOGUE)
+        for role in dict.fromkeys(_ROLES[fragment["type"]] for fragment in spoken):
+            text = joined(fragment.get("content") for fragment in spoken if _ROLES[fragment["type"]] == role)
+            # A node's id is only its number in the chat.
+            yield from thread.said(chat_id and f"{chat_id}:{key}:{role}", role, text, nodes[key].time)
+
+
+FORMAT = Format(
+    "deepseek",
+    lambda source: source.has(_is_conversation, "conversations", "data"),
+    lambda source: source.objects(_is_conversation, _read, "conversations", "data"),
+    has_global_ids=True,
+)

@@ -1,0 +1,44 @@
+"""Gemini's activity in Google Takeout, where one record is a prompt and its reply."""
+
+import re
+from collections.abc import Iterator
+
+from app.transfer.readers.markup import text_of_html
+from app.transfer.records import Noted, Record, Said, Skipped, UnknownFormat
+from app.transfer.source import Format, Json, Source, array_at, objects_at, text_at
+
+_PRODUCT = re.compile(r"Gemini|Bard")
+_VERB = re.compile(r"(?:Prompted|Asked)\s")
+_CHAT_URL = re.compile(r"/app/(?:c/)?([\w-]{1,100})")
+_OTHER_VERB = "begin with Takeout's own word for a prompt, which Quoth knows only in English, and so has left in."
+
+
+def _is_activity(value: Json) -> bool:
+    return value.keys() >= {"header", "time"} and bool(
+        _PRODUCT.search(str([value["header"], array_at(value, "products")]))
+    )
+
+
+def _recognises(source: Source) -> bool:
+    if source.opening[:20].lower().startswith(("<html", "<!doctype")) and "mdl-" in source.opening:
+        raise UnknownFormat("is Google Takeout as HTML. Export My Activity again, with JSON as its format")
+    return source.has(_is_activity)
+
+
+def _read(position: str, activity: Json) -> Iterator[Record]:
+    title = text_at(activity, "title")
+    reply = text_of_html("\n".join(text_at(item, "html") for item in objects_at(activity, "safeHtmlItem")))
+    verb = _VERB.match(title)
+    if not verb and (not reply or title.startswith(("Created ", "Used "))):
+        yield Skipped("activities other than prompts")
+        return
+    if not verb:
+        yield Noted(_OTHER_VERB)
+    chat = _CHAT_URL.search(" ".join(text_at(detail, "url") for detail in objects_at(activity, "details")))
+    conversation = chat[1] if chat else f"gemini-{text_at(activity, 'time')[:10]}"
+    for role, text in (("user", title[verb.end() if verb else 0 :]), ("assistant", reply)):
+        fields = {"ts": activity["time"], "role": role, "content": text, "meta": {"source": "gemini"}}
+        yield from [Said(position, fields, made_up_conversation=conversation)] if text.strip() else []
+
+
+FORMAT = Format("gemini", _recognises, lambda source: source.objects(_is_activity, _read), has_global_ids=True)

@@ -1,0 +1,54 @@
+"""A table with a message in each row."""
+
+import re
+from collections.abc import Iterator
+
+from app.transfer.readers.columns import Columns
+from app.transfer.readers.tables import Row, has_header, read_rows
+from app.transfer.records import Bad, Record, Remark, Said, UnknownFormat
+from app.transfer.source import Format, Source
+
+_LONGEST_COLUMN = 60
+_DATED = re.compile(r"\d[-/.]\d\d?[-/.]\d|\d:\d\d(?!\))")
+
+
+def _read(source: Source) -> Iterator[Record]:
+    columns = Columns(source.options)
+
+    def sureness(names: set[str]) -> int:
+        """Two known columns count for more than one, since a title can itself be "Message" or "Text"."""
+        fields = {columns.field_of(name[:100]) for name in names} - {None}
+        is_prose = any(_DATED.search(name) for name in names) and len(fields) < 2
+        return min(2, len(fields)) if "content" in fields and not is_prose else 0
+
+    if not has_header(source, sureness):
+        first = " ".join(source.opening.partition("\n")[0].split())[: 4 * _LONGEST_COLUMN]
+        seen = f". Its first line is: {first}" if first.isprintable() else ""
+        raise UnknownFormat(
+            "is neither JSON nor CSV with a header that has a content column, such as role,content,ts. "
+            f"If another column has the text, name it with --content-field (content_field over HTTP){seen}"
+        )
+    is_remarked = False
+    for found in read_rows(source, sureness):
+        record = _message(found, columns) if isinstance(found, Row) else found
+        if (
+            isinstance(record, Said)
+            and not is_remarked
+            and isinstance(found, Row)
+            and not columns.has_speaker(found.header)
+        ):
+            is_remarked = True
+            yield Remark("it has no role column, so every message is the user's")
+        yield record
+
+
+def _message(row: Row, columns: Columns) -> Record:
+    missing = {columns.field_of(name) for name in row.header} - {columns.field_of(name) for name in row.cells}
+    if lacking := [field for field in ("content", "role", "speaker") if field in missing]:
+        return Bad(row.position, f"has {len(row.cells)} cells, and none for the {lacking[0]}")
+    return columns.message_of_cells(row.position, row.cells, None if columns.has_speaker(row.header) else "user")
+
+
+FORMAT = Format(
+    "csv", lambda _: True, _read, comes_with_other_files=False, may_be_newest_first=True, is_between_people=None
+)

@@ -1,0 +1,31 @@
+"""The text of a reply that was saved as HTML."""
+
+from html.parser import HTMLParser
+
+_BLOCKS = frozenset("p div br li ul ol pre tr table blockquote hr h1 h2 h3 h4 h5 h6".split())
+_UNSEEN = ("script", "style")
+
+
+def text_of_html(html: str) -> str:
+    parser = _Text()
+    parser.feed(html)
+    parser.close()
+    return "\n".join(line.rstrip() for line in "".join(parser.pieces).split("\n") if line.strip())
+
+
+class _Text(HTMLParser):
+    def __init__(self) -> None:
+        super().__init__()
+        self.pieces: list[str] = []
+        self._is_unseen = False
+
+    def handle_starttag(self, tag: str, attrs: object) -> None:
+        self._is_unseen = tag in _UNSEEN
+        self.pieces.append("\n" if tag in _BLOCKS else "")
+
+    def handle_endtag(self, tag: str) -> None:
+        self._is_unseen = False
+        self.pieces.append("\n" if tag in _BLOCKS else "\t" if tag in ("td", "th") else "")
+
+    def handle_data(self, data: str) -> None:
+        self.pieces.append("" if self._is_unseen else data)

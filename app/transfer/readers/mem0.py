@@ -1,0 +1,45 @@
+"""mem0's memories, from `get_all` or OpenMemory's backup. A model concluded them, so they become notes."""
+
+from collections.abc import Iterator
+from datetime import UTC, datetime
+
+from app.transfer.readers.threads import moment
+from app.transfer.records import Record, Revised, Skipped
+from app.transfer.source import Format, Json, array_at, text_at
+
+_LISTS = ("results", "memories")
+_MOST_TAGS, _TAG_CHARS = 32, 64
+# For a memory with no time. It is fixed, so that a repeat finds the same note.
+_UNDATED = datetime(2000, 1, 1, tzinfo=UTC)
+
+
+def _is_memory(value: Json) -> bool:
+    is_backed_up = value.keys() >= {"content", "state"} and bool(value.keys() & {"app", "app_id", "categories"})
+    return "id" in value and "role" not in value and (isinstance(value.get("memory"), str) or is_backed_up)
+
+
+def _read(position: str, memory: Json) -> Iterator[Record]:
+    if (state := memory.get("state") or "active") == "deleted":
+        yield Skipped("deleted memories")
+        return
+    created = moment(memory.get("created_at")) or _UNDATED
+    tags = [tag[:_TAG_CHARS] for tag in array_at(memory, "categories") if isinstance(tag, str) and tag.strip()]
+    note = {
+        "record": "note",
+        "note_id": f"mem0-{memory['id']}",
+        "version": 1,
+        "operation": "create",
+        "content": text_at(memory, "memory") or text_at(memory, "content"),
+        "status": "active" if state == "active" else "archived",
+        "source": "mem0",
+        "tags": tags[:_MOST_TAGS],
+        "created_at": created,
+        "updated_at": created,
+    }
+    unknown: Json = {"type": None, "confidence": "medium", "tier": "L2", "reinforced": 0, "sources": [], "settled": []}
+    yield Revised(position, note | unknown, text_at(memory, "user_id") or None)
+
+
+FORMAT = Format(
+    "mem0", lambda source: source.has(_is_memory, *_LISTS), lambda source: source.objects(_is_memory, _read, *_LISTS)
+)

@@ -1,0 +1,83 @@
+"""A Slack workspace's export: a folder for each channel, with a file for each day, beside `users.json`."""
+
+import html
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from app.transfer.records import NOTICES, OTHER_FILES, Bad, Record, Said, Skipped, Titled
+from app.transfer.source import Format, Json, Source, object_at, text_at
+
+_DAY_FILE = re.compile(r"(?:([^/]+)/)?\d{4}-\d\d-\d\d\.json")
+_TS = re.compile(r"\d{10}\.\d{6}")
+_MARKUP = re.compile(r"<([^<>|]*+)(?:\|([^<>]*+))?>")
+_SPOKEN = (None, "bot_message", "me_message", "thread_broadcast", "file_share", "file_comment")
+
+
+def _is_message(value: Json) -> bool:
+    return value.get("type") == "message" and bool(_TS.fullmatch(text_at(value, "ts"))) and "role" not in value
+
+
+def _recognises(source: Source) -> bool:
+    """The lists beside the channels are Slack's too, so that a workspace with no message is still known."""
+    is_list = source.file.name.endswith("/channels.json") and source.beside("users.json") is not None
+    return is_list or source.has(_is_message, "messages")
+
+
+def _read(source: Source) -> Iterator[Record]:
+    if source.file.name.endswith("/channels.json"):
+        yield Skipped(OTHER_FILES)
+        return
+    day = _DAY_FILE.fullmatch("/".join(source.file.name.split("/")[-2:]))
+    channel, people = day[1] if day else None, _people(source)
+    yield Titled(channel, channel)
+    for item in source.items("messages"):
+        yield item if isinstance(item, Bad) else _message(item.position, object_at(item.value), channel, people)
+
+
+def _people(source: Source) -> dict[str, str]:
+    """Each one's name by their id."""
+    users = source.beside("../users.json")
+    if users and "people" not in users.file.remembered:
+        listed = (object_at(item.value) for item in users.items() if not isinstance(item, Bad))
+        users.file.remembered["people"] = {text_at(user, "id"): _name(user) for user in listed}
+    return users.file.remembered["people"] if users else {}
+
+
+def _name(user: Json) -> str:
+    profile = object_at(user, "profile")
+    return text_at(user, "real_name") or text_at(profile, "real_name") or text_at(user, "name")
+
+
+def _message(position: str, message: Json, channel: str | None, people: dict[str, str]) -> Record:
+    if not _is_message(message):
+        return Bad(position, "is not a Slack message")
+    if message.get("subtype") not in _SPOKEN or not (text := _plain(text_at(message, "text"), people)).strip():
+        return Skipped(NOTICES)
+    speaker_id = text_at(message, "user") or text_at(message, "bot_id")
+    name = people.get(speaker_id) or _name(object_at(message, "user_profile")) or text_at(message, "username")
+    fields: dict[str, Any] = {
+        "message_id": f"slack-{speaker_id}-{message['ts']}",
+        "ts": message["ts"],
+        "role": "user",
+        "name": name or speaker_id or "unknown",
+        "content": text,
+        "conversation_id": channel,
+        "meta": {"source": "slack"} | ({"thread": message["thread_ts"]} if "thread_ts" in message else {}),
+    }
+    return Said(position, fields, speaker_id=speaker_id)
+
+
+def _plain(text: str, people: dict[str, str]) -> str:
+    def shown(markup: re.Match[str]) -> str:
+        target, label = markup[1], markup[2]
+        if target.startswith(("@", "!")):
+            return "@" + (people.get(target[1:]) or label or target[1:]).lstrip("@")
+        if target.startswith("#"):
+            return "#" + (label or target[1:])
+        return f"{label} ({target})" if label and label not in target else label or target
+
+    return html.unescape(_MARKUP.sub(shown, text))
+
+
+FORMAT = Format("slack", _recognises, _read, has_global_ids=True, is_between_people=True)

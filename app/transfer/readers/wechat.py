@@ -1,0 +1,89 @@
+"""WeChat's chats, in the CSV forms of PyWxDump and of WeChatMsg."""
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+
+from app.transfer.file_times import on_local_clock
+from app.transfer.readers.tables import Row, has_header, read_rows
+from app.transfer.records import NOTICES, Bad, Record, Said, Skipped, Titled
+from app.transfer.source import Format, Source
+
+_PYWXDUMP = frozenset(["type_name", "is_sender", "talker", "createtime"])
+_WECHATMSG = frozenset(["issender", "strcontent", "type", "createtime"])
+_TEXT_TYPES = ("文本", "引用回复", "带有引用的文本消息")
+# What follows it is the other person's message that is being answered.
+_QUOTATION = re.compile(r"\s{0,4}\[引用\]")
+_GROUP_SPEAKER = re.compile(r"wxid_\w{1,40}:\n")
+
+
+def _is_header(columns: set[str]) -> bool:
+    return columns >= _PYWXDUMP or columns >= _WECHATMSG
+
+
+def _read(source: Source) -> Iterator[Record]:
+    for found in read_rows(source, _is_header):
+        if not isinstance(found, Row):
+            yield found
+            continue
+        cells = {name.lower(): cell for name, cell in found.cells.items()}
+        flag = cells.get("is_sender", cells.get("issender", "")).strip().lower()
+        if flag not in ("0", "1", "true", "false") or "createtime" not in cells:
+            yield Bad(found.position, "does not say who spoke and when. The row may be cut short.")
+        else:
+            yield from (_of_pywxdump if "talker" in cells else _of_wechatmsg)(
+                found.position, cells, flag in ("1", "true")
+            )
+
+
+def _of_pywxdump(position: str, cells: dict[str, str], is_me: bool) -> Iterator[Record]:
+    text = _QUOTATION.split(cells.get("msg") or _inner_text(cells.get("content", "")), maxsplit=1)[0]
+    if cells["type_name"].strip() not in _TEXT_TYPES or not text.strip():
+        yield Skipped(NOTICES)
+        return
+    # The row's own id is a counter. A spreadsheet may have rounded the server's, which then names many messages.
+    server_id = cells.get("msgsvrid", "").strip()
+    is_whole = server_id.isdigit() and int(server_id) and not (len(server_id) > 15 and server_id.endswith("000"))
+    fields = {
+        "message_id": f"wechat-{server_id}" if is_whole else None,
+        "ts": cells["createtime"].strip(),
+        "name": cells["talker"].strip() or None,
+        "conversation_id": cells.get("room_name", "").strip() or None,
+    }
+    yield Said(position, fields | {"role": "user", "content": text, "meta": {"source": "wechat"}}, is_me=is_me)
+
+
+def _inner_text(content: str) -> str:
+    """Older files have JSON in `content`."""
+    with suppress(ValueError, KeyError, TypeError, RecursionError):
+        return str(json.loads(content)["msg"])
+    return "" if content.startswith("{") else content
+
+
+def _of_wechatmsg(position: str, cells: dict[str, str], is_me: bool) -> Iterator[Record]:
+    text = _GROUP_SPEAKER.sub("", cells.get("strcontent", ""), count=1)
+    if cells["type"].strip() != "1" or not text.strip():
+        yield Skipped(NOTICES)
+        return
+    names = [cells.get(column, "").strip() for column in ("remark", "nickname", "sender")]
+    chat = cells.get("talkerid", "").strip() or None
+    fields = {
+        "ts": on_local_clock(cells["createtime"].strip(), cells.get("strtime")),
+        "name": next(filter(None, names), None),
+        "conversation_id": chat,
+    }
+    if not is_me:
+        yield Titled(chat, fields["name"])
+    yield Said(position, fields | {"role": "user", "content": text, "meta": {"source": "wechat"}}, is_me=is_me)
+
+
+FORMAT = Format(
+    "wechat",
+    lambda source: has_header(source, _is_header),
+    _read,
+    has_global_ids=True,
+    comes_with_other_files=False,
+    may_be_newest_first=True,
+    is_between_people=True,
+)

@@ -1,0 +1,126 @@
+"""WhatsApp's "Export chat", as Android and iOS write it."""
+
+import hashlib
+import re
+from collections.abc import Iterator
+from functools import partial
+from typing import NamedTuple
+
+from app.transfer.records import NOTICES, Bad, Record, Said, Skipped, Titled
+from app.transfer.source import Format, Source
+
+_DATE = r"\d{1,4}[-/.] ?\d{1,2}[-/.] ?\d{1,4}\.?"
+_TIME = r"(?:[上中下早晚凌清傍半][午上晨晚夜] ?)?\d{1,2}[:.]\d\d(?:[:.]\d\d)?(?:\s?[AaPp]\.?\s?[Mm]\.?)?"
+_STYLES = (
+    re.compile(rf"\[({_DATE},?\s{_TIME})\]\s"),  # iOS
+    re.compile(rf"({_DATE},?\s{_TIME})\s[-–]\s"),  # Android
+)
+# A notice can hold a colon too, but only after quotation marks or a link.
+_SPEAKER = re.compile(r'([^:"“”\n]{1,60}):(?!//) ?')
+_MARK = "\u200e"  # iOS puts it before whatever no person wrote, in any language.
+_INVISIBLE = str.maketrans(dict.fromkeys("\ufeff\u200e\u200f\u202a\u202c\u2068\u2069"))
+_PLACEHOLDER = re.compile(
+    r"<[^<>\n]{1,200}>|(?:image|video|audio|sticker|GIF|document|Contact card) omitted|null|Missed (?:voice|video) call"
+    r"|(?:This message was|You) deleted(?: this message)?\.?|Waiting for this message|[^\n]{1,200} \(file attached\)"
+    r"|live location shared|location: \S+|(?:这条|此)?(?:消息|信息)已(?:被)?删除。?|[你您]已?删除了这条(?:消息|信息)。?"
+)
+_EDITED = re.compile(r" ?<(?:This message was edited|这条消息已经过编辑)>$")
+_TITLE = re.compile(
+    r"WhatsApp Chat (?:with|-) ([^/]{1,100}?)(?: \(\d+\))?(?:\.txt|\.zip|/)|与([^/]{1,100}?)的 ?WhatsApp"
+)
+
+
+class _Entry(NamedTuple):
+    line: int
+    time: str
+    speaker: str | None  # None for a notice.
+    text: str
+
+
+def _style(source: Source) -> re.Pattern[str] | None:
+    """Only the file's own style begins a message, since people paste chats into chats."""
+    lines = source.opening[:2000].translate(_INVISIBLE).split("\n")[:4]
+    return next((style for line in lines for style in _STYLES if style.match(line)), None)
+
+
+def _recognises(source: Source) -> bool:
+    """A table can have a date at the start of each row too, and then has a header."""
+    style, first = _style(source), source.opening[:2000].translate(_INVISIBLE).partition("\n")[0]
+    return style is not None and (bool(style.match(first)) or not any(mark in first for mark in ',;\t|{"'))
+
+
+def _read(source: Source) -> Iterator[Record]:
+    title = next(filter(None, found.groups())) if (found := _TITLE.search(source.file.name)) else None
+    owner, conversation = _owner(source, title), None
+    for entry in _entries(source):
+        position = f"line {entry.line}"
+        if len(entry.text) > source.max_chars:
+            yield Bad(position, f"a record is over {source.max_chars} characters (twice QUOTH_MAX_BODY_BYTES)")
+        elif not (entry.speaker and (text := _spoken(entry.text))):
+            yield Skipped(NOTICES)
+        else:
+            if not conversation:
+                opening = ascii([entry.speaker, text]).encode()
+                conversation = title or f"whatsapp-{hashlib.blake2b(opening, digest_size=6).hexdigest()}"
+                yield Titled(conversation, title)
+            yield _said(entry._replace(text=text), owner, conversation)
+
+
+def _said(entry: _Entry, owner: str | None, conversation: str) -> Said:
+    fields = {"ts": entry.time, "role": "user", "content": entry.text, "meta": {"source": "whatsapp"}}
+    said = partial(Said, f"line {entry.line}", made_up_conversation=conversation)
+    # A program's log of a chat with an assistant can have the same form.
+    if (role := str(entry.speaker).lower()) in ("user", "human", "assistant"):
+        return said(fields | {"role": role}, is_me=True)
+    return said(fields | {"name": entry.speaker}, is_me=entry.speaker == owner if owner else None)
+
+
+def _owner(source: Source, title: str | None) -> str | None:
+    """A chat of two is named after the other person."""
+    speakers: set[str] = set()
+    for entry in _entries(source) if title else ():
+        speakers |= {entry.speaker} if entry.speaker and _spoken(entry.text) else set()
+        if len(speakers) > 2:
+            return None
+    return (speakers - {title}).pop() if len(speakers) == 2 and title in speakers else None
+
+
+def _entries(source: Source) -> Iterator[_Entry]:
+    """A line with no date goes on with the message before it."""
+    style, pieces, chars = _style(source), [], 0
+    entry = _Entry(1, "", None, "")
+    with source.text() as text:
+        for number, line in enumerate(iter(partial(text.readline, source.max_chars), ""), 1):
+            if not (style and (dated := style.match(line := line.lstrip(f"\ufeff{_MARK}")))):
+                pieces += [line] if chars <= source.max_chars else []
+                chars += len(line)
+                continue
+            if entry.time:
+                yield entry._replace(text="".join(pieces))
+            named = _SPEAKER.match(line, dated.end())
+            speaker = named[1].translate(_INVISIBLE).lstrip("~").strip() if named else None
+            entry, pieces, chars = _Entry(number, dated[1], speaker, ""), [line[(named or dated).end() :]], 0
+    if entry.time:
+        yield entry._replace(text="".join(pieces))
+
+
+def _spoken(text: str) -> str:
+    """What the person wrote, which under a picture is its caption."""
+    first, _, rest = text.partition("\n")
+    if _MARK in first and not _EDITED.search(first.translate(_INVISIBLE)):
+        caption, _, after = first.rpartition(_MARK)
+        is_added = not caption.strip(f"{_MARK} ") or _PLACEHOLDER.fullmatch(after.strip())
+        first = caption.partition(_MARK)[0] if is_added else first
+    first = first.translate(_INVISIBLE).strip()
+    kept = [] if _PLACEHOLDER.fullmatch(first) else [first]
+    return _EDITED.sub("", "\n".join([*kept, rest.translate(_INVISIBLE)]).strip())
+
+
+FORMAT = Format(
+    "whatsapp",
+    _recognises,
+    _read,
+    has_global_ids=True,
+    is_between_people=True,
+    times_in_order=lambda source: (entry.time for entry in _entries(source)),
+)

@@ -1,0 +1,66 @@
+"""Who the user is in a chat between people. The others' words are marked, so that none pass for the user's."""
+
+from app.errors import InvalidArgument
+from app.log.fields import known_role
+from app.text.clean import one_line
+from app.transfer.records import Said
+
+_MYSELF = frozenset(["me", "you", "myself", "self", "我", "自己", "本人"])
+_MOST_NAMED = 12
+
+
+class Speakers:
+    """Those of one upload."""
+
+    def __init__(self, me: str | None) -> None:
+        self._me = _folded(me) if me else None
+        self._names: dict[str, None] = {}
+        self._has_me = False
+        self._has_owner = False  # Whether a file says of any message that its owner spoke.
+        self._is_between_people = False
+
+    def take(self, said: Said, is_between_people: bool | None) -> None:
+        if is_between_people is False or not _is_persons(said):
+            return
+        self._is_between_people |= bool(is_between_people) or said.is_me is False
+        self._has_me |= self._is_named_me(said)
+        self._has_owner |= said.is_me is True or _folded(said.fields.get("name")) in _MYSELF
+        if said.fields.get("name") and len(self._names) <= _MOST_NAMED:
+            self._names[one_line(str(said.fields["name"]))[:60]] = None
+
+    def check(self) -> str | None:
+        """Returns a warning if nobody has said who the user is."""
+        names = ", ".join(list(self._names)[:_MOST_NAMED]) + ", and more" * (len(self._names) > _MOST_NAMED)
+        if self._me and self._names and not self._has_me:
+            raise InvalidArgument(f"me: nobody of that name speaks here. The speakers are {names}.")
+        if not (self._names and self._has_others) or self._has_me or self._has_owner:
+            return None
+        return (
+            f"This is a chat between people ({names}), and it does not say which of them is the user. So all count as "
+            "other people, whose words stay out of the profile. Say who you are with --me NAME (me over HTTP), after "
+            "undoing this import if it was no dry run."
+        )
+
+    def is_another(self, said: Said, is_between_people: bool | None) -> bool:
+        if is_between_people is False or not _is_persons(said) or self._is_named_me(said):
+            return False
+        if said.is_me is not None:
+            return not said.is_me
+        name = _folded(said.fields.get("name"))
+        return bool(is_between_people or (name and self._has_others)) and name not in _MYSELF
+
+    @property
+    def _has_others(self) -> bool:
+        others = [name for name in self._names if _folded(name) not in _MYSELF]
+        return self._is_between_people or len(others) + self._has_owner > 1
+
+    def _is_named_me(self, said: Said) -> bool:
+        return bool(self._me) and self._me in (_folded(said.fields.get("name")), _folded(said.speaker_id))
+
+
+def _is_persons(said: Said) -> bool:
+    return known_role(str(said.fields.get("role"))) == "user"
+
+
+def _folded(name: object) -> str:
+    return one_line(str(name or "")).casefold()

@@ -1,0 +1,216 @@
+import json
+import random
+
+import pytest
+
+from tests.support import exports
+from tests.support.commands import Commands
+from tests.support.exports import ANSWERED, ASKED, BETWEEN_PEOPLE, FRIENDS_FACT, T0, WITH_AN_ASSISTANT
+from tests.support.files import chatgpt, lines
+from tests.support.quoth import contents, refused
+
+
+async def stored(user, *fields):
+    items = (await user.get("/messages", order="asc", page_size=200))["items"]
+    return [tuple(each[name] for name in fields) for each in items]
+
+
+@pytest.mark.parametrize("name", WITH_AN_ASSISTANT)
+async def test_a_chat_with_an_assistant_gives_its_speech_and_nothing_else(user, name):
+    format, file = WITH_AN_ASSISTANT[name]
+    report = await user.load(file)
+    assert (report["format"], report["failed"]) == (format, 0)
+    assert await stored(user, "role", "name", "content") == [("user", None, ASKED), ("assistant", None, ANSWERED)]
+    [conversation] = (await user.get("/conversations"))["items"]
+    assert conversation["first_ts"] == T0 or format == "sharegpt"
+    assert conversation["title"] == (None if format in ("gemini", "codex", "sharegpt") else "Alps")
+    again = await user.load(file)
+    assert (again["inserted"], again["ignored"]) == (0, 2)
+
+
+@pytest.mark.parametrize("name", BETWEEN_PEOPLE)
+async def test_a_friends_words_keep_their_name_and_are_not_the_users(user, name):
+    format, file, says_who = BETWEEN_PEOPLE[name]
+    unsaid = await user.load(file, dry_run=True)
+    assert [each["third_party"] for each in unsaid["preview"]] == [not says_who, True]
+    assert any("--me" in warning for warning in unsaid["warnings"]) != says_who
+    report = await user.load(file, **({} if says_who else {"me": "ada"}))
+    assert (report["format"], report["failed"]) == (format, 0)
+    assert await stored(user, "name", "content") == [("Ada", ASKED), ("Boris", FRIENDS_FACT)]
+    assert (await stored(user, "ts"))[0] == (T0,) and (await user.get("/profile"))["items"] == []
+    assert "Ada, Boris" in refused(await user.try_load(file, me="Eve"), 422)
+
+
+async def test_a_friends_allergy_is_no_answer_about_the_users(user):
+    await user.load(BETWEEN_PEOPLE["pywxdump"][1] + "4,74,文本,1,Ada,Boris,I live in Chur.,,2025/5/6 7:03\n")
+    await user.embedded()
+    assert [each["quote"] for each in (await user.get("/profile"))["items"]] == ["I live in Chur."]
+    own, his = await user.recall("What am I allergic to?"), await user.recall("What is Boris allergic to?")
+    assert own["match"] != "strong" and f"Boris (not the user): “{FRIENDS_FACT}”" in his["memory_view"]
+
+
+async def test_a_preview_has_the_speakers_clock(user):
+    by_file = await user.load(BETWEEN_PEOPLE["telegram"][1], dry_run=True)
+    by_option = await user.load(WITH_AN_ASSISTANT["deepseek"][1], dry_run=True, timezone="Asia/Shanghai")
+    assert [(each["preview"][0]["ts"], each["preview"][0]["local_time"]) for each in (by_file, by_option)] == [
+        (T0, "2025-05-06T09:00:00+02:00"),
+        (T0, "2025-05-06T15:00:00+08:00"),
+    ]
+
+
+async def test_an_older_claude_export_is_sorted_and_keeps_its_times(user):
+    report = await user.load(json.dumps(exports.claude_without_parents()))
+    assert await stored(user, "content", "ts") == [(ASKED, T0), (ANSWERED, T0), ("Later", "2025-05-07T00:00:00Z")]
+    assert "out of order" in report["warnings"][0]
+
+
+async def test_a_time_that_is_moved_is_reported_and_a_distant_one_is_kept(user):
+    chat = chatgpt()
+    chat["mapping"]["a2"]["message"]["create_time"] = 1_600_000_000
+    moved, kept = (await user.load(json.dumps([chat])))["warnings"]
+    assert "1 messages had no time" in moved and "keep their time" in kept
+    assert (await stored(user, "ts"))[0] == ("2020-09-13T12:26:40Z",)
+
+
+@pytest.mark.parametrize("turn", [("assistant", "user"), ("user", "assistant")])
+async def test_a_newest_first_file_keeps_each_question_before_its_answer(user, turn):
+    rows = [{"role": role, "content": f"{role} {day}", "ts": f"2025-05-0{day}"} for day in (3, 2, 1) for role in turn]
+    assert "newest message first" in (await user.load(lines(*rows)))["warnings"][0]
+    assert await stored(user, "content") == [(f"{role} {day}",) for day in (1, 2, 3) for role in ("user", "assistant")]
+
+
+async def test_ids_that_start_again_do_not_collide_and_the_first_keep_theirs(user):
+    header = "conversation_id,id,role,content,ts\n"
+    first = header + "a,1,user,Yes,2025-05-06 07:00\nb,1,user,Yes,2025-05-06 07:00\n"
+    second = header + "a,1,user,Another day,2025-06-06 08:01\n"
+    files = (first, second, json.dumps(exports.deepseek("d") + exports.deepseek("e")))
+    assert [(await user.load(file))["inserted"] for file in (*files, *reversed(files))] == [2, 1, 4, 0, 0, 0]
+    assert (await user.get("/messages/1"))["conversation_id"] == "a"
+    assert (await user.load(first, timezone="Asia/Shanghai"))["inserted"] <= 1
+
+
+async def test_whatsapp_has_lines_that_go_on_and_commas_that_make_no_table(user):
+    file = "21.03.25, 9:05 - Ada: Phone, text, or mail:\nall work\n\n22.03.25, 下午9:06 - Boris: Ok, fine\n"
+    assert (await user.load(file))["format"] == "whatsapp"
+    assert await stored(user, "content", "ts") == [
+        ("Phone, text, or mail:\nall work", "2025-03-21T09:05:00Z"),
+        ("Ok, fine", "2025-03-22T21:06:00Z"),
+    ]
+    assert "--date-order" in refused(await user.try_load("1/2/25, 9:05 - Ada: Hi\n1/3/25, 9:05 - Ada: Hi\n"), 422)
+
+
+async def test_slacks_markup_is_resolved(user):
+    files = exports.slack()
+    files["alps/2025-05-06.json"][0]["text"] = "<@U2> see <https://a.example|the map> in <#C1|alps> &lt;now&gt;"
+    await user.load(exports.zipped(files))
+    assert (await stored(user, "content", "conversation_id"))[0] == (
+        "@Boris see the map (https://a.example) in #alps <now>",
+        "alps",
+    )
+
+
+GOOD = {"role": "user", "content": "fine"}
+
+
+@pytest.mark.parametrize(
+    ("row", "field", "mapping"),
+    [
+        ({"role": "model", "parts": [{"text": "Hi"}]}, "parts", {"content_field": "parts.0.text"}),
+        ({"role": "user", "utterance": "Hi"}, "utterance", {"content_field": "utterance"}),
+        ({"role": "user", "message": "Hi", "response": "Hello"}, "response", {"content_field": "message"}),
+        ({"role": "user", "text": "Hi", "replies": [GOOD]}, "replies", {"content_field": "text"}),
+        ({"kind": "assistant", "text": "Hi"}, "kind", {"speaker_field": "kind"}),
+        (
+            {"sender": "Marmot", "isBot": True, "text": "Hi"},
+            "isBot",
+            {"speaker_field": "sender", "assistant": "marmot"},
+        ),
+        ({"author": {"name": "Ada"}, "text": "Hi"}, "author", {"speaker_field": "author.name"}),
+        ({"role": "user", "text": "Hi", "timestamp_ms": 1746514800000}, "timestamp_ms", {"time_field": "timestamp_ms"}),
+        ({"role": "user", "text": "Hi", "logged": "2025-05-06 07:00"}, "logged", {"time_field": "none"}),
+    ],
+)
+async def test_a_row_that_would_be_misread_refuses_the_whole_file_until_it_is_mapped(user, row, field, mapping):
+    message = refused(await user.try_load(lines(*[GOOD] * 1200, row)), 422)
+    assert f"'{field}'" in message and ", ".join(row) in message and next(iter(mapping)) in message
+    assert await stored(user) == []
+    assert contents(await user.load(lines(row), **mapping), "preview") == ["Hi"]
+
+
+async def test_a_table_with_other_names_is_mapped(user):
+    file = f"who,said,when\nuser,{ASKED},{T0}\n"
+    assert "who,said,when" in refused(await user.try_load(file), 422)
+    assert "'who'" in refused(await user.try_load(file, content_field="said"), 422)
+    await user.load(file, content_field="Said", speaker_field="who", time_field="when")
+    assert await stored(user, "role", "content", "ts", "meta") == [("user", ASKED, T0, None)]
+
+
+async def test_mem0_becomes_notes_and_the_import_can_be_undone(user):
+    memory = {"id": "1", "memory": "Skis in March", "user_id": "u", "created_at": T0, "categories": ["sport"]}
+    file = json.dumps({"results": [memory, memory | {"id": "2", "state": "deleted"}]})
+    await user.send("POST", "/notes", {"content": "Written by hand"})
+    report, again = await user.load(file), await user.load(file)
+    assert (report["format"], report["inserted"], report["revisions_inserted"], again["revisions_ignored"]) == (
+        "mem0",
+        0,
+        1,
+        1,
+    )
+    note = (await user.get("/notes"))["items"][0]
+    assert (note["content"], note["source"], note["tags"], note["created_at"]) == (
+        "Skis in March",
+        "mem0",
+        ["sport"],
+        T0,
+    )
+    assert (await user.erase("/messages", import_id=report["import_id"]))["notes"] == 1
+    assert contents(await user.get("/notes")) == ["Written by hand"]
+
+
+async def test_a_folder_of_coding_sessions(start, tmp_path):
+    files = {"a/one.jsonl": exports.claude_code(), "b/two.jsonl": exports.codex(with_events=True)}
+    files |= {"a/one/tool-results/x.txt": "role,content\nuser,output", "a/agent.meta.json": "{}", "a/empty.jsonl": ""}
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    printed = await Commands(start.url, QUOTH_EMBEDDING_MODEL="none")("import", tmp_path, "--user", "ada")
+    assert "Imported 4 messages (claude_code, codex)" in printed and "Left out 3: other files" in printed
+    async with start(embedding_model="none") as quoth:
+        assert {meta["project"] for (meta,) in await stored(quoth.user(), "meta")} == {"/srv/alps"}
+
+
+async def test_takeout_as_html_is_named(user):
+    assert "JSON" in refused(await user.try_load('<html><body><div class="mdl-grid">Prompted</div>'), 422)
+
+
+@pytest.mark.parametrize("name", [*WITH_AN_ASSISTANT, *BETWEEN_PEOPLE])
+async def test_a_file_that_is_cut_or_damaged_is_never_a_crash(user, name):
+    file, rng = (WITH_AN_ASSISTANT | BETWEEN_PEOPLE)[name][1], random.Random(name)
+    data = file if isinstance(file, bytes) else file.encode()
+    for at in rng.sample(range(1, len(data) - 1), 8):
+        cut = await user.try_load(data[:at], dry_run=True)
+        assert cut.status_code in (200, 422)
+        is_one_value = data.startswith((b"[{", b"PK")) or (data.startswith(b"{") and data.count(b"\n{") == 0)
+        assert not is_one_value or cut.status_code == 422 or cut.json()["failed"]
+        assert (await user.try_load(data[:at] + b"\xff" + data[at + 9 :], dry_run=True)).status_code in (200, 422)
+
+
+def _with_one_value_changed(value, rng):
+    if not (isinstance(value, dict | list) and value) or rng.random() < 0.15:
+        return rng.choice([None, 7, "x", [], {}, [[]], [{}], {"a": []}, True])
+    key = rng.choice(list(value)) if isinstance(value, dict) else rng.randrange(len(value))
+    changed = value.copy()
+    changed[key] = _with_one_value_changed(value[key], rng)
+    return changed
+
+
+@pytest.mark.parametrize("name", [*WITH_AN_ASSISTANT, "telegram", "telegram, an account"])
+async def test_no_value_of_another_shape_is_a_crash(user, name):
+    format, file = (WITH_AN_ASSISTANT | BETWEEN_PEOPLE)[name][:2]
+    if format in ("gemini", "copilot"):
+        file = json.dumps(exports.gemini() if format == "gemini" else [chatgpt(), *exports.claude_without_parents()])
+    values, rng = [json.loads(each) for each in (file.splitlines() if "\n{" in file else [file])], random.Random(name)
+    for _ in range(40):
+        changed = _with_one_value_changed(values, rng)
+        response = await user.try_load(lines(*changed) if isinstance(changed, list) else "", dry_run=True)
+        assert response.status_code in (200, 422), changed
