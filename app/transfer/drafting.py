@@ -14,7 +14,7 @@ from app.log.schemas import NewMessage
 from app.transfer.ledger import Ledger
 from app.transfer.order import with_questions_first
 from app.transfer.reading import ReadFile, UploadReader
-from app.transfer.records import Revised, Said
+from app.transfer.records import NO_TEXT, Revised, Said, Skipped
 from app.transfer.schemas import Preview
 
 _PREVIEWS, _PREVIEW_CHARS = 5, 120
@@ -59,6 +59,10 @@ class FileDrafter:
         except (ValidationError, QuothError) as error:
             problem = invalid_fields(error.errors()) if isinstance(error, ValidationError) else error
             self.ledger.fail(self.file.name, said.position, problem.message.removeprefix(f"{said.position}."))
+            return []
+        if not (self.file.format.name == "quoth" or drafts[-1].content.strip() or drafts[-1].extra):
+            self.ledger.note_format(self.file.format.name)
+            self.ledger.skip(Skipped(NO_TEXT))
             return []
         self._latest = item.ts
         self._undated += given_time is None

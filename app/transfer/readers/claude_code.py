@@ -47,9 +47,9 @@ def _speech(line: Json) -> tuple[str, str]:
         return "user", typed_by_user(text_at(queued, "prompt"))
     texts = [text_at(block, "text") for block in objects_at(message, "content") if block.get("type") == "text"]
     texts.append(text_at(message, "content"))
-    if line.get("type") == "user":
+    if (role := message.get("role") or line.get("type")) == "user":
         return "user", joined(map(typed_by_user, texts))
-    return "assistant", joined(texts).strip() if line.get("type") == "assistant" else ""
+    return "assistant", joined(texts).strip() if role == "assistant" else ""
 
 
 FORMAT = Format("claude_code", lambda source: source.has(_is_line), _read, has_global_ids=True, holds_secrets=True)

@@ -60,7 +60,7 @@ class Columns:
     def field_of(self, column: str) -> str | None:
         if field := self._mapped.get(column.lower()):
             return field
-        field = _FIELDS.get(_plain(column), ("", 0))[0]
+        field = _FIELDS.get(plain_name(column), ("", 0))[0]
         return field if field and field not in self._overridden else None
 
     def has_speaker(self, header: Iterable[str]) -> bool:
@@ -105,7 +105,7 @@ class Columns:
         known: dict[str, Any] = {}
         others, blank = {}, {}
         row = {**row, **{name: value for name in self._given.values() if (value := _nested(row, name)) is not None}}
-        for column in sorted(row, key=lambda column: _FIELDS.get(_plain(column), ("", 0))[1]):
+        for column in sorted(row, key=lambda column: _FIELDS.get(plain_name(column), ("", 0))[1]):
             field, value = self.field_of(column), row[column]
             if field and field not in known and value not in (None, ""):
                 known[field] = _with_zone(value, column) if field in ("ts", "time") else value
@@ -117,7 +117,7 @@ class Columns:
 
     def _check(self, position: str, row: Mapping[str, Any], known: dict[str, Any], others: dict[str, Any]) -> None:
         """A caller who has named a field has looked at the file, and is believed."""
-        rest = {name: (_plain(name), value) for name, value in others.items()}
+        rest = {name: (plain_name(name), value) for name, value in others.items()}
         has_role = "role" in known or "is_me" in known or bool(_role(known.get("speaker")))
         has_time = bool(known.keys() & {"ts", "date", "time"})
         suspects = {
@@ -163,7 +163,7 @@ def _is_me(known: dict[str, Any]) -> bool | None:
 
 
 @lru_cache(maxsize=256)
-def _plain(column: str) -> str:
+def plain_name(column: str) -> str:
     return _DECORATION.sub("", unicodedata.normalize("NFKC", column).lower())
 
 

@@ -26,7 +26,7 @@ def _recognises(source: Source) -> bool:
 
 
 def _read(position: str, activity: Json) -> Iterator[Record]:
-    title = text_at(activity, "title")
+    title = text_at(activity, "title").strip()
     reply = text_of_html("\n".join(text_at(item, "html") for item in objects_at(activity, "safeHtmlItem")))
     verb = _VERB.match(title)
     if not verb and (not reply or title.startswith(("Created ", "Used "))):

@@ -19,7 +19,8 @@ def _read(source: Source) -> Iterator[Record]:
         """Two known columns count for more than one, since a title can itself be "Message" or "Text"."""
         fields = {columns.field_of(name[:100]) for name in names} - {None}
         is_prose = any(_DATED.search(name) for name in names) and len(fields) < 2
-        return min(2, len(fields)) if "content" in fields and not is_prose else 0
+        is_json = any('":' in name for name in names)
+        return min(2, len(fields)) if "content" in fields and not (is_prose or is_json) else 0
 
     if not has_header(source, sureness):
         first = " ".join(source.opening.partition("\n")[0].split())[: 4 * _LONGEST_COLUMN]

@@ -8,7 +8,7 @@ from typing import Any
 from app.transfer.records import NOTICES, OTHER_FILES, Bad, Record, Said, Skipped, Titled
 from app.transfer.source import Format, Json, Source, object_at, text_at
 
-_DAY_FILE = re.compile(r"(?:([^/]+)/)?\d{4}-\d\d-\d\d\.json")
+_DAY_FILE = re.compile(r"(?:([^/]{1,255})/)?\d{4}-\d\d-\d\d\.json")
 _TS = re.compile(r"\d{10}\.\d{6}")
 _MARKUP = re.compile(r"<([^<>|]*+)(?:\|([^<>]*+))?>")
 _SPOKEN = (None, "bot_message", "me_message", "thread_broadcast", "file_share", "file_comment")

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import cache, partial
 from itertools import islice
 from typing import Any
 
@@ -28,19 +29,29 @@ def _recognises(source: Source) -> bool:
 
 
 def _read(source: Source) -> Iterator[Record]:
-    chat: Json | None = None
+    begun: Json | None = None
+    chat: Json = {}
+    number, whole_chats = -1, cache(partial(_chats, source))
     for found in _messages(source):
         if isinstance(found, Bad):
             yield found
             continue
-        if found.around is not chat:
-            chat = found.around
+        if found.around is not begun:
+            begun, number = found.around, number + 1
+            chat = begun if begun.keys() >= {"id", "type", "name"} else whole_chats()[number]
             yield Titled(chat.get("id") or chat.get("name"), chat.get("name"))
         yield _message(found.position, object_at(found.value), chat)
 
 
+def _chats(source: Source) -> list[Json]:
+    """With the keys that follow their messages, as they do in a file that a tool has sorted."""
+    return list({id(found.around): found.around for found in _messages(source) if isinstance(found, Value)}.values())
+
+
 def _message(position: str, message: Json, chat: Json) -> Record:
-    if message.get("type") != "message" or not (text := _text(message.get("text"))).strip():
+    if (kind := message.get("type")) not in ("message", "service", "unsupported"):
+        return Bad(position, "type: is neither message nor service")
+    if kind != "message" or not (text := _text(message.get("text"))).strip():
         return Skipped(NOTICES)
     speaker_id = str(message.get("from_id") or "")
     fields = {

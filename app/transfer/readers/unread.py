@@ -14,7 +14,7 @@ _TEXT = re.compile(
 _NESTED_TEXT_KEYS = frozenset(["content", "text", "message", "body", "value"])
 _SPEAKER = re.compile(
     r"(from|sender|speaker|author|user|screen|display|nick|contact)(name|id|type|role)|user|who|by|talker|person"
-    r"|participant|contact|character|direction|.*(发送|发言|说话|用户名|联系人|作者).*"
+    r"|participant|contact|character|direction|.{0,8}(发送|发言|说话|用户名|联系人|作者).{0,8}"
 )
 _SIDE = re.compile(r"is(user|human|bot|ai|assistant|agent|createdbyuser|incoming|inbound)|incoming|direction")
 _TIME = re.compile(r"time|date|when|sent|posted|epoch|stamp|(ed|sent)(at|on)$|时间|日期|^t$")

@@ -6,12 +6,13 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from app.transfer.file_times import on_local_clock
+from app.transfer.readers.columns import plain_name
 from app.transfer.readers.tables import Row, has_header, read_rows
 from app.transfer.records import NOTICES, Bad, Record, Said, Skipped, Titled
 from app.transfer.source import Format, Source
 
-_PYWXDUMP = frozenset(["type_name", "is_sender", "talker", "createtime"])
-_WECHATMSG = frozenset(["issender", "strcontent", "type", "createtime"])
+_PYWXDUMP = frozenset(["issender", "talker", "createtime"])
+_WECHATMSG = frozenset(["issender", "strcontent", "createtime"])
 _TEXT_TYPES = ("文本", "引用回复", "带有引用的文本消息")
 # What follows it is the other person's message that is being answered.
 _QUOTATION = re.compile(r"\s{0,4}\[引用\]")
@@ -19,7 +20,8 @@ _GROUP_SPEAKER = re.compile(r"wxid_\w{1,40}:\n")
 
 
 def _is_header(columns: set[str]) -> bool:
-    return columns >= _PYWXDUMP or columns >= _WECHATMSG
+    names = {plain_name(column[:100]) for column in columns}
+    return names >= _PYWXDUMP or names >= _WECHATMSG
 
 
 def _read(source: Source) -> Iterator[Record]:
@@ -27,19 +29,32 @@ def _read(source: Source) -> Iterator[Record]:
         if not isinstance(found, Row):
             yield found
             continue
-        cells = {name.lower(): cell for name, cell in found.cells.items()}
-        flag = cells.get("is_sender", cells.get("issender", "")).strip().lower()
-        if flag not in ("0", "1", "true", "false") or "createtime" not in cells:
-            yield Bad(found.position, "does not say who spoke and when. The row may be cut short.")
+        cells = {plain_name(name): cell for name, cell in found.cells.items()}
+        is_sender, has_type = (
+            _number(cells.get("issender", "")),
+            cells.get("typename") or _number(cells.get("type", "")),
+        )
+        if is_sender not in (0, 1) or not has_type or "createtime" not in cells:
+            yield Bad(found.position, "does not say who spoke, when, and whether it is text. The row may be cut short.")
         else:
-            yield from (_of_pywxdump if "talker" in cells else _of_wechatmsg)(
-                found.position, cells, flag in ("1", "true")
-            )
+            read = _of_wechatmsg if "strcontent" in cells else _of_pywxdump
+            yield from read(found.position, cells, is_sender == 1)
+
+
+def _is_text(cells: dict[str, str]) -> bool:
+    return cells.get("typename", "").strip() in _TEXT_TYPES or _number(cells.get("type", "")) == 1
+
+
+def _number(cell: str) -> float | None:
+    """However a spreadsheet has written it."""
+    with suppress(ValueError):
+        return float({"true": "1", "false": "0"}.get(cell.strip().lower(), cell))
+    return None
 
 
 def _of_pywxdump(position: str, cells: dict[str, str], is_me: bool) -> Iterator[Record]:
     text = _QUOTATION.split(cells.get("msg") or _inner_text(cells.get("content", "")), maxsplit=1)[0]
-    if cells["type_name"].strip() not in _TEXT_TYPES or not text.strip():
+    if not _is_text(cells) or not text.strip():
         yield Skipped(NOTICES)
         return
     # The row's own id is a counter. A spreadsheet may have rounded the server's, which then names many messages.
@@ -48,8 +63,8 @@ def _of_pywxdump(position: str, cells: dict[str, str], is_me: bool) -> Iterator[
     fields = {
         "message_id": f"wechat-{server_id}" if is_whole else None,
         "ts": cells["createtime"].strip(),
-        "name": cells["talker"].strip() or None,
-        "conversation_id": cells.get("room_name", "").strip() or None,
+        "name": cells.get("talker", "").strip() or None,
+        "conversation_id": cells.get("roomname", "").strip() or None,
     }
     yield Said(position, fields | {"role": "user", "content": text, "meta": {"source": "wechat"}}, is_me=is_me)
 
@@ -63,7 +78,7 @@ def _inner_text(content: str) -> str:
 
 def _of_wechatmsg(position: str, cells: dict[str, str], is_me: bool) -> Iterator[Record]:
     text = _GROUP_SPEAKER.sub("", cells.get("strcontent", ""), count=1)
-    if cells["type"].strip() != "1" or not text.strip():
+    if not _is_text(cells) or not text.strip():
         yield Skipped(NOTICES)
         return
     names = [cells.get(column, "").strip() for column in ("remark", "nickname", "sender")]
