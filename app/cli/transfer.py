@@ -42,6 +42,7 @@ def import_files(
         bool | None, typer.Option(help="Mask credentials and card numbers.", show_default="for coding sessions")
     ] = None,
     content_field: Annotated[str | None, _mapping("The field with the text.")] = None,
+    reply_field: Annotated[str | None, _mapping("The field with the assistant's reply, in the same row.")] = None,
     speaker_field: Annotated[str | None, _mapping("The field with the role or the speaker's name, or none.")] = None,
     time_field: Annotated[str | None, _mapping("The field with the time, or none.")] = None,
     conversation_field: Annotated[str | None, _mapping("The field with the conversation's id, or none.")] = None,
@@ -58,6 +59,7 @@ def import_files(
     reading = {"date_order": date_order, "timezone": timezone, "encoding": encoding, "source_user": source_user}
     reading |= {"me": me, "assistant": assistant, "content_field": content_field, "speaker_field": speaker_field}
     reading |= {"time_field": time_field, "conversation_field": conversation_field, "id_field": id_field}
+    reading |= {"reply_field": reply_field}
     options = request(ImportOptions, dry_run=dry_run, conversation_id=conversation, redact=redact, **reading)
     with ExitStack() as stack:
         uploads = [(str(path), path if path.is_dir() else _open(stack, path)) for path in files]

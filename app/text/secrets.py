@@ -18,7 +18,8 @@ _KEYS = (
     r"eyJ[\w-]{8,}+\.eyJ[\w-]{8,}+\.[\w-]{8,}+",  # A JSON Web Token
     r"quoth_[\w-]{40,}+",
 )
-_SETTING = r"(?i:api[_-]?key|secret(?:[_-](?:access[_-])?key)?|token|passw(?:or)?d)\\?[\"']? ?[=:] ?\\?[\"']?"
+_SETTING_NAME = r"(?i:(?:api|account)[_-]?key|secret(?:[_-](?:access[_-])?key)?|token|passw(?:or)?d|_pass)"
+_SETTING = _SETTING_NAME + r"\\?[\"']? ?[=:] ?\\?[\"']?"
 _MIXED = r"(?=[\w+/-]{0,80}?\d)(?=[\w+/-]{0,80}?[A-Za-z])"  # Of digits and letters, as a name in code seldom is.
 # In each pattern, the group `secret` is what gets masked.
 _PATTERNS = {
@@ -26,8 +27,8 @@ _PATTERNS = {
     r"(?:-----END [A-Z ]{0,40}-----)?)",
     "key": rf"{_START}(?P<secret>{'|'.join(_KEYS)})",
     "token": r"\b(?:Bearer|Authorization: ?Basic) (?P<secret>(?=[\w.~+/-]{0,80}?\d)[\w.~+/-]{16,}+=*+)",
-    "password": r"://[^\s:/@]{0,100}:(?P<secret>(?![$<{*\[])[^\s/@]{3,200})@",
-    "secret": rf"{_SETTING}(?P<secret>{_MIXED}[\w+/=!@#%^&*-]{{12,}}+)(?![.(]\w|\()",
+    "password": r"://[^\s:/@]{0,100}:(?P<secret>(?![$<{*\[])[^\s/]{3,200})@",
+    "secret": rf"{_SETTING}(?P<secret>{_MIXED}[\w+/=!@#$%^&*-]{{12,}}+)(?![.(]\w|\()",
     "card number": r"(?<![\w./-])(?P<secret>[2-6]\d{3}(?:[ -]?\d{4}){3}(?:[ -]?\d{3})?|3[47]\d\d[ -]?\d{6}[ -]?\d{5})"
     r"(?![\w-]|\.\d)",
 }

@@ -34,6 +34,7 @@ from app.transfer.schemas import ImportOptions, ImportProgress, ImportReport
 
 _BATCH_ITEMS, _BATCH_CHARS = 500, MIB
 _READING_SECONDS = 2
+_CLASH_ADVICE = "To store it anew, undo its first import. If the file's ids are not unique, use --id-field none."
 
 Result = TypeVar("Result")
 Upload = tuple[str, IO[bytes] | Path]  # A name, and a file that can seek or a folder.
@@ -155,7 +156,7 @@ class Import:
         report.inserted += len(done.new)
         report.ignored += len(drafts) - len(done.new) - len(done.clashes)
         for draft, problem in done.clashes:
-            ledger.fail(file.name, draft.place, f"{problem}. If the file's ids are not unique, use --id-field none.")
+            ledger.fail(file.name, draft.place, f"{problem}. {_CLASH_ADVICE}")
         for warning in done.warnings:
             ledger.warn(f"{file.name}, {warning}")
 

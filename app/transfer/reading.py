@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from app.db.pool import dump_json
@@ -38,6 +39,7 @@ from app.transfer.speakers import Speakers
 from app.transfer.staging import Staging
 
 _GUESSED = ("gb18030", "cp1252")
+_EARLIEST = datetime(2000, 1, 1, tzinfo=UTC)
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,7 @@ class UploadReader:
         self._options, self._ledger = options, ledger
         self._max_chars = 2 * settings.max_body_bytes
         self._source_user = options.source_user
+        self._tomorrow = datetime.now(UTC) + timedelta(days=1)
         self._noted: Counter[str] = Counter()
 
     def read(self) -> Iterator[None]:
@@ -151,6 +154,8 @@ class UploadReader:
                 fields["message_id"] = ids.of(fields)
             if record.made_up_conversation and not fields.get("conversation_id"):
                 fields["conversation_id"] = record.made_up_conversation
+            if fields["ts"] and format.name != "quoth" and not _EARLIEST < fields["ts"] < self._tomorrow:
+                self._noted["are dated before 2000 or in the future. Check that their times were read rightly."] += 1
             direction.take(fields)
             self.speakers.take(record, format.is_between_people)
         return self.staging.add(record)

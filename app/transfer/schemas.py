@@ -31,6 +31,7 @@ class ImportOptions(Request):
     me: Text | None = Field(None, description="In a chat between people, the user's name or id there.")
     assistant: Text | None = Field(None, description="In JSON or CSV, the speaker's name that is the assistant's.")
     content_field: Text | None = Field(None, description="In JSON or CSV, the field with the text.")
+    reply_field: Text | None = Field(None, description="The field with the assistant's reply, in the same row.")
     speaker_field: Text | None = Field(None, description="The field with the role or the speaker's name, or `none`.")
     time_field: Text | None = Field(None, description="The field with the time, or `none`.")
     conversation_field: Text | None = Field(None, description="The field with the conversation's id, or `none`.")

@@ -30,11 +30,14 @@ class Speakers:
 
     def check(self) -> str | None:
         """Returns a warning if nobody has said who the user is."""
-        names = ", ".join(list(self._names)[:_MOST_NAMED]) + ", and more" * (len(self._names) > _MOST_NAMED)
-        if self._me and self._names and not self._has_me:
+        names = ", ".join(sorted(self._names)[:_MOST_NAMED]) + ", and more" * (len(self._names) > _MOST_NAMED)
+        # With one speaker, the user may well be the silent one.
+        if self._me and len(self._names) > 1 and not self._has_me:
             raise InvalidArgument(f"me: nobody of that name speaks here. The speakers are {names}.")
-        if not (self._names and self._has_others) or self._has_me or self._has_owner:
+        if not self._names or self._me or self._has_owner:
             return None
+        if not self._has_others:
+            return f"{names} is taken to be the user. If that is another person, say who you are with --me NAME."
         return (
             f"This is a chat between people ({names}), and it does not say which of them is the user. So all count as "
             "other people, whose words stay out of the profile. Say who you are with --me NAME (me over HTTP), after "
@@ -52,7 +55,7 @@ class Speakers:
     @property
     def _has_others(self) -> bool:
         others = [name for name in self._names if _folded(name) not in _MYSELF]
-        return self._is_between_people or len(others) + self._has_owner > 1
+        return self._is_between_people or bool(self._me) or len(others) + self._has_owner > 1
 
     def _is_named_me(self, said: Said) -> bool:
         return bool(self._me) and self._me in (_folded(said.fields.get("name")), _folded(said.speaker_id))

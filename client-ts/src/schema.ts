@@ -6210,6 +6210,8 @@ export interface operations {
                 assistant?: string | null;
                 /** @description In JSON or CSV, the field with the text. */
                 content_field?: string | null;
+                /** @description The field with the assistant's reply, in the same row. */
+                reply_field?: string | null;
                 /** @description The field with the role or the speaker's name, or `none`. */
                 speaker_field?: string | null;
                 /** @description The field with the time, or `none`. */

@@ -2,7 +2,7 @@
 
 python -m experiments.performance.imports [--megabytes 500] [--only FORMAT ...]
 
-Each file is a dry run, which reads, stages and drafts all of it. Storing is batch by batch, and the same for all formats.
+Each file is a dry run, which reads, stages and drafts all of it. Storing is the same for all formats.
 """
 
 import argparse
@@ -102,6 +102,7 @@ SHAPES = {
         _telegram, '{"chats": {"list": [{"name": "B", "type": "personal_chat", "id": 1, "messages": [', "]}]}}"
     ),
     "slack": _array(lambda n: {"type": "message", "user": "U1", "ts": f"{_EPOCH + n}.000100", "text": _TEXT}),
+    "messenger": _array(lambda n: {"sender_name": "Ada", "timestamp_ms": 1000 * (_EPOCH - n), "content": _TEXT}),
     "whatsapp": Shape("", lambda n: f"{time.strftime('%d/%m/%Y, %H:%M', time.gmtime(_EPOCH + 60 * n))} - Ada: {_TEXT}"),
     "wechat": Shape(
         "MsgSvrID,type_name,is_sender,talker,msg,CreateTime\n", lambda n: f'{n + 1},文本,1,a,"{_TEXT}",{_iso(n)}'

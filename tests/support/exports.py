@@ -197,5 +197,28 @@ BETWEEN_PEOPLE = {
         f"2,4,1,0,0,{E1},2,{FRIENDS_FACT},2025-05-06 15:00:09,Boris,bb,wxid_b\n3,4,3,0,0,{E1},2,<msg/>,,,bb,wxid_b\n",
         True,
     ),
+    "messenger": (
+        "messenger",
+        json.dumps(
+            {
+                "messages": [
+                    {"sender_name": "Boris", "timestamp_ms": 1000 * E1, "content": FRIENDS_FACT},
+                    {"sender_name": "Ada", "timestamp_ms": 1000 * E0, "content": ASKED},
+                ]
+            }
+        ),
+        False,
+    ),
+    "wechatmsg, in Chinese": (
+        "wechat",
+        f"消息ID,类型,发送人,时间,内容,备注,昵称\n1,文本,a,{T0},{ASKED},,Ada\n2,文本,b,{T1},{FRIENDS_FACT},Boris,\n"
+        f"3,图片,b,{T1},【图片】,Boris,\n",
+        False,
+    ),
+    "a phone's log": (
+        "csv",
+        f"Type,Time,Sender Name,Text\nOutgoing,{T0},Ada,{ASKED}\nIncoming,{T1},Boris,{FRIENDS_FACT}\n",
+        True,
+    ),
     "a table": ("csv", f"Sender,Text,Time\nAda,{ASKED},{T0}\nBoris,{FRIENDS_FACT},{T1}\n", False),
 }

@@ -159,7 +159,7 @@ async def test_other_columns_and_encodings(user):
     assert await stored(user, "name", "content", "meta", "conversation_id") == [
         ("René", "Grüße informação", {"Mood": "calm"}, "c")
     ]
-    assert "cp1252" in report["warnings"][0] and "no time" in report["warnings"][1]
+    assert all(word in warning for word, warning in zip(("cp1252", "René", "no time"), report["warnings"], strict=True))
     await user.load("role,content\nuser,繁體\n".encode("big5"), encoding="big5")
     assert (await stored(user))[1] == "繁體"
 

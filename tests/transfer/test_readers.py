@@ -214,3 +214,54 @@ async def test_no_value_of_another_shape_is_a_crash(user, name):
         changed = _with_one_value_changed(values, rng)
         response = await user.try_load(lines(*changed) if isinstance(changed, list) else "", dry_run=True)
         assert response.status_code in (200, 422), changed
+
+
+async def test_rows_with_their_reply_and_rows_with_a_flag(user):
+    file = f"id,time,message,response\n1,{T0},{ASKED},{ANSWERED}\n"
+    assert "--reply-field" in refused(await user.try_load(file), 422)
+    flagged = lines({"text": ASKED, "isBot": False}, {"text": ANSWERED, "isBot": True})
+    for report in (await user.load(file, reply_field="response"), await user.load(flagged, speaker_field="isBot")):
+        assert [(each["role"], each["content"]) for each in report["preview"]] == [
+            ("user", ASKED),
+            ("assistant", ANSWERED),
+        ]
+
+
+async def test_the_caller_knows_best_who_they_are(user):
+    alone, with_claude = "sender,text\nBoris,Hi\n", "sender,text\nClaude,Hi\nMarie,Hi\n"
+    assert "Boris is taken to be the user" in (await user.load(alone, dry_run=True))["warnings"][0]
+    previews = [
+        (await user.load(file, dry_run=True, me=me))["preview"]
+        for file, me in ((alone, "Ada"), (with_claude, "Claude"))
+    ]
+    assert [[(each["role"], each["third_party"]) for each in preview] for preview in previews] == [
+        [("user", True)],
+        [("user", False), ("user", True)],
+    ]
+
+
+@pytest.mark.parametrize(
+    ("file", "text"),
+    [
+        ("23/2/25, 09:05 - Ada: <3 you>", "<3 you>"),
+        ("23/2/25, 09:05 - Ada: <sigh>", "<sigh>"),
+        ("\u200e[23.02.25, 09:05:00] Ada: Mein Hund \u200eBild weggelassen", "Mein Hund"),
+        (
+            json.dumps(
+                [{"sender_name": "Ada", "timestamp_ms": 1746514800000, "content": "it’s 好".encode().decode("latin-1")}]
+            ),
+            "it’s 好",
+        ),
+        (
+            exports.claude_code("<command-name>/remember</command-name>\n<command-args>Use tabs</command-args>"),
+            "Use tabs",
+        ),
+    ],
+)
+async def test_what_a_person_wrote_is_told_from_what_their_app_added(user, file, text):
+    assert (await user.load(file, dry_run=True))["preview"][0]["content"] == text
+
+
+async def test_an_unlikely_time_and_an_unknown_clock_are_named(user):
+    assert "before 2000" in (await user.load(lines(GOOD | {"ts": 791632800})))["warnings"][0]
+    assert "WhatsApp" in refused(await user.try_load("13.2.2025 klo 21.01 - Ada: Moi"), 422)

@@ -39,6 +39,11 @@ _OPTIONS = {
     "conversation_field": ("conversation_id",),
     "id_field": ("message_id",),
 }
+_FLAGS = {"true": True, "1": True, "false": False, "0": False}
+_ASSISTANTS_FLAG = re.compile(r"bot|assistant|agent|model|ai$")
+_DIRECTIONS = {"outgoing": True, "sent": True, "incoming": False, "received": False}
+_REPLY_ADVICE = ". If each row has a question and its reply, name the reply with --reply-field."
+_MAPPING_ADVICE = "--content-field and --speaker-field can name them."
 _NONE = "none"
 _MOST_LISTED = 30
 _TEXT_PARTS = ("text", "input_text", "output_text", "reasoning")
@@ -55,7 +60,8 @@ class Columns:
         self._given = {option: name for option in _OPTIONS if (name := getattr(options, option))}
         self._mapped = {name.lower(): _OPTIONS[option][0] for option, name in self._given.items() if name != _NONE}
         self._overridden = {field for option in self._given for field in _OPTIONS[option]}
-        self._assistant = (options.assistant or "").casefold()
+        self._assistant, self._me = (options.assistant or "").casefold(), (options.me or "").casefold()
+        self._reply_field = options.reply_field
 
     def field_of(self, column: str) -> str | None:
         if field := self._mapped.get(column.lower()):
@@ -66,19 +72,35 @@ class Columns:
     def has_speaker(self, header: Iterable[str]) -> bool:
         return any(self.field_of(column) in ("role", "speaker") for column in header)
 
-    def message_of_cells(self, position: str, cells: Mapping[str, str], fixed_role: str | None = None) -> Said | Bad:
-        """Only the text keeps the white space around it."""
+    def messages_of_cells(self, position: str, cells: Mapping[str, str], role: str | None = None) -> list[Said | Bad]:
+        """Only a text keeps the white space around it."""
         row = {name: cell if self.field_of(name) == "content" else cell.strip() for name, cell in cells.items()}
-        return self.message(position, row, fixed_role)
+        return self.messages(position, row, role)
 
-    def message(self, position: str, row: Mapping[str, Any], fixed_role: str | None = None) -> Said | Bad:
-        """Columns that are no field of a message are kept in its `meta`. Raises WouldMisread if one should be."""
+    def messages(self, position: str, row: Mapping[str, Any], fixed_role: str | None = None) -> list[Said | Bad]:
+        """One, or two if the row also has the reply. Raises WouldMisread."""
+        if not (wanted := self._reply_field):
+            return [self._message(position, row, fixed_role)]
+        column = next((column for column in row if column.lower() == wanted.lower()), wanted)
+        asked = self._message(position, {name: row[name] for name in row if name != column}, "user")
+        if not (isinstance(asked, Said) and (reply := row.get(column) or _nested(row, wanted))):
+            return [asked]
+        given_id = asked.fields.get("message_id")
+        own = {"role": "assistant", "name": None, "content": reply, "message_id": given_id and f"{given_id}-reply"}
+        return [asked, Said(position, asked.fields | own, asked.user_id)]
+
+    def _message(self, position: str, row: Mapping[str, Any], fixed_role: str | None) -> Said | Bad:
+        """Columns that are no field of a message are kept in its `meta`."""
         known, others = self._sorted_out(row)
+        self._read_sides(known, others)
         speaker = known.get("speaker")
         role = _role(known.get("role")) or known.get("role") or self._role_of(speaker) or fixed_role
         role = role or ("user" if "is_me" in known or self._given.get("speaker_field") == _NONE else None)
         if not role and "content" not in known:
-            return Bad(position, f"is not a message: it has neither role nor content. Its fields are {_listed(row)}.")
+            return Bad(
+                position,
+                f"is not a message: it has neither role nor content. Its fields are {_listed(row)}. {_MAPPING_ADVICE}",
+            )
         chat = {key: others.pop(key) for key in others.keys() & {"content", *openai_chat.KEYS}}
         self._check(position, row, known | chat, others)
         meta = _decoded(known.get("meta"))
@@ -88,16 +110,34 @@ class Columns:
             **{key: known[key] for key in ("content", "message_id", "conversation_id") if key in known},
             **({"role": role} if role else {}),
             "extra": _decoded(known.get("extra")),
-            "name": known.get("name") or (speaker if speaker and not _role(speaker) else None),
+            "name": known.get("name")
+            or (speaker if speaker and (self._is_me(speaker) or not _role(speaker)) else None),
             "ts": known.get("ts", _date_and_time(known.get("date"), known.get("time"))),
             "meta": others | (meta or {}) if others else meta,
         }
         user_id = None if "user_id" not in known else str(known["user_id"])
         return Said(position, fields, user_id, _is_me(known))
 
+    def _read_sides(self, known: dict[str, Any], others: dict[str, Any]) -> None:
+        """Some files say only which side spoke: by a flag that the caller has named, or as a phone's log does."""
+        if (flag := _FLAGS.get(str(known.get("speaker")).lower())) is not None and "speaker_field" in self._given:
+            marks_assistant = bool(_ASSISTANTS_FLAG.search(plain_name(self._given["speaker_field"])))
+            known["speaker"] = "assistant" if flag == marks_assistant else "user"
+        for name, value in others.items() if "role" not in known else ():
+            if (
+                plain_name(name) in ("type", "direction")
+                and (is_own := _DIRECTIONS.get(str(value).lower())) is not None
+            ):
+                known["is_me"] = is_own
+        if "is_me" in known and not known.keys() & {"speaker", "name"}:
+            known["name"] = next((value for name, value in others.items() if plain_name(name) == "sendername"), None)
+
+    def _is_me(self, speaker: Any) -> bool:
+        return str(speaker).casefold() == self._me
+
     def _role_of(self, speaker: Any) -> str | None:
-        if not speaker:
-            return None
+        if not speaker or self._is_me(speaker):
+            return "user" if speaker else None
         is_assistant = _ASSISTANT.fullmatch(str(speaker)) or str(speaker).casefold() == self._assistant
         return _role(speaker) or ("assistant" if is_assistant else "user")
 
@@ -127,18 +167,18 @@ class Columns:
             "time_field": None if has_time else unread.unread_time(rest),
         }
         for option, name in suspects.items():
-            if name and option not in self._given:
+            if name and not (option in self._given or (option == "content_field" and self._reply_field)):
                 raise WouldMisread(_refusal(position, row, option, name))
 
 
 def _refusal(position: str, row: Mapping[str, Any], option: str, name: str) -> str:
     what = {"content_field": "text", "speaker_field": "speaker", "time_field": "time"}[option]
     flag = "--" + option.replace("_", "-")
-    otherwise = "the field that has all of it" if what == "text" else _NONE
+    otherwise = _REPLY_ADVICE if what == "text" else f", or {_NONE}."
     return (
         f"{position}: its {what} seems to lie in '{name[:60]}', which Quoth does not read so. Its fields are "
-        f"{_listed(row)}. Say which has the {what} with {flag} ({option} over HTTP): a name, a path such as "
-        f"author.name, or {otherwise}."
+        f"{_listed(row)}. Say which has the {what} with {flag} ({option} over HTTP): a name, or a path such as "
+        f"author.name{otherwise}"
     )
 
 

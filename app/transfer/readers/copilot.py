@@ -15,10 +15,10 @@ def _is_header(columns: set[str]) -> bool:
 def _read(source: Source) -> Iterator[Record]:
     columns = Columns(source.options)
     for found in read_rows(source, _is_header):
-        record = columns.message_of_cells(found.position, found.cells) if isinstance(found, Row) else found
-        if isinstance(record, Said) and (title := record.fields.get("conversation_id")):
-            yield Titled(title, title)
-        yield record
+        for record in columns.messages_of_cells(found.position, found.cells) if isinstance(found, Row) else [found]:
+            if isinstance(record, Said) and (title := record.fields.get("conversation_id")):
+                yield Titled(title, title)
+            yield record
 
 
 FORMAT = Format(

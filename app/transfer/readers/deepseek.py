@@ -1,5 +1,6 @@
 """DeepSeek's `conversations.json`. It has a `mapping` as ChatGPT's does, with other messages in it."""
 
+import re
 from collections.abc import Iterator
 
 from app.transfer.readers.threads import Node, Thread, joined, visible_branch
@@ -7,6 +8,7 @@ from app.transfer.records import NOT_DIALOGUE, Record, Skipped
 from app.transfer.source import Format, Json, object_at, objects_at
 
 _ROLES = {"REQUEST": "user", "RESPONSE": "assistant"}
+_CITATION = re.compile(r"\[(?:citation|reference):\d{1,4}\]")
 
 
 def _is_conversation(value: Json) -> bool:
@@ -30,7 +32,12 @@ def _read(position: str, conversation: Json) -> Iterator[Record]:
         for role in dict.fromkeys(_ROLES[fragment["type"]] for fragment in spoken):
             text = joined(fragment.get("content") for fragment in spoken if _ROLES[fragment["type"]] == role)
             # A node's id is only its number in the chat.
-            yield from thread.said(chat_id and f"{chat_id}:{key}:{role}", role, text, nodes[key].time)
+            yield from thread.said(
+                chat_id and f"{chat_id}:{key}:{role}",
+                role,
+                text if role == "user" else _CITATION.sub("", text),
+                nodes[key].time,
+            )
 
 
 FORMAT = Format(

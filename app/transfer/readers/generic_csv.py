@@ -27,27 +27,25 @@ def _read(source: Source) -> Iterator[Record]:
         seen = f". Its first line is: {first}" if first.isprintable() else ""
         raise UnknownFormat(
             "is neither JSON nor CSV with a header that has a content column, such as role,content,ts. "
-            f"If another column has the text, name it with --content-field (content_field over HTTP){seen}"
+            "If another column has the text, name it with --content-field (content_field over HTTP), and any reply "
+            f"with --reply-field{seen}"
         )
     is_remarked = False
     for found in read_rows(source, sureness):
-        record = _message(found, columns) if isinstance(found, Row) else found
-        if (
-            isinstance(record, Said)
-            and not is_remarked
-            and isinstance(found, Row)
-            and not columns.has_speaker(found.header)
-        ):
-            is_remarked = True
-            yield Remark("it has no role column, so every message is the user's")
-        yield record
+        if not isinstance(found, Row):
+            yield found
+            continue
+        if not (is_remarked or columns.has_speaker(found.header) or source.options.reply_field):
+            yield Remark("it has no role column, so every message that names no sender is the user's")
+        is_remarked = True
+        yield from _messages(found, columns)
 
 
-def _message(row: Row, columns: Columns) -> Record:
+def _messages(row: Row, columns: Columns) -> list[Said | Bad]:
     missing = {columns.field_of(name) for name in row.header} - {columns.field_of(name) for name in row.cells}
     if lacking := [field for field in ("content", "role", "speaker") if field in missing]:
-        return Bad(row.position, f"has {len(row.cells)} cells, and none for the {lacking[0]}")
-    return columns.message_of_cells(row.position, row.cells, None if columns.has_speaker(row.header) else "user")
+        return [Bad(row.position, f"has {len(row.cells)} cells, and none for the {lacking[0]}")]
+    return columns.messages_of_cells(row.position, row.cells, None if columns.has_speaker(row.header) else "user")
 
 
 FORMAT = Format(

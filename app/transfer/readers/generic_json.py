@@ -51,7 +51,7 @@ class _Reader:
             yield from [Titled(named, value.get("title"))] if named else []
             yield from self._list(position, _oldest_first(value, key), named or conversation, depth)
         else:
-            yield _in_conversation(self._columns.message(position, value), conversation)
+            yield from (_in_conversation(record, conversation) for record in self._columns.messages(position, value))
 
     def _list(self, position: str, numbered: Numbered, conversation: Any, depth: int) -> Iterator[Record]:
         for number, item in numbered:

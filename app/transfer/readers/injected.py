@@ -14,6 +14,9 @@ _WHOLE = (
     "This session is being continued from",
     "# AGENTS.md instructions",
     "</image>",
+    "Warning: apply_patch was requested",
+    "Warning: The maximum number of unified exec",
+    "Warning: Your account was flagged",
 )
 _PLACEHOLDER = re.compile(r"\[(?:Image|Pasted text) #\d+[^\[\]]{0,40}\]")
 _REQUEST_HEADING = "## My request for Codex:"
@@ -28,6 +31,8 @@ def typed_by_user(text: str) -> str:
         if block.start() >= at and text[max(at, block.start() - 40) : block.start()].rpartition("\n")[2].strip() == "":
             kept.append(text[at : block.start()])
             end = text.find(closing := f"</{block[1]}>", block.end())
+            if block[1] == "command-args" and end > 0:  # What the user typed after a slash command.
+                kept.append(text[block.end() : end])
             at = len(text) if end < 0 else end + len(closing)
     rest = "".join(kept) + text[at:]
     return _PLACEHOLDER.sub("", rest.rpartition(_REQUEST_HEADING)[2]).strip()

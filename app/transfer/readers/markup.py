@@ -21,7 +21,7 @@ class _Text(HTMLParser):
 
     def handle_starttag(self, tag: str, attrs: object) -> None:
         self._is_unseen = tag in _UNSEEN
-        self.pieces.append("\n" if tag in _BLOCKS else "")
+        self.pieces.append("\n" if tag in _BLOCKS else "^" if tag == "sup" else "")
 
     def handle_endtag(self, tag: str) -> None:
         self._is_unseen = False

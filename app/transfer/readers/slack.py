@@ -8,7 +8,7 @@ from typing import Any
 from app.transfer.records import NOTICES, OTHER_FILES, Bad, Record, Said, Skipped, Titled
 from app.transfer.source import Format, Json, Source, object_at, text_at
 
-_DAY_FILE = re.compile(r"(?:([^/]{1,255})/)?\d{4}-\d\d-\d\d\.json")
+_DAY_FILE = re.compile(r"\d{4}-\d\d-\d\d\.json")
 _TS = re.compile(r"\d{10}\.\d{6}")
 _MARKUP = re.compile(r"<([^<>|]*+)(?:\|([^<>]*+))?>")
 _SPOKEN = (None, "bot_message", "me_message", "thread_broadcast", "file_share", "file_comment")
@@ -28,8 +28,9 @@ def _read(source: Source) -> Iterator[Record]:
     if source.file.name.endswith("/channels.json"):
         yield Skipped(OTHER_FILES)
         return
-    day = _DAY_FILE.fullmatch("/".join(source.file.name.split("/")[-2:]))
-    channel, people = day[1] if day else None, _people(source)
+    *folders, file_name = source.file.name.split("/")
+    channel = folders[-1] if folders and _DAY_FILE.fullmatch(file_name) else None
+    people = _people(source)
     yield Titled(channel, channel)
     for item in source.items("messages"):
         yield item if isinstance(item, Bad) else _message(item.position, object_at(item.value), channel, people)

@@ -71,7 +71,12 @@ def _message(position: str, message: Json, chat: Json) -> Record:
 def _text(given: Any) -> str:
     """Text with a link or emphasis is a list of pieces."""
     pieces = given if isinstance(given, list) else [given]
-    return "".join(piece if isinstance(piece, str) else text_at(object_at(piece), "text") for piece in pieces)
+    return "".join(piece if isinstance(piece, str) else _piece_text(object_at(piece)) for piece in pieces)
+
+
+def _piece_text(piece: Json) -> str:
+    text = text_at(piece, "text")
+    return "> " + text.replace("\n", "\n> ") if piece.get("type") == "blockquote" else text
 
 
 def _is_me(speaker_id: str, name: Any, chat: Json) -> bool | None:

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from pathlib import PurePath
 
 from app.transfer.file_times import on_local_clock
 from app.transfer.readers.columns import plain_name
@@ -13,15 +14,16 @@ from app.transfer.source import Format, Source
 
 _PYWXDUMP = frozenset(["issender", "talker", "createtime"])
 _WECHATMSG = frozenset(["issender", "strcontent", "createtime"])
-_TEXT_TYPES = ("文本", "引用回复", "带有引用的文本消息")
+_WECHATMSG_3 = frozenset(["类型", "发送人", "时间", "内容", "备注", "昵称"])  # It does not say who the owner is.
+_TEXT_TYPES = ("引用", "引用消息", "文本", "引用回复", "带有引用的文本消息")
 # What follows it is the other person's message that is being answered.
-_QUOTATION = re.compile(r"\s{0,4}\[引用\]")
+_QUOTATION = re.compile(r"\s{0,4}(?:\[引用\]|\n引用[：:])")
 _GROUP_SPEAKER = re.compile(r"wxid_\w{1,40}:\n")
 
 
 def _is_header(columns: set[str]) -> bool:
     names = {plain_name(column[:100]) for column in columns}
-    return names >= _PYWXDUMP or names >= _WECHATMSG
+    return names >= _PYWXDUMP or names >= _WECHATMSG or names >= _WECHATMSG_3
 
 
 def _read(source: Source) -> Iterator[Record]:
@@ -34,7 +36,9 @@ def _read(source: Source) -> Iterator[Record]:
             _number(cells.get("issender", "")),
             cells.get("typename") or _number(cells.get("type", "")),
         )
-        if is_sender not in (0, 1) or not has_type or "createtime" not in cells:
+        if cells.keys() >= _WECHATMSG_3:
+            yield _of_wechatmsg_3(found.position, cells, source.file.name)
+        elif is_sender not in (0, 1) or not has_type or "createtime" not in cells:
             yield Bad(found.position, "does not say who spoke, when, and whether it is text. The row may be cut short.")
         else:
             read = _of_wechatmsg if "strcontent" in cells else _of_pywxdump
@@ -91,6 +95,15 @@ def _of_wechatmsg(position: str, cells: dict[str, str], is_me: bool) -> Iterator
     if not is_me:
         yield Titled(chat, fields["name"])
     yield Said(position, fields | {"role": "user", "content": text, "meta": {"source": "wechat"}}, is_me=is_me)
+
+
+def _of_wechatmsg_3(position: str, cells: dict[str, str], file_name: str) -> Record:
+    text = _QUOTATION.split(cells["内容"], maxsplit=1)[0]
+    if cells["类型"].strip() not in _TEXT_TYPES or not text.strip():
+        return Skipped(NOTICES)
+    name = cells["备注"].strip() or cells["昵称"].strip() or cells["发送人"].strip()
+    fields = {"ts": cells["时间"].strip(), "role": "user", "name": name, "content": text, "meta": {"source": "wechat"}}
+    return Said(position, fields, speaker_id=cells["发送人"].strip(), made_up_conversation=PurePath(file_name).stem)
 
 
 FORMAT = Format(

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple
 
-from app.transfer.records import NOTICES, Bad, Record, Said, Skipped, Titled
+from app.transfer.records import NOTICES, Bad, Record, Said, Skipped, Titled, UnknownFormat
 from app.transfer.source import Format, Source
 
 _DATE = r"\d{1,4}[-/.] ?\d{1,2}[-/.] ?\d{1,4}\.?"
@@ -15,16 +15,19 @@ _STYLES = (
     re.compile(rf"\[({_DATE},?\s{_TIME})\]\s"),  # iOS
     re.compile(rf"({_DATE},?\s{_TIME})\s[-–]\s"),  # Android
 )
+_OTHER_STYLE = re.compile(r"\d{1,4}[-/.] ?\d\d?[-/.] ?\d{1,4}[^-\n;\t]{4,25} - |\[[\d:/., -]{12,25}\] [^:]{1,60}:")
 # A notice can hold a colon too, but only after quotation marks or a link.
 _SPEAKER = re.compile(r'([^:"“”\n]{1,60}):(?!//) ?')
 _MARK = "\u200e"  # iOS puts it before whatever no person wrote, in any language.
 _INVISIBLE = str.maketrans(dict.fromkeys("\ufeff\u200e\u200f\u202a\u202c\u2068\u2069"))
 _PLACEHOLDER = re.compile(
-    r"<[^<>\n]{1,200}>|(?:image|video|audio|sticker|GIF|document|Contact card) omitted|null|Missed (?:voice|video) call"
+    r"<(?:[^\W\d][^<>\n ]{0,40} [^<>\n]{1,200}|[\u3040-\u9fff]{4,20})>"
+    r"|(?:image|video|audio|sticker|GIF|document|Contact card) omitted|null|Missed (?:voice|video) call"
     r"|(?:This message was|You) deleted(?: this message)?\.?|Waiting for this message|[^\n]{1,200} \(file attached\)"
-    r"|live location shared|location: \S+|(?:这条|此)?(?:消息|信息)已(?:被)?删除。?|[你您]已?删除了这条(?:消息|信息)。?"
+    r"|live location shared|location: \S+"
+    r"|(?:这条|此)?(?:消息|信息)已(?:被)?删除。?|[你您]已?删除了?这条(?:消息|信息)。?"
 )
-_EDITED = re.compile(r" ?<(?:This message was edited|这条消息已经过编辑)>$")
+_EDITED = re.compile(r" ?[<‹](?:This message was edited|这条消息已经过编辑|此消息已编辑)[>›]$")
 _TITLE = re.compile(
     r"WhatsApp Chat (?:with|-) ([^/]{1,100}?)(?: \(\d+\))?(?:\.txt|\.zip|/)|与([^/]{1,100}?)的 ?WhatsApp"
 )
@@ -46,6 +49,11 @@ def _style(source: Source) -> re.Pattern[str] | None:
 def _recognises(source: Source) -> bool:
     """A table can have a date at the start of each row too, and then has a header."""
     style, first = _style(source), source.opening[:2000].translate(_INVISIBLE).partition("\n")[0]
+    if not style and _OTHER_STYLE.match(first):
+        raise UnknownFormat(
+            "seems to be a WhatsApp chat whose times are written in a way that Quoth does not read. "
+            "Set the phone to English and to a 24-hour clock, and export it again"
+        )
     return style is not None and (bool(style.match(first)) or not any(mark in first for mark in ',;\t|{"'))
 
 
@@ -91,15 +99,18 @@ def _entries(source: Source) -> Iterator[_Entry]:
     entry = _Entry(1, "", None, "")
     with source.text() as text:
         for number, line in enumerate(iter(partial(text.readline, source.max_chars), ""), 1):
-            if not (style and (dated := style.match(line := line.lstrip(f"\ufeff{_MARK}")))):
+            if not (style and (dated := style.match(bare := line.lstrip(f"\ufeff{_MARK}")))):
                 pieces += [line] if chars <= source.max_chars else []
                 chars += len(line)
                 continue
             if entry.time:
                 yield entry._replace(text="".join(pieces))
-            named = _SPEAKER.match(line, dated.end())
+            named = _SPEAKER.match(bare, dated.end())
             speaker = named[1].translate(_INVISIBLE).lstrip("~").strip() if named else None
-            entry, pieces, chars = _Entry(number, dated[1], speaker, ""), [line[(named or dated).end() :]], 0
+            said = bare[(named or dated).end() :]
+            if line.lstrip("\ufeff").startswith(_MARK) and _MARK in said:  # It has media, and perhaps a caption.
+                said = "\n" if " • " in said else said.partition(_MARK)[0] + "\n"
+            entry, pieces, chars = _Entry(number, dated[1], speaker, ""), [said], 0
     if entry.time:
         yield entry._replace(text="".join(pieces))
 
