@@ -76,6 +76,7 @@ from app.text.fences import Fences
 from app.transfer.export import export
 from app.transfer.importer import Importer
 from app.transfer.restore import Stores
+from app.turn.chatting import Chatter
 from app.turn.committer import Committer
 from app.turn.placing import Placer
 from app.turn.preparer import Preparer
@@ -154,6 +155,7 @@ class Service:
         )
         self.turn_preparer = Preparer(db, settings, cursors, self.appender, Placer(db, erasures), self._assembler)
         self.turn_committer = Committer(cursors, transactions, self.appender, self.retractor)
+        self.chatter = Chatter(self.reader, self.turn_preparer, self.turn_committer, self.chat_model)
         self.proxy = _proxy(settings, self.turn_preparer, self.turn_committer)
         self.importer = Importer(Stores(db, transactions, self.appender, self.retractor, self.notes.book), settings)
 

@@ -1,4 +1,4 @@
-"""The two steps of a chat turn."""
+"""The two steps of a chat turn, and both at once with the server's own model."""
 
 import json
 
@@ -6,7 +6,7 @@ from fastapi import Response
 
 from app.api.routing import Caller, Core, PathUser, make_router, needs
 from app.offload import in_thread, json_effort
-from app.turn.schemas import Commit, CommittedTurn, PreparedTurn, TurnRequest
+from app.turn.schemas import ChatTurn, ChatTurnRequest, Commit, CommittedTurn, PreparedTurn, TurnRequest
 
 router = make_router("Turns", "/v1/users")
 
@@ -26,3 +26,9 @@ async def prepare_turn(core: Core, grant: Caller, user_id: PathUser, body: TurnR
 async def commit_turn(core: Core, user_id: PathUser, body: Commit) -> CommittedTurn:
     """Store what was said in a prepared turn, and retract what it replaces. A repeat changes nothing."""
     return await core.turn_committer.commit(user_id, body)
+
+
+@router.post("/{user_id}/turns:chat", openapi_extra={"x-repeatable": True})
+async def chat_turn(core: Core, grant: Caller, user_id: PathUser, body: ChatTurnRequest) -> ChatTurn:
+    """Prepare a turn, have the server's chat model reply, and store both messages."""
+    return await core.chatter.chat(user_id, grant, body)

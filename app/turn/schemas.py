@@ -8,7 +8,7 @@ from app.context.schemas import ContextOptions, MemoryTarget, Section
 from app.formats import FormatName
 from app.log.fields import Id, Request, Text
 from app.log.schemas import NewMessage
-from app.search.schemas import example
+from app.search.schemas import Zone, example
 
 Sends = Literal["auto", "whole_history", "new_messages"]
 
@@ -73,4 +73,18 @@ class CommittedTurn(BaseModel):
     message_ids: list[str] = []
     retracted: list[str] = []
     masked: int = Field(0, description="Credentials and card numbers that QUOTH_REDACT took out.")
+    warnings: list[str] = []
+
+
+class ChatTurnRequest(Request):
+    model_config = example(conversation_id="dinner", message_id="m7", content="What shall I cook?")
+
+    conversation_id: Id
+    message_id: Id = Field(description="For the user's message. A repeat returns the reply that was stored.")
+    content: Text = Field(min_length=1)
+    timezone: Zone | None = Field(None, description="The user's IANA zone, for the dates in the prompt.")
+
+
+class ChatTurn(BaseModel):
+    reply: str | None = Field(description="Null if no chat model is set. The message is still stored.")
     warnings: list[str] = []

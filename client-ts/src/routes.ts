@@ -562,6 +562,16 @@ export class Routes extends Transport {
     );
   }
 
+  /** Prepare a turn, have the server's chat model reply, and store both messages. */
+  chatTurn(userId: string, args: Arguments<"chat_turn">, options?: CallOptions): Promise<Result<"chat_turn">> {
+    return this.call(
+      { method: "POST", path: "/v1/users/{user_id}/turns:chat", repeatable: true, user: "path", hasBody: true },
+      userId,
+      args,
+      options,
+    );
+  }
+
   /** Store a conclusion. If it contradicts another, both are marked and neither is overwritten. */
   writeNote(
     userId: string,

@@ -550,6 +550,26 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/v1/users/{user_id}/turns:chat": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Chat Turn
+         * @description Prepare a turn, have the server's chat model reply, and store both messages.
+         */
+        post: operations["chat_turn"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/v1/users/{user_id}/notes": {
         parameters: {
             query?: never;
@@ -997,6 +1017,43 @@ export interface components {
              * @description Refuses the write with 409 unless this is the current version. 0 means that there is none.
              */
             expected_version?: number | null;
+        };
+        /** ChatTurn */
+        ChatTurn: {
+            /**
+             * Reply
+             * @description Null if no chat model is set. The message is still stored.
+             */
+            reply: string | null;
+            /**
+             * Warnings
+             * @default []
+             */
+            warnings?: string[];
+        };
+        /**
+         * ChatTurnRequest
+         * @example {
+         *       "content": "What shall I cook?",
+         *       "conversation_id": "dinner",
+         *       "message_id": "m7"
+         *     }
+         */
+        ChatTurnRequest: {
+            /** Conversation Id */
+            conversation_id: string;
+            /**
+             * Message Id
+             * @description For the user's message. A repeat returns the reply that was stored.
+             */
+            message_id: string;
+            /** Content */
+            content: string;
+            /**
+             * Timezone
+             * @description The user's IANA zone, for the dates in the prompt.
+             */
+            timezone?: string | null;
         };
         /** Citation */
         Citation: {
@@ -5410,6 +5467,50 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["CommittedTurn"];
+                };
+            };
+            /** @description The request is at fault. The message names the cause. */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ErrorBody"];
+                };
+            };
+            /** @description The database or a model is unavailable. */
+            "5XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ErrorBody"];
+                };
+            };
+        };
+    };
+    chat_turn: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                user_id: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["ChatTurnRequest"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ChatTurn"];
                 };
             };
             /** @description The request is at fault. The message names the cause. */

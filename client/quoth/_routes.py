@@ -917,6 +917,27 @@ class Routes(Transport):
         )
 
     @operation
+    def chat_turn(
+        self, user_id: str, conversation_id: str, message_id: str, content: str, *, timezone: str | Omit | None = OMIT
+    ) -> Flow[models.ChatTurn]:
+        """Prepare a turn, have the server's chat model reply, and store both messages."""
+        return self._call(
+            models.ChatTurn,
+            Call(
+                "POST",
+                "/v1/users/{user_id}/turns:chat",
+                repeatable=True,
+                ids={"user_id": user_id},
+                body={
+                    "conversation_id": conversation_id,
+                    "message_id": message_id,
+                    "content": content,
+                    "timezone": timezone,
+                },
+            ),
+        )
+
+    @operation
     def write_note(
         self,
         user_id: str,

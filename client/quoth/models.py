@@ -411,6 +411,11 @@ class CommittedTurn(Model):
     warnings: list[str] = Field([])
 
 
+class ChatTurn(Model):
+    reply: str | None
+    warnings: list[str] = Field([])
+
+
 class Note(Model):
     evidence: list[Citation] = Field([])
     erased_citations: int = Field(0)

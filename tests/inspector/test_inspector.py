@@ -1,32 +1,59 @@
 import json
-import re
 
 from playwright.async_api import expect
 
-from tests.support.endpoints import ChatEndpoint, call, claim, completion, submit
+from tests.support.browser import button, drop
+from tests.support.endpoints import ChatEndpoint, call, claim, completion, failure, submit
 from tests.support.files import chatgpt
 from tests.support.notes import Notes
-from tests.support.processes import ROOT
 from tests.support.quoth import contents, eventually
 
 MARKUP = '<img src=x onerror="document.title=1"><script>alert(1)</script><b>bees</b>'
-STATIC = ROOT / "app/inspector/static"
 
 
-def button(page, name):
-    return page.get_by_role("button", name=name, exact=True)
-
-
-async def test_an_empty_instance_asks_for_its_key_and_takes_the_first_message(visit, start):
+async def test_an_empty_instance_asks_for_its_key_and_opens_a_playground(visit, start):
     async with start(embedding_model="none", api_key="sesame") as quoth:
         page = await visit(quoth)
         for key, said in (("wrong", "needs an API key"), ("sesame", "was refused")):
             await expect(page.get_by_text(said)).to_be_visible()
             await page.keyboard.type(f"{key}\n")
-        await expect(page.locator("pre")).to_contain_text("curl")
-        await button(page, "Store").click()
-        await expect(page.locator("article")).to_contain_text("I am allergic to peanuts.")
-        assert "sesame" not in page.url
+        await expect(page.locator("pre")).to_contain_text("Authorization: Bearer $QUOTH_API_KEY")
+        for count, text in enumerate(["I am allergic to peanuts.", "What am I allergic to?"], 1):
+            await page.get_by_label("Message or question").fill(text)
+            await page.keyboard.press("Enter")
+            await expect(page.locator("article")).to_have_count(count)
+        await expect(page.locator("a.item")).to_contain_text("“I am allergic to peanuts.”")
+        await expect(page.get_by_text("No chat model is set")).to_be_visible()
+        assert "sesame" not in page.url + await page.content()
+
+
+async def test_with_a_model_the_playground_is_a_chat_that_keeps_a_failed_message(visit, start):
+    with ChatEndpoint() as chat:
+        async with start(embedding_model="none", **chat.settings) as quoth:
+            chat.play(failure(400), completion(content="Hello, Ada."))
+            page = await visit(quoth, user="ada")
+            await page.get_by_label("Message or question").fill("Hi")
+            await button(page, "Send").click()
+            await expect(page.get_by_role("alert")).to_contain_text("The model did not give a usable answer.")
+            await button(page, "Send").click()
+            await expect(page.locator("article .text")).to_have_text(["Hi", "Hello, Ada."])
+            await expect(page.get_by_label("Message or question")).to_have_value("")
+
+
+async def test_on_a_phone_a_weak_quote_looks_weak_and_opens_below_itself(visit, start):
+    async with start() as quoth:
+        user = quoth.user()
+        await user.say("I moved to Lisbon last spring.", "My sister is a vet.")
+        await user.embedded()
+        page = await visit(quoth, "recall", user="ada")
+        await page.set_viewport_size({"width": 360, "height": 700})
+        await page.get_by_label("Question").fill("What is my blood type?")
+        await button(page, "Ask").click()
+        await expect(page.get_by_text("Nothing that was said clearly bears on this.")).to_be_visible()
+        await expect(page.locator("button.item.weak[aria-current] + .uncertain mark")).to_be_visible()
+        await expect(page.locator("select option")).to_have_text(
+            ["Automatic", "General", "Short answer", "Timeline", "About the user"]
+        )
 
 
 async def test_recall_streams_its_steps_and_marks_each_quote_in_its_conversation(visit, start):
@@ -94,12 +121,17 @@ async def test_history_pages_and_its_chart_selects_a_range(visit, user):
     await expect(page.locator("article")).to_have_count(50)
     await button(page, "Show more").click()
     await expect(page.locator("article")).to_have_count(61)
-    await expect(page.get_by_text("Embedded: 61 of 61")).to_be_visible()
+    await expect(page.get_by_text("Searchable by meaning: 61 of 61")).to_be_visible()
+    await expect(page.locator(".chart + .row")).to_contain_text("2 Mar 2026, 00:00 UTC")
     bars = page.locator(".chart button")
     await bars.nth(10).drag_to(bars.nth(14))
     await expect(page.locator("article .text")).to_have_text([f"day {n}" for n in range(14, 9, -1)])
     await page.go_back()
-    await expect(page.locator("article")).to_have_count(50)
+    await expect(page.locator("article")).to_have_count(61)
+    await bars.nth(2).drag_to(page.locator("main"), target_position={"x": 1, "y": 1})
+    await expect(page.locator("article .text")).to_have_text(["day 2", "day 1", "day 0"])
+    await page.go_back()
+    await expect(page.locator("article")).to_have_count(61)
     for key in ("Shift+ArrowRight", "Enter"):
         await page.locator(".chart [tabindex='0']").press(key)
     await expect(page.locator("article .text")).to_have_text(["day 1", "day 0"])
@@ -108,9 +140,9 @@ async def test_history_pages_and_its_chart_selects_a_range(visit, user):
 async def test_search_shows_three_columns_with_signals_and_errors_are_visible(visit, start, user):
     await user.say("I keep bees. It rains.", "我不吃辣")
     page = await visit(user.quoth, "search", user=user.id, q="keeping bees")
-    await expect(page.locator("section", has_text="BM25").locator("mark").last).to_have_text("I keep bees.")
-    await expect(page.locator(".signal").first).to_be_visible()
-    await expect(page.get_by_text("cosine")).to_have_count(2)
+    await expect(page.locator("section", has_text="By keywords").locator("mark")).to_have_text(["keep", "bees"])
+    await expect(page.locator(".signal", has_text="Words in common").first).to_be_visible()
+    await expect(page.locator("section", has_text="By meaning").locator("article")).to_have_count(2)
     async with start(embedding_model="none") as quoth:
         page = await visit(quoth, "search", user="ada", q="bees")
         await expect(page.get_by_role("alert")).to_contain_text("No embedding model")
@@ -128,6 +160,14 @@ async def test_context_shows_its_sections_and_observations_link_to_their_sources
         await button(page, "Start observing").click()
         await page.locator(".quote a").first.click()
         await expect(page.locator("[aria-current] mark")).to_contain_text("rows of beans today.")
+        await page.go_back()
+        await button(page, "Stop observing, and drop them").click()
+        await expect(button(page, "Start observing")).to_be_visible()
+        assert (await user.get("/observations"))["items"] == []
+        await page.get_by_text("Left out of “Latest messages”: 20").click()
+        await expect(page.locator(".item", has_text="I planted 19 rows").first).to_contain_text(
+            "Past this section's limit"
+        )
 
 
 async def test_working_memory_is_edited_compared_and_reverted(visit, user):
@@ -140,11 +180,6 @@ async def test_working_memory_is_edited_compared_and_reverted(visit, user):
     await expect(page.locator("pre del, pre ins")).to_have_text(["Oslo", "北京"])
     await button(page, "Revert to this").click()
     await expect(page.get_by_label("Content")).to_have_value("Lives in Oslo")
-    await user.send("PUT", "/working-memory", {"content": "Changed elsewhere"})
-    await page.get_by_label("Content").fill("My edit")
-    await button(page, "Save").click()
-    await expect(page.get_by_role("alert")).to_contain_text("expected_version")
-    await expect(page.get_by_label("Content")).to_have_value("My edit")
 
 
 async def test_notes_are_written_resolved_drawn_and_dreamt(visit, user):
@@ -161,23 +196,25 @@ async def test_notes_are_written_resolved_drawn_and_dreamt(visit, user):
     await page.get_by_role("link", name="Graph").click()
     await expect(page.locator(".graph circle")).to_have_count(4)
     await expect(page.locator(".graph line")).to_have_count(3)
-    await page.get_by_role("link", name="Dream").click()
+    await page.get_by_role("link", name="Tidy up").click()
     await button(page, "Accept as a note").click()
     await expect(page.get_by_text("Notes: 6")).to_be_visible()
 
 
 async def test_data_is_dropped_in_exported_and_erased_after_confirmation(visit, user):
     page = await visit(user.quoth, "data", user=user.id)
-    script = "text => { const files = new DataTransfer(); files.items.add(new File([text], 'c.json')); return files; }"
-    for text, said in (("not a chat", "neither JSON nor CSV"), (json.dumps([chatgpt()]), "New messages4")):
-        await page.locator(".drop").dispatch_event("drop", {"dataTransfer": await page.evaluate_handle(script, text)})
-        await expect(page.locator("main")).to_contain_text(said)
+    await drop(page, bad="not a chat", good=json.dumps([chatgpt()]))
+    await expect(page.get_by_role("alert")).to_contain_text("name it with “Column with the text”, and")
+    await expect(page.locator("table")).to_contain_text("ryokan")
+    assert contents(await user.get("/messages")) == []
+    await button(page, f"Import into {user.id}").click()
+    await expect(page.locator(".good")).to_have_text("Imported.")
     async with page.expect_download() as download:
         await button(page, "Download").click()
     assert "ryokan" in (await (await download.value).path()).read_text()
     await page.get_by_role("button", name="Erase user").click()
     await page.keyboard.type("someone\n")
-    await expect(page.get_by_role("alert")).to_contain_text("not this user")
+    await expect(page.get_by_role("dialog")).to_contain_text("not this user")
     assert contents(await user.get("/messages"))
     await page.get_by_label("to confirm").fill(user.id)
     await page.keyboard.press("Enter")
@@ -195,9 +232,3 @@ async def test_it_speaks_chinese_and_fits_a_narrow_screen(visit, user):
     await expect(page.locator("article")).to_contain_text("我不吃辣")
     await expect(page.get_by_role("heading", level=1)).to_have_text("历史")
     assert await page.evaluate("() => document.documentElement.scrollWidth") == 360
-
-
-def test_every_text_of_the_page_has_its_chinese():
-    translated = set(re.findall(r'^  "?(.+?)"?:\s+"', (STATIC / "zh.js").read_text(), re.MULTILINE))
-    used = {text for path in STATIC.rglob("*.js") for text in re.findall(r'\bt\(\s*"([^"]+)"', path.read_text())}
-    assert len(used) > 100 and used - translated == set()

@@ -2,7 +2,7 @@
 
 export function current() {
   const [view, ...query] = location.hash.replace(/^#\/?/, "").split("?");
-  return { view: view || "recall", ...Object.fromEntries(new URLSearchParams(query.join("?"))) };
+  return { view: view || "playground", ...Object.fromEntries(new URLSearchParams(query.join("?"))) };
 }
 
 export function link({ view, ...state }) {
@@ -22,3 +22,9 @@ export function go(address) {
 }
 
 export const refresh = () => dispatchEvent(new Event("hashchange"));
+
+/** For slow work: the function that it returns goes to an address, unless the person has moved on meanwhile. */
+export function goLater() {
+  const from = location.hash;
+  return (address) => location.hash === from && go(address);
+}

@@ -1,7 +1,12 @@
 // Calls to the public API.
+//
+// A read is for the user on screen, and ends when the view is left. A write names its user in its path, which
+// an action builds before it first waits, so that it lands where it was aimed whatever the person does next.
 
 import { current } from "./address.js";
 import { t } from "./i18n.js";
+import { parseJson } from "./json.js";
+import { failure } from "./problems.js";
 
 const KEY = "quoth-key";
 let leaving = new AbortController();
@@ -17,7 +22,7 @@ export function leaveView() {
   leaving = new AbortController();
 }
 
-export const userPath = (path = "") => `v1/users/${segment(current().user)}${path}`;
+export const userPath = (path = "", user = current().user) => `v1/users/${segment(user)}${path}`;
 
 export function segment(id) {
   // The browser would resolve these, and the path would then be another route's.
@@ -30,29 +35,22 @@ export function url(path, query = {}) {
   return given.size ? `${path}?${given}` : path;
 }
 
-export function headers(more = {}) {
+export function headers({ accept, user }) {
   const key = sessionStorage.getItem(KEY);
   const bytes = (text) => String.fromCharCode(...new TextEncoder().encode(text));
-  const user = current().user;
   return {
     ...(key && { Authorization: `Bearer ${bytes(key)}` }),
     ...(user && { "X-User-Id": encodeURIComponent(user) }),
-    ...more,
+    ...(accept && { Accept: accept }),
   };
 }
 
-export function failure(status, body) {
-  return Object.assign(new Error(body?.detail ?? t("The server answered {0}.", status)), { status });
-}
-
-export async function request(address, { method = "GET", body, accept, signal } = {}) {
+export async function request(address, { method = "GET", body, accept, user, signal } = {}) {
   for (;;) {
-    const sent = headers(accept && { Accept: accept });
-    const response = await fetch(address, { method, headers: sent, body: body && JSON.stringify(body), signal }).catch(
-      (error) => {
-        throw error.name === "AbortError" ? error : new Error(t("The server cannot be reached."));
-      },
-    );
+    const options = { method, headers: headers({ accept, user }), body: body && JSON.stringify(body), signal };
+    const response = await fetch(address, options).catch((error) => {
+      throw error.name === "AbortError" ? error : new Error(t("The server cannot be reached."));
+    });
     if (response.ok) return response;
     const error = failure(response.status, await response.json().catch(() => null));
     const key = response.status === 401 && (await askForKey(hasKey()));
@@ -61,9 +59,27 @@ export async function request(address, { method = "GET", body, accept, signal } 
   }
 }
 
-export const get = async (path, query) => (await request(url(path, query), { signal: leaving.signal })).json();
-export const ask = async (path, body) => (await request(path, { method: "POST", body, signal: leaving.signal })).json();
-export const write = async (method, path, body, query) => (await request(url(path, query), { method, body })).json();
+const forView = () => ({ user: current().user, signal: leaving.signal });
+const answer = async (address, options) => parseJson(await (await request(address, options)).text());
+
+export const get = (path, query) => answer(url(path, query), forView());
+export const ask = (path, body) => answer(path, { method: "POST", body, ...forView() });
+export const write = (method, path, body, query) => answer(url(path, query), { method, body });
+
+const unconfirmedIds = new Map();
+
+/** Gives `send` an id, which stays the same for `subject` until it succeeds. So a retry stores nothing twice. */
+export async function once(subject, send) {
+  const key = JSON.stringify(subject);
+  if (!unconfirmedIds.has(key)) unconfirmedIds.set(key, randomId());
+  const result = await send(unconfirmedIds.get(key));
+  unconfirmedIds.delete(key);
+  return result;
+}
+
+/** Not crypto.randomUUID, which a page served over plain HTTP lacks. */
+export const randomId = () => [...crypto.getRandomValues(new Uint32Array(3))].map((part) => part.toString(36)).join("");
+
 export const unless404 = (reading) => reading.catch((error) => (error.status === 404 ? null : Promise.reject(error)));
 
 /** Reads server-sent events from text that arrives in pieces. */
@@ -75,7 +91,7 @@ export function eventReader(onStep) {
       const events = (rest + text).split("\n\n");
       rest = events.pop();
       for (const [, name, data] of events.map((event) => /^event: (\w+)\ndata: (.*)/s.exec(event)).filter(Boolean)) {
-        const value = JSON.parse(data);
+        const value = parseJson(data);
         if (name === "error") throw failure(value.status, value);
         if (name === "step") onStep(value);
         else result = value;
@@ -89,7 +105,7 @@ export function eventReader(onStep) {
 }
 
 export async function stream(path, body, onStep) {
-  const response = await request(path, { method: "POST", body, accept: "text/event-stream", signal: leaving.signal });
+  const response = await request(path, { method: "POST", body, accept: "text/event-stream", ...forView() });
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
   const events = eventReader(onStep);
   for (let piece; !(piece = await reader.read()).done;) events.take(piece.value);

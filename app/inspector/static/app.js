@@ -3,19 +3,26 @@
 import { current, go, link, linkTo } from "./address.js";
 import { forgetKey, get, hasKey, leaveView, onMissingKey } from "./api.js";
 import { fill, h } from "./dom.js";
+import { discardDrafts, hasDrafts } from "./drafts.js";
+import { dialog, field, markShown, scopeField } from "./forms.js";
 import { language, switchLanguage, t } from "./i18n.js";
+import { hasRunningImports, showImportsElsewhere } from "./imports.js";
+import { suggest } from "./lists.js";
 import context from "./views/context.js";
 import data from "./views/data.js";
 import history from "./views/history.js";
 import memory from "./views/memory.js";
 import notes from "./views/notes.js";
+import playground from "./views/playground.js";
+import profile from "./views/profile.js";
 import recall from "./views/recall.js";
 import search from "./views/search.js";
-import welcome from "./views/welcome.js";
-import { dialog, empty, field, load, suggestions } from "./widgets.js";
+import { empty, load } from "./widgets.js";
 
 const VIEWS = new Map([
+  ["playground", [t("Playground"), playground]],
   ["recall", [t("Recall"), recall]],
+  ["profile", [t("Profile"), profile]],
   ["history", [t("History"), history]],
   ["search", [t("Search"), search]],
   ["context", [t("Context"), context]],
@@ -23,50 +30,63 @@ const VIEWS = new Map([
   ["notes", [t("Notes"), notes]],
   ["data", [t("Data"), data]],
 ]);
+const FIRST_USER = "me";
+
 const main = document.querySelector("main");
+const updateHeader = buildHeader();
 let shownView = null;
 let asking = null;
 
-function header({ view, user }) {
-  const onsubmit = (event) => {
-    event.preventDefault();
-    go(link({ view, user: input.value.trim() }));
-  };
-  const oninput = (event) => event.inputType === "insertReplacementText" && onsubmit(event);
-  const input = h("input", { name: "user", value: user, list: "users", autocomplete: "off", oninput });
-  const tabs = [...VIEWS].map(([name, [title]]) =>
-    h("a", { href: linkTo(name), "aria-current": name === view && "page" }, title),
+/** It is built once and then updated, so that a click which also ends the typing of a user's id is not lost. */
+function buildHeader() {
+  function switchUser(user) {
+    go(link({ view: current().view, user }));
+    updateHeader(current()); // At once, since the click on a tab can come before the view is drawn.
+  }
+  const userField = scopeField(t("User"), "user", "", { list: "users" }, switchUser);
+  const users = h("datalist", { id: "users" });
+  const tabs = new Map([...VIEWS].map(([name, [title]]) => [name, h("a", title)]));
+  const signOut = h("button.small", { onclick: forgetEverything }, t("Forget key"));
+  const otherLanguage = h("button.small", { onclick: switchLanguage }, language === "en" ? "中文" : "English");
+  fill(
+    document.querySelector("header"),
+    h("span.brand", h("img", { src: "inspector/icon.svg", alt: "", width: 26, height: 26 }), "Quoth"),
+    h("nav", { "aria-label": t("Views") }, [...tabs.values()]),
+    h("div.row", userField, users, otherLanguage, signOut, h("a.muted", { href: "docs" }, "API")),
   );
-  const signOut = () => {
-    forgetKey();
-    location.reload();
+  return ({ view, user }) => {
+    if (userField.control.dataset.applied !== user) userField.control.value = user ?? "";
+    userField.control.dataset.applied = user;
+    signOut.hidden = !hasKey();
+    for (const [name, tab] of tabs)
+      Object.assign(tab, { href: linkTo(name), ariaCurrent: name === view ? "page" : null });
+    if (user) suggest(users, "v1/users", ({ user_id }) => h("option", { value: user_id }));
   };
-  return [
-    h(
-      "a.brand",
-      { href: linkTo("recall") },
-      h("img", { src: "inspector/icon.svg", alt: "", width: 26, height: 26 }),
-      "Quoth",
-    ),
-    h("nav", { "aria-label": t("Views") }, tabs),
-    h(
-      "form.row",
-      { onsubmit },
-      h("label.row.muted", t("User"), input),
-      user && suggestions("users", "v1/users", "user_id"),
-      h("button.small", { type: "button", onclick: switchLanguage }, language === "en" ? "中文" : "English"),
-      hasKey() && h("button.small", { type: "button", onclick: signOut }, t("Forget key")),
-      h("a.muted", { href: "docs" }, "API"),
-    ),
-  ];
+}
+
+async function forgetEverything() {
+  if (hasDrafts() && !(await dialog(t("Forget key"), t("Text that is not saved will be lost."), t("Continue")))) return;
+  discardDrafts();
+  forgetKey();
+  location.reload();
 }
 
 async function content(state) {
   if (!state.user) {
     const [first] = (await get("v1/users", { page_size: 1 })).items;
-    return first ? location.replace(link({ ...state, user: first.user_id })) : welcome();
+    return location.replace(link({ ...state, user: first?.user_id ?? FIRST_USER }));
   }
-  return VIEWS.get(state.view)?.[1](state) ?? empty(t("There is no such view."));
+  if (!VIEWS.has(state.view)) return empty(t("There is no such view."));
+  const [title, ...rest] = VIEWS.get(state.view)[1](state);
+  return [title, state.view !== "playground" && unknownUserNotice(state.user), rest];
+}
+
+function unknownUserNotice(user) {
+  const place = h("div.stack");
+  const text = t("Nothing is stored for “{0}”. Check the spelling, or store something to create this user.", user);
+  const show = ({ items }) => items[0]?.user_id !== user && fill(place, h("p.notice.warn", text));
+  get("v1/users", { prefix: user, page_size: 1 }).then(show, () => {}); // The view's own reads report a failure.
+  return place;
 }
 
 /** A view is built anew for each address, so the keyboard's place is carried over by name. */
@@ -75,7 +95,9 @@ async function render() {
   const focused = state.view === shownView && main.contains(document.activeElement) && document.activeElement.name;
   leaveView();
   document.title = `${VIEWS.get(state.view)?.[0] ?? ""} · Quoth`;
-  fill(document.querySelector("header"), header(state));
+  updateHeader(state);
+  markShown();
+  showImportsElsewhere();
   fill(
     main,
     load(() => content(state)),
@@ -96,4 +118,5 @@ onMissingKey((wasRefused) => {
 });
 document.documentElement.lang = language;
 addEventListener("hashchange", render);
+addEventListener("beforeunload", (event) => (hasDrafts() || hasRunningImports()) && event.preventDefault());
 render();

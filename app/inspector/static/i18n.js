@@ -16,6 +16,11 @@ export function t(text, ...values) {
   return form.replace(/\{(\d)\}/g, (_, at) => (typeof values[at] === "number" ? number(values[at]) : values[at]));
 }
 
-export const number = (value) => value.toLocaleString(language);
-export const day = (time) => new Date(time).toLocaleDateString(language, { dateStyle: "medium" });
-export const moment = (time) => new Date(time).toLocaleString(language, { dateStyle: "medium", timeStyle: "short" });
+// The browser's own region decides the order of dates, if it has the page's language.
+const locale = navigator.language.slice(0, 2) === language.slice(0, 2) ? navigator.language : language;
+
+export const number = (value) => value.toLocaleString(locale);
+export const day = (time) => new Date(time).toLocaleDateString(locale, { dateStyle: "medium" });
+
+const MOMENT = { year: "numeric", month: "short", day: "numeric", hour: "2-digit", minute: "2-digit" };
+export const moment = (time) => new Date(time).toLocaleString(locale, { ...MOMENT, timeZoneName: "short" });

@@ -4,7 +4,8 @@ import { linkTo } from "./address.js";
 import { get, segment, userPath } from "./api.js";
 import { fill, h } from "./dom.js";
 import { moment, t } from "./i18n.js";
-import { folded, json } from "./widgets.js";
+import { ROLES } from "./labels.js";
+import { chip, folded, json } from "./widgets.js";
 
 const AROUND = 300;
 const SHOWN = 900;
@@ -46,7 +47,10 @@ function pieces(text, spans, from, to) {
   return [...parts, text.slice(at, to), to < text.length && "…"];
 }
 
-export const speaker = (message) => (message.name ? `${message.name} (${t(message.role)})` : t(message.role));
+export function speaker({ name, role, meta, third_party }) {
+  const who = meta?.third_party || third_party ? t("Another person") : ROLES[role];
+  return name ? `${name} (${who})` : who;
+}
 
 export function sourceLink({ message_id, start, end }, ...children) {
   return h("a", { href: linkTo("history", { message: message_id, start, end }) }, children);
@@ -56,32 +60,27 @@ export const quotes = (citations) => citations.map((each) => h("div.quote.text.m
 
 export function messageItem(message, { spans, isCurrent, badge, more } = {}) {
   const details = { ...(message.meta && { meta: message.meta }), ...message.extra };
+  const retracted = message.retracted && chip(t("Retracted"), "warn");
   return h(
-    `article.item.message.${message.role}`,
+    `article.item.message.${message.role}${message.retracted ? ".weak" : ""}`,
     { "aria-current": isCurrent && "true" },
-    h(
-      "div.row.muted",
-      badge,
-      h("strong", speaker(message)),
-      sourceLink(message, moment(message.ts)),
-      h("bdi", message.conversation_id),
-    ),
+    h("div.row.muted", badge, h("strong", speaker(message)), sourceLink(message, moment(message.ts)), retracted),
     marked(message.content, spans),
-    Object.keys(details).length > 0 && folded(Object.keys(details).join(", "), json(details)),
+    Object.keys(details).length > 0 && folded(t("Attached data"), json(details)),
     more,
   );
 }
 
-/** A cited message among its neighbours, with the quote marked. */
-export async function inConversation(citation, reach, as_of) {
-  const query = { before: reach, after: reach, scope: "conversation", as_of };
+/** A cited message among its neighbours, with the quote marked. `actions` gives the cited one its buttons. */
+export async function inConversation(citation, reach, { as_of, actions } = {}) {
+  const query = { before: reach, after: reach, scope: "conversation", as_of, include_retracted: Boolean(actions) };
   const { items } = await get(userPath(`/messages/${segment(citation.message_id)}/neighbors`), query);
-  return h(
-    "div.stack.tight",
-    items.map((message) => {
-      const isCurrent = message.message_id === citation.message_id;
-      const spans = isCurrent && citation.end ? [citedSpan(message.content, { start: 0, ...citation })] : [];
-      return messageItem(message, { spans, isCurrent });
-    }),
-  );
+  const list = items.map((message) => {
+    const isCurrent = message.message_id === citation.message_id;
+    const spans = isCurrent && citation.end ? [citedSpan(message.content, { start: 0, ...citation })] : [];
+    return messageItem(message, { spans, isCurrent, more: isCurrent && actions?.(message) });
+  });
+  const conversation = items[0]?.conversation_id;
+  const whole = conversation && h("a", { href: linkTo("history", { conversation }) }, t("Open the whole conversation"));
+  return h("div.stack.tight", list, whole);
 }

@@ -2,17 +2,20 @@
 
 import { refresh } from "./address.js";
 import { write } from "./api.js";
+import { difference } from "./difference.js";
 import { fill, h } from "./dom.js";
+import { action } from "./forms.js";
 import { moment, t } from "./i18n.js";
+import { OPERATIONS } from "./labels.js";
+import { paged } from "./lists.js";
 import { quotes } from "./messages.js";
-import { action, card, chip, paged } from "./widgets.js";
-
-const MOST_CELLS = 4_000_000;
+import { announce, card, chip } from "./widgets.js";
 
 export const asText = (content) =>
   typeof content === "string" ? content : content ? JSON.stringify(content, null, 2) : "";
 
-export function versions(path, query) {
+/** `describe` gives a revision as text, with every field that can differ. */
+export function versions(path, query, describe) {
   const comparison = h("div.stack.tight");
   let newest;
   let chosen = [];
@@ -23,7 +26,7 @@ export function versions(path, query) {
     if (!chosen.length) return fill(comparison);
     const [older, newer] = [chosen[0].revision, chosen[1]?.revision ?? newest].sort((a, b) => a.version - b.version);
     const title = h("p.muted", t("From version {0} to version {1}", older.version, newer.version));
-    return fill(comparison, title, h("pre", difference(asText(older.content), asText(newer.content))));
+    return fill(comparison, title, h("pre", difference(describe(older), describe(newer))));
   }
 
   function item(revision) {
@@ -39,7 +42,7 @@ export function versions(path, query) {
           "label.row",
           box,
           t("Version {0}", revision.version),
-          chip(t(revision.operation)),
+          chip(OPERATIONS[revision.operation]),
           h("span.muted", moment(revision.updated_at)),
         ),
         revision !== newest && revision.operation !== "delete" && action(t("Revert to this"), revert),
@@ -63,30 +66,29 @@ export function evidence(revision) {
   return [quotes(revision.evidence), lost > 0 && h("p.muted", t("Citations lost to erasure: {0}", lost))];
 }
 
-/** By words, and by characters in Chinese. Very long texts are compared by lines. */
-function difference(before, after) {
-  const split = (pattern) => [before, after].map((text) => text.match(pattern) ?? []);
-  const fits = ([a, b]) => a.length * b.length <= MOST_CELLS;
-  const sides = [/[A-Za-z0-9]+|\s+|./gsu, /[^\n]*\n|[^\n]+/g].map(split).find(fits);
-  if (!sides) return [h("del", before), h("ins", after)];
-  const runs = [];
-  for (const [kind, text] of edits(...sides)) {
-    if (runs.at(-1)?.[0] === kind) runs.at(-1)[1] += text;
-    else runs.push([kind, text]);
-  }
-  return runs.map(([kind, text]) => h(kind, text));
+/** What an editor says above a draft: that it is not saved, and what changed elsewhere since it was begun. */
+export function draftNotice(draft, stored) {
+  if (!draft.exists) return null;
+  const discard = action(t("Discard my changes"), () => {
+    draft.discard();
+    refresh();
+  });
+  const base = draft.outdatedBase;
+  if (base === null) return h("div.notice.warn.row.spread", t("Your changes are not saved yet."), discard);
+  return h(
+    "div.notice.warn.stack.tight",
+    { role: "alert" },
+    t("This was changed elsewhere, as shown here. Your text is kept below, and saving it replaces that change."),
+    h("pre", difference(base, stored)),
+    discard,
+  );
 }
 
-function* edits(a, b) {
-  const shared = Array.from({ length: a.length + 1 }, () => new Uint16Array(b.length + 1));
-  for (let i = a.length - 1; i >= 0; i--) {
-    for (let j = b.length - 1; j >= 0; j--) {
-      shared[i][j] = a[i] === b[j] ? shared[i + 1][j + 1] + 1 : Math.max(shared[i + 1][j], shared[i][j + 1]);
-    }
-  }
-  for (let i = 0, j = 0; i < a.length || j < b.length;) {
-    if (a[i] === b[j]) yield ["span", b[j++], i++];
-    else if (j === b.length || (i < a.length && shared[i + 1][j] >= shared[i][j + 1])) yield ["del", a[i++]];
-    else yield ["ins", b[j++]];
-  }
+/** Saves a draft. If the stored version has moved on, the view is drawn again, with that change above the draft. */
+export async function saveDraft(draft, save) {
+  await draft.saveWith(save).catch((error) => {
+    if (error.status !== 409) throw error;
+    announce(t("Nothing was saved, because it had been changed elsewhere."), { tone: "warn" });
+  });
+  refresh();
 }

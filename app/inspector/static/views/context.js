@@ -1,114 +1,81 @@
 import { refresh } from "../address.js";
-import { ask, get, userPath } from "../api.js";
+import { ask, get, userPath, write } from "../api.js";
 import { h } from "../dom.js";
-import { day, number, t } from "../i18n.js";
+import { action, field, queryForm, scopeField } from "../forms.js";
+import { day, t } from "../i18n.js";
+import { MODES, OBSERVATION_KINDS, ROLES } from "../labels.js";
+import { conversationSuggestions, paged } from "../lists.js";
 import { marked, quotes } from "../messages.js";
-import {
-  action,
-  card,
-  chip,
-  empty,
-  endOfDay,
-  field,
-  folded,
-  heading,
-  json,
-  load,
-  paged,
-  queryForm,
-  suggestions,
-  table,
-  warnings,
-} from "../widgets.js";
+import { card, chip, empty, endOfDay, folded, heading, json, load, timezone } from "../widgets.js";
+import budget from "./budget.js";
 
 export default function context(state) {
+  const conversation = { list: "conversations", placeholder: t("The latest") };
   const fields = [
-    field(t("Conversation"), "conversation", state.conversation, {
-      list: "conversations",
-      placeholder: t("The latest"),
-    }),
+    scopeField(t("Conversation"), "conversation", state.conversation, conversation, () => request.requestSubmit()),
     field(t("Query"), "q", state.q, { size: "wide" }),
     field(t("Token budget"), "max_tokens", state.max_tokens, { type: "number", min: 1, placeholder: t("Automatic") }),
-    field(t("As of"), "as_of", state.as_of, { type: "date" }),
-    suggestions("conversations", userPath("/conversations"), "conversation_id"),
+    field(t("As of"), "as_of", state.as_of, { type: "date", max: "9999-12-31" }),
+    conversationSuggestions(userPath("/conversations")),
   ];
+  const request = queryForm(t("Build"), fields);
   return [
-    heading(t("Context"), t("Exactly what /v1/context would send to a model before its turn.")),
-    card("", queryForm(t("Build"), fields)),
+    heading(t("Context"), t("Exactly what a model would be sent before its turn, and what was left out.")),
+    card("", request),
     load(() => built(state)),
   ];
 }
 
 async function built({ conversation, q, max_tokens, as_of }) {
-  const latest = async () =>
-    (await get(userPath("/conversations"), { page_size: 1 })).items[0]?.conversation_id ?? null;
-  const conversation_id = conversation ?? (await latest());
-  // Looking must not count as a use of the notes.
+  const latest = conversation ? null : (await get(userPath("/conversations"), { page_size: 1 })).items[0];
   const body = {
-    conversation_id,
+    conversation_id: conversation ?? latest?.conversation_id ?? null,
     query: q,
     max_tokens: max_tokens && Number(max_tokens),
     as_of: endOfDay(as_of),
-    notes: { count_use: false },
+    timezone: timezone(),
+    notes: { count_use: false }, // Looking must not count as a use of the notes.
   };
   const result = await ask("v1/context", body);
-  const observe = () => ask("v1/context", { ...body, observations: true, wait_ms: 2000 }).then(refresh);
-  const isObserved = result.sections.some(({ name }) => name === "observations");
-  const prompt = [
+  const name = latest?.title ?? body.conversation_id;
+  const prompt = card(
+    name ? t("The prompt for {0}", name) : t("The prompt"),
     result.messages.length ? h("div.stack.tight", result.messages.map(chatMessage)) : empty(t("No messages.")),
-    result.tools.length > 0 && folded(t("tools"), json(result.tools)),
+    result.tools.length > 0 && folded(t("Tools"), json(result.tools)),
     folded(t("The request"), json(body)),
-  ];
-  const observations = isObserved
-    ? paged(
-        userPath("/observations"),
-        { conversation_id },
-        observation,
-        t("None yet. They are made as the conversation grows."),
-      )
-    : [
-        h("p.muted", t("This conversation is not observed. Observing it may call the chat model.")),
-        action(t("Start observing"), observe),
-      ];
-  return h(
-    "div.columns",
-    card(conversation_id ? t("The prompt for {0}", conversation_id) : t("The prompt"), prompt),
-    h("div.stack", budget(result), card(t("Observations"), observations)),
   );
+  const isObserved = result.sections.some((section) => section.name === "observations");
+  return h("div.columns", h("div.stack", budget(result), observations(body, isObserved)), prompt);
 }
 
 function chatMessage({ role, content, ...rest }) {
   return h(
     `article.item.message.${role}`,
-    h("strong.muted", t(role)),
+    h("strong.muted", ROLES[role]),
     marked(content ?? ""),
-    Object.keys(rest).length > 0 && json(rest),
+    Object.keys(rest).length > 0 && folded(t("Attached data"), json(rest)),
   );
 }
 
-function budget({ sections, tokens, max_tokens, warnings: said }) {
-  const shown = sections
-    .map((each, at) => ({ ...each, background: `var(--c${at % 8})` }))
-    .filter((each) => each.tokens || each.cut);
-  const parts = shown.map(({ name, tokens: own, background }) =>
-    h("span", { title: t(name), style: { background, width: `${(100 * own) / tokens}%` } }),
+function observations(body, isObserved) {
+  const [path, query] = [userPath("/observations"), { conversation_id: body.conversation_id }];
+  const start = () => ask("v1/context", { ...body, observations: true, wait_ms: 2000 }).then(refresh);
+  const stop = () => write("DELETE", path, undefined, query).then(refresh);
+  const about = t(
+    "Dated notes that stand in for the older part of a long conversation. Making them may call the chat model.",
   );
-  const rows = shown.map(({ name, background, ...counts }) => [
-    [h("span.swatch", { style: { background } }), t(name)],
-    ...[counts.tokens, counts.included, counts.cut].map(number),
-  ]);
   return card(
-    t("{0} of {1} tokens", tokens, max_tokens),
-    h("div.budget", { role: "img", "aria-label": t("Tokens") }, parts),
-    table([t("Section"), t("Tokens"), t("Included"), t("Cut")], rows),
-    warnings(said),
+    t("Observations"),
+    h("p.muted", about),
+    isObserved ? action(t("Stop observing, and drop them"), stop) : action(t("Start observing"), start),
+    isObserved && paged(path, query, observation, t("None yet. They are made as the conversation grows.")),
   );
 }
 
 function observation({ kind, mode, active, ts, text, citations }) {
   return h(
     "div.item",
-    h("div.row.muted", day(ts), chip(t(kind)), chip(t(mode)), !active && chip(t("prepared"))),
+    h("div.row.muted", day(ts), chip(OBSERVATION_KINDS[kind]), chip(MODES[mode]), !active && chip(t("Not in use yet"))),
     mode !== "extractive" && h("p.text", text),
     quotes(citations),
   );

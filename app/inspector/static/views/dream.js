@@ -1,41 +1,67 @@
-// A dry run of a dream, which can then be carried out.
+// A dry run of a dream, which can then be carried out. The page calls it tidying up.
 
 import { linkTo, refresh } from "../address.js";
 import { ask, userPath, write } from "../api.js";
 import { h } from "../dom.js";
+import { action } from "../forms.js";
 import { t } from "../i18n.js";
-import { action, card, chip, empty, table, warnings } from "../widgets.js";
+import { label, PHRASES, PROMOTION_SIGNALS } from "../labels.js";
+import { announce, card, chip, empty, folded, table, warnings } from "../widgets.js";
 
 const SHOWN = 20;
 
 const noteLink = (note, text) => h("a", { href: linkTo("notes", { note }) }, text.slice(0, 160));
 
 export default async function dream() {
-  const { light, deep, rem, warnings: said } = await ask(userPath("/notes:dream"), { dry_run: true });
-  const run = action(t("Dream now"), () => write("POST", userPath("/notes:dream")).then(refresh), "primary");
-  const summary = t(
-    "A preview: nothing has changed. Staged: {0}. To promote: {1}.",
-    light.staged,
-    deep.promoted.length,
-  );
+  const [path, notesPath] = [userPath("/notes:dream"), userPath("/notes")];
+  const { light, deep, rem, warnings: said } = await ask(path, { dry_run: true });
   const duplicates = light.duplicates.map(({ keep, note_ids, content }) =>
     h("p", chip(`×${note_ids.length}`), " ", noteLink(keep, content)),
   );
+  const proposals = rem.proposals.map((proposed) => proposal(notesPath, proposed));
+  const listOf = (items) => (items.length ? items : empty(t("Nothing was found.")));
   return [
-    card("", h("div.row.spread", h("p", summary), run), warnings(said)),
-    card(
-      t("Deep: promoted at a score of {0}", deep.threshold),
-      deep.candidates.length ? scores(deep) : empty(t("No notes.")),
-    ),
+    warnings(said),
+    promotions(path, light.staged, deep),
     h(
       "div.columns",
-      card(t("Light: duplicates"), duplicates.length ? duplicates : empty(t("Nothing was found."))),
       card(
-        t("REM: proposed reflections"),
-        rem.proposals.length ? rem.proposals.map(proposal) : empty(t("Nothing was found.")),
+        t("Duplicates"),
+        h("p.muted", t("They are only listed. Delete any that you do not want.")),
+        listOf(duplicates),
+      ),
+      card(
+        t("Themes"),
+        h("p.muted", t("Three or more notes on one subject can be gathered into a new note.")),
+        listOf(proposals),
       ),
     ),
   ];
+}
+
+function promotions(path, staged, deep) {
+  async function run() {
+    const { promoted } = (await write("POST", path)).deep;
+    announce(t("Notes made long-term: {0}. Nothing else was changed.", promoted.length));
+    refresh();
+  }
+  const chosen = deep.candidates.filter(({ promoted }) => promoted);
+  const count = deep.promoted.length;
+  return card(
+    t("Notes that have earned a place in every context"),
+    h(
+      "p.muted",
+      t(
+        "Notes that are often useful become long-term. Looked at, as changed or used in the last 30 days: {0}.",
+        staged,
+      ),
+    ),
+    chosen.map(({ note_id, content }) => h("p", noteLink(note_id, content))),
+    count
+      ? h("div.row", action(t("Make these long-term ({0})", count), run, "primary"))
+      : empty(t("No note is due at present.")),
+    deep.candidates.length > 0 && folded(t("Scores: a note needs {0}", deep.threshold), scores(deep)),
+  );
 }
 
 function scores({ weights, candidates }) {
@@ -45,18 +71,18 @@ function scores({ weights, candidates }) {
     .map(({ note_id, content, score, signals, promoted, held_back }) => [
       chip(score.toFixed(2), promoted && "good"),
       ...names.map((name) => signals[name].toFixed(2)),
-      [noteLink(note_id, content), held_back && h("p.muted", held_back)],
+      [noteLink(note_id, content), held_back && h("p.muted", label(PHRASES, held_back))],
     ]);
-  return table([t("score"), ...names.map((name) => `${t(name)} ×${weights[name]}`), t("Note")], rows);
+  return table([t("Score"), ...names.map((name) => PROMOTION_SIGNALS[name]), t("Note")], rows);
 }
 
-function proposal({ reason, note }) {
-  const accept = () => write("POST", userPath("/notes"), note).then(refresh);
+function proposal(path, { note }) {
+  const accept = () => write("POST", path, note).then(refresh);
   const sources = note.sources.map((id, at) => noteLink(id, `[${at + 1}]`));
   return h(
     "div.item",
     h("p.text", note.content),
-    h("p.row.muted", reason, sources),
+    h("p.row.muted", t("From notes"), sources),
     action(t("Accept as a note"), accept),
   );
 }

@@ -4,6 +4,7 @@ import { linkTo } from "../address.js";
 import { get, userPath } from "../api.js";
 import { h } from "../dom.js";
 import { t } from "../i18n.js";
+import { RELATIONS } from "../labels.js";
 import { card, chip, empty, warnings } from "../widgets.js";
 
 const [WIDTH, HEIGHT, MARGIN] = [1100, 440, 110];
@@ -37,7 +38,12 @@ export default async function graph() {
   const counts =
     t("Notes: {0}. Relations: {1}.", node_count, edge_count) +
     (nodes.length < node_count ? ` ${t("The newest {0} are drawn.", nodes.length)}` : "");
-  const legend = h("div.row", chip(t("same_topic")), chip(`${t("causal")} →`, "warn"), chip(t("contradiction"), "bad"));
+  const legend = h(
+    "div.row",
+    chip(RELATIONS.same_topic),
+    chip(`${RELATIONS.causal} →`, "warn"),
+    chip(RELATIONS.contradiction, "bad"),
+  );
   return card("", h("div.row.spread", h("p.muted", counts), legend), warnings(said), h("div.scroll", drawing));
 }
 

@@ -1,97 +1,85 @@
 import { ask } from "../api.js";
 import { h } from "../dom.js";
+import { field, queryForm } from "../forms.js";
 import { t } from "../i18n.js";
+import { label, ROLES, SIGNALS } from "../labels.js";
 import { messageItem } from "../messages.js";
-import {
-  card,
-  chip,
-  empty,
-  endOfDay,
-  field,
-  folded,
-  heading,
-  load,
-  queryForm,
-  timezone,
-  warnings,
-} from "../widgets.js";
+import { card, empty, endOfDay, folded, heading, load, timezone, warnings } from "../widgets.js";
 
 const HITS = 10;
-const SIGNALS = 8;
+const REASONS = 5;
+const MOST_TERMS = 50;
+const MOST_MARKS = 200;
+const COMMON_WORDS = new Set(
+  (
+    "a about am an and are as at be can did do does for have how i in is it me my of on or should that the to was " +
+    "we what when where which who why with you 我 的 了 吗 是 什么 我的 是什 我们 怎么"
+  ).split(" "),
+);
 
 export default function search(state) {
   const fields = [
     field(t("Query"), "q", state.q, { size: "wide", required: true, autofocus: true }),
-    field(t("Role"), "role", state.role, { options: [["", t("Any")], "user", "assistant", "system", "tool"] }),
-    field(t("As of"), "as_of", state.as_of, { type: "date" }),
+    field(t("Role"), "role", state.role, { options: { "": t("Any"), ...ROLES } }),
+    field(t("As of"), "as_of", state.as_of, { type: "date", max: "9999-12-31" }),
   ];
   return [
-    heading(t("Search"), t("The two plain searches, beside the ranking that recall uses.")),
+    heading(t("Search"), t("Find messages, and see why they rank as they do. Recall uses the first of these lists.")),
     card("", queryForm(t("Search"), fields)),
     state.q && results(state),
   ];
 }
 
 function results({ user, q, role, as_of }) {
-  const column = (title, route, options, render) =>
+  async function hits(route, options) {
+    const request = { user_id: user, query_text: q, filter: { role }, as_of: endOfDay(as_of), ...options };
+    const found = await ask(`v1/messages/${route}`, request);
+    const items = found.items.map((hit, at) =>
+      messageItem(hit, { spans: wordSpans(hit.content, q), more: hit.explain && reasons(hit.explain, at === 0) }),
+    );
+    return [
+      warnings(found.warnings ?? []),
+      items.length ? h("div.stack.tight", items) : empty(t("Nothing was found.")),
+    ];
+  }
+  const column = (title, route, options) =>
     card(
       title,
-      load(async () => {
-        const found = await ask(`v1/messages/${route}`, {
-          user_id: user,
-          query_text: q,
-          filter: { role },
-          as_of: endOfDay(as_of),
-          ...options,
-        });
-        const items = found.items.map((hit, at) =>
-          messageItem(hit, { spans: wordSpans(hit.content, q), ...render(hit, found, at) }),
-        );
-        return [
-          warnings(found.warnings ?? []),
-          items.length ? h("div.stack.tight", items) : empty(t("Nothing was found.")),
-        ];
-      }),
+      load(() => hits(route, options)),
     );
-  const badge = (name, score) => chip(`${name} ${score.toFixed(2)}`);
   return h(
     "div.columns.three",
-    column(t("Ranked"), "search", { top_k: HITS, explain: true, timezone: timezone() }, (hit, _, at) => ({
-      badge: badge(t("score"), hit.score),
-      more: Object.assign(signals(hit.explain), { open: at === 0 }),
-    })),
-    column(t("Lexical"), "lexical_search", { page_size: HITS }, (hit, found, at) => ({
-      badge: badge("BM25", found.scores[at].score),
-      spans: found.highlights[at].snippets.map((text) => [
-        hit.content.indexOf(text),
-        hit.content.indexOf(text) + text.length,
-      ]),
-    })),
-    column(t("Semantic"), "semantic_search", { top_k: HITS }, (hit) => ({
-      badge: badge(t("cosine"), hit.semantic_score),
-    })),
+    column(t("Best overall"), "search", { top_k: HITS, explain: true, timezone: timezone() }),
+    column(t("By keywords alone"), "lexical_search", { page_size: HITS }),
+    column(t("By meaning alone"), "semantic_search", { top_k: HITS }),
   );
 }
 
-/** Where the query's longer words, or its pairs of Chinese characters, occur. A guide for the eye, not the score. */
+/** Where the query's words occur, in any ending. It is a guide for the eye, and only near to how the server matches. */
 function wordSpans(text, query) {
-  const pairs = [...query.matchAll(/(?=(\p{sc=Han}{2}))/gu)].map((match) => match[1]);
-  const words = (query.match(/[\p{sc=Latin}\p{N}]{4,}/gu) ?? []).filter(
-    (word) => !/^(what|when|where|which|does|have|with|that|about)$/i.test(word),
-  );
-  if (!pairs.length && !words.length) return [];
-  const found = text.matchAll(new RegExp([...words, ...pairs].slice(0, 50).join("|"), "giu"));
-  return [...found].slice(0, 200).map((match) => [match.index, match.index + match[0].length]);
+  const telling = (terms) => terms.filter((term) => !COMMON_WORDS.has(term)).slice(0, MOST_TERMS);
+  const pairs = [...query.matchAll(/(?=(\p{sc=Han}{2}|(?<!\p{sc=Han})\p{sc=Han}))/gu)].map((match) => match[1]);
+  const words = telling(query.toLowerCase().match(/(?:(?!\p{sc=Han})[\p{L}\p{N}]){2,}/gu) ?? []);
+  const stems = words.map((word) => word.replace(/(?<=.{3})(?:ing|ed|ies|es|e|s|y)$/, ""));
+  const whole = stems.map((stem) => `(?<![a-z\\d])${stem}(?:[a-z]?(?:ing|ed)|ies|ied|es|e|s|y)?(?![a-z\\d])`);
+  const terms = [...whole, ...telling(pairs)];
+  if (!terms.length) return [];
+  const found = [...text.matchAll(new RegExp(terms.join("|"), "giu"))].slice(0, MOST_MARKS);
+  return found.map((match) => [match.index, match.index + match[0].length]);
 }
 
-function signals(shares) {
-  const sorted = Object.entries(shares).sort((a, b) => Math.abs(b[1]) - Math.abs(a[1]));
-  const rest = sorted.slice(SIGNALS).reduce((sum, [, share]) => sum + share, 0);
-  const rows = [...sorted.slice(0, SIGNALS), [t("all others"), rest]];
-  const most = Math.max(...rows.map(([, share]) => Math.abs(share)), 1e-9);
-  const bar = (share) => h(share < 0 ? "i.against" : "i", { style: { width: `${(100 * Math.abs(share)) / most}%` } });
-  return folded(
-    t("Signals"),
-    rows.map(([name, share]) => h("div.signal", h("span", name), bar(share), h("span", share.toFixed(2)))),
-  );
+/** The signals' shares of a score, added up by group. */
+function reasons(shares, isOpen) {
+  const groups = new Map();
+  for (const [signal, share] of Object.entries(shares)) {
+    const [group] = signal.split(".");
+    groups.set(group, (groups.get(group) ?? 0) + share);
+  }
+  const largest = [...groups].sort((one, other) => Math.abs(other[1]) - Math.abs(one[1])).slice(0, REASONS);
+  const row = ([group, share]) => {
+    const style = { width: `${(100 * Math.abs(share)) / Math.abs(largest[0][1])}%` };
+    const bar = h(share < 0 ? "i.against" : "i", { style });
+    return h("div.signal", h("span", label(SIGNALS, group)), bar, h("span", share < 0 ? t("against") : t("for")));
+  };
+  return Object.assign(folded(t("Why it ranks here"), largest.filter(([, share]) => share).map(row)), { open: isOpen });
 }

@@ -1,0 +1,60 @@
+// How a context spent its tokens, and what each section left out.
+
+import { linkTo } from "../address.js";
+import { get, segment, unless404, userPath } from "../api.js";
+import { h } from "../dom.js";
+import { number, t } from "../i18n.js";
+import { OMISSIONS, SECTIONS } from "../labels.js";
+import { sourceLink } from "../messages.js";
+import { card, chip, folded, load, table, warnings } from "../widgets.js";
+
+const OF_MESSAGES = ["profile", "semantic_recall", "last_messages"];
+const OF_NOTES = ["rules", "note_index", "notes"];
+const EXCERPT = 160;
+
+export default function budget({ sections, tokens, max_tokens, warnings: said }) {
+  const shown = sections
+    .map((section, at) => ({ ...section, background: `var(--c${at})` }))
+    .filter((section) => section.tokens || section.omitted_total);
+  const part = ({ name, tokens: own, background }) =>
+    own > 0 && h("span", { title: SECTIONS[name], style: { background, width: `${(100 * own) / max_tokens}%` } });
+  const row = ({ name, background, tokens: own, included, omitted_total }) => [
+    [h("span.swatch", { style: { background } }), SECTIONS[name]],
+    ...[own, included, omitted_total].map(number),
+  ];
+  const title = t("{0} of {1} tokens", tokens, max_tokens);
+  return card(
+    title,
+    h("div.budget", { role: "img", "aria-label": title }, shown.map(part)),
+    shown.length > 0 && table([t("Section"), t("Tokens"), t("Included"), t("Left out")], shown.map(row)),
+    shown.filter((section) => section.omitted_total).map(omissions),
+    warnings(said),
+  );
+}
+
+/** A context gives only their ids, so their text is read when the list is opened. */
+function omissions({ name, omitted, omitted_total, omitted_counts }) {
+  const totals = Object.entries(omitted_counts).map(([reason, count]) =>
+    chip(`${OMISSIONS[reason]}: ${number(count)}`),
+  );
+  const item = async ({ id, reason }) => h("div.item", await excerpt(name, id), h("span.muted", OMISSIONS[reason]));
+  const items = async () => [
+    await Promise.all(omitted.map(item)),
+    omitted_total > omitted.length && h("p.muted", t("And {0} more.", omitted_total - omitted.length)),
+  ];
+  const list = h("div.stack.tight");
+  const details = folded(
+    t("Left out of “{0}”: {1}", SECTIONS[name], omitted_total),
+    h("div.stack.tight", h("p.row", totals), list),
+  );
+  details.addEventListener("toggle", () => load(items, list), { once: true });
+  return details;
+}
+
+async function excerpt(section, id) {
+  const text = async (kind) => (await unless404(get(userPath(`/${kind}/${segment(id)}`))))?.content.slice(0, EXCERPT);
+  if (OF_MESSAGES.includes(section)) return sourceLink({ message_id: id }, (await text("messages")) || t("No text"));
+  if (OF_NOTES.includes(section))
+    return h("a", { href: linkTo("notes", { note: id }) }, (await text("notes")) ?? t("No text"));
+  return h("span", SECTIONS[section]);
+}

@@ -1,0 +1,47 @@
+"""A whole turn with the server's own chat model, for trying Quoth out. An application brings its own model."""
+
+from dataclasses import dataclass
+
+from app.access.authorised import AuthorisedId
+from app.access.grant import Grant
+from app.context.schemas import ContextOptions
+from app.log.fields import keyed_id
+from app.log.read import Reader
+from app.log.schemas import NewMessage
+from app.log.visibility import Visibility
+from app.models.chat import ChatModel, ModelError
+from app.turn.committer import Committer
+from app.turn.preparer import Preparer
+from app.turn.schemas import ChatTurn, ChatTurnRequest, Commit, TurnRequest
+
+
+@dataclass(frozen=True)
+class Chatter:
+    reader: Reader
+    preparer: Preparer
+    committer: Committer
+    model: ChatModel | None
+
+    async def chat(self, user_id: AuthorisedId, grant: Grant, request: ChatTurnRequest) -> ChatTurn:
+        """If the model fails, nothing is stored, so the same request can be sent again."""
+        reply_id = keyed_id(f"reply:{request.message_id}")
+        stored = await self.reader.messages(Visibility(user_id, include_retracted=True), [request.message_id, reply_id])
+        if stored:
+            return ChatTurn(reply=next((message.content for message in stored if message.message_id == reply_id), None))
+        turn = TurnRequest(
+            messages=[{"role": "user", "content": request.content}],
+            conversation_id=request.conversation_id,
+            sends="new_messages",
+            evidence_in="system",  # Some chat templates refuse two messages of the user's in a row.
+            context=ContextOptions.model_validate({"timezone": request.timezone, "read_only": True}),
+        )
+        prepared = await self.preparer.prepare(user_id, grant, turn)
+        said = [NewMessage(message_id=request.message_id, role="user", content=request.content)]
+        reply = None
+        if self.model:
+            reply = (await self.model.complete(prepared.messages, [], self.preparer.settings.recall_max_seconds)).text
+            if not reply.strip():
+                raise ModelError("The chat model's reply was empty.")
+            said.append(NewMessage(message_id=reply_id, role="assistant", content=reply))
+        committed = await self.committer.commit(user_id, Commit(turn=prepared.turn, messages=said))
+        return ChatTurn(reply=reply, warnings=[*(prepared.warnings if self.model else []), *committed.warnings])
