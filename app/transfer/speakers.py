@@ -34,6 +34,8 @@ class Speakers:
         # With one speaker, the user may well be the silent one.
         if self._me and len(self._names) > 1 and not self._has_me:
             raise InvalidArgument(f"me: nobody of that name speaks here. The speakers are {names}.")
+        if self._me and self._names and not (self._has_me or self._has_owner):
+            return f"Nobody of the name given speaks here, so {names} counts as another person."
         if not self._names or self._me or self._has_owner:
             return None
         if not self._has_others:

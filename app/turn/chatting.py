@@ -27,7 +27,8 @@ class Chatter:
         reply_id = keyed_id(f"reply:{request.message_id}")
         stored = await self.reader.messages(Visibility(user_id, include_retracted=True), [request.message_id, reply_id])
         if stored:
-            return ChatTurn(reply=next((message.content for message in stored if message.message_id == reply_id), None))
+            replies = (message.content for message in stored if message.message_id == reply_id)
+            return ChatTurn(reply=next(replies, None), stored=True)
         turn = TurnRequest(
             messages=[{"role": "user", "content": request.content}],
             conversation_id=request.conversation_id,
@@ -44,4 +45,5 @@ class Chatter:
                 raise ModelError("The chat model's reply was empty.")
             said.append(NewMessage(message_id=reply_id, role="assistant", content=reply))
         committed = await self.committer.commit(user_id, Commit(turn=prepared.turn, messages=said))
-        return ChatTurn(reply=reply, warnings=[*(prepared.warnings if self.model else []), *committed.warnings])
+        about_prompt = prepared.warnings if self.model else []
+        return ChatTurn(reply=reply, stored=committed.stored, warnings=[*about_prompt, *committed.warnings])

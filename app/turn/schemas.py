@@ -87,4 +87,5 @@ class ChatTurnRequest(Request):
 
 class ChatTurn(BaseModel):
     reply: str | None = Field(description="Null if no chat model is set. The message is still stored.")
+    stored: bool = Field(description="False if it would have brought back something that was erased.")
     warnings: list[str] = []

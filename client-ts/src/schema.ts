@@ -1026,6 +1026,11 @@ export interface components {
              */
             reply: string | null;
             /**
+             * Stored
+             * @description False if it would have brought back something that was erased.
+             */
+            stored: boolean;
+            /**
              * Warnings
              * @default []
              */

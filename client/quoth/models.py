@@ -413,6 +413,7 @@ class CommittedTurn(Model):
 
 class ChatTurn(Model):
     reply: str | None
+    stored: bool
     warnings: list[str] = Field([])
 
 

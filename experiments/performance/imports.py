@@ -1,8 +1,9 @@
 """The server's memory while it imports a large generated file of each format.
 
-python -m experiments.performance.imports [--megabytes 500] [--only FORMAT ...]
+python -m experiments.performance.imports [--megabytes 500] [--only FORMAT ...] [--store]
 
-Each file is a dry run, which reads, stages and drafts all of it. Storing is the same for all formats.
+Each file is a dry run, which reads, stages and drafts all of it. Storing is the same for all formats, and
+--store includes it.
 """
 
 import argparse
@@ -124,13 +125,13 @@ def _blocks(shape: Shape, size: int) -> Iterator[bytes]:
     yield shape.closing.encode()
 
 
-def _measure(name: str, size: int, url: str, server: psutil.Process, idle: int) -> None:
+def _measure(name: str, size: int, import_url: str, server: psutil.Process, idle: int) -> None:
     with tempfile.TemporaryFile() as file, httpx.Client(headers=key_header(), timeout=None, trust_env=False) as http:
         file.writelines(_blocks(SHAPES[name], size))
         file.seek(0)
         began, peak = time.perf_counter(), 0
         with ThreadPoolExecutor(1) as thread:
-            sending = thread.submit(http.post, f"{url}/v1/users/large/import?dry_run=true", content=file)
+            sending = thread.submit(http.post, import_url, content=file)
             while not wait([sending], 0.05).done:
                 peak = max(peak, server.memory_info().rss)
     report = sending.result().raise_for_status().json()
@@ -146,13 +147,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--megabytes", type=int, default=500)
     parser.add_argument("--only", nargs="+", choices=SHAPES, default=SHAPES)
+    parser.add_argument("--store", action="store_true")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         Path(folder).chmod(0o711)  # Under root, the database runs in another account.
         with own_service({"QUOTH_DATA_DIR": f"{folder}/data", "QUOTH_EMBEDDING_MODEL": "none"}) as (url, server):
             idle = server.memory_info().rss
             for name in options.only:
-                _measure(name, options.megabytes * 10**6, url, server, idle)
+                import_url = f"{url}/v1/users/{name}/import?dry_run={not options.store}"
+                _measure(name, options.megabytes * 10**6, import_url, server, idle)
 
 
 if __name__ == "__main__":

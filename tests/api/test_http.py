@@ -105,7 +105,7 @@ async def test_the_examples_on_the_api_page_work(quoth):
                 result = ok(await quoth.http.request(method, url, json=example, headers={"X-User-Id": "ada"}))
                 assert any(map(result.get, outcomes)), path
                 tried.append(path)
-    assert len(tried) == 18
+    assert len(tried) == 19
     page = (await quoth.http.get("/docs")).text
     assert "https://" not in page and (await quoth.http.get("/docs-assets/swagger-ui.css")).status_code == 200
 

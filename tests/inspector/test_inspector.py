@@ -204,7 +204,7 @@ async def test_notes_are_written_resolved_drawn_and_dreamt(visit, user):
 async def test_data_is_dropped_in_exported_and_erased_after_confirmation(visit, user):
     page = await visit(user.quoth, "data", user=user.id)
     await drop(page, bad="not a chat", good=json.dumps([chatgpt()]))
-    await expect(page.get_by_role("alert")).to_contain_text("name it with “Column with the text”, and")
+    await expect(page.get_by_role("alert")).to_contain_text("No messages were recognised.")
     await expect(page.locator("table")).to_contain_text("ryokan")
     assert contents(await user.get("/messages")) == []
     await button(page, f"Import into {user.id}").click()

@@ -74,7 +74,12 @@ async def test_a_long_number_survives_an_edit(visit, user):
     await user.send("PUT", "/working-memory", {"content": {"order": 1234567890123456789, "city": "Oslo"}})
     page = await visit(user.quoth, "memory", user=user.id)
     box = page.get_by_label("Content")
-    await box.fill((await box.input_value()).replace("Oslo", "Bergen"))
+    shown = await box.input_value()
+    for inexact in ("1e400", "1234567890123456.789"):
+        await box.fill(shown.replace('"Oslo"', inexact))
+        await button(page, "Save").click()
+        await expect(page.get_by_role("alert")).to_contain_text(f"The number {inexact} would be rounded.")
+    await box.fill(shown.replace("Oslo", "Bergen"))
     await button(page, "Save").click()
     await expect(page.get_by_role("heading", name="Version 2")).to_be_visible()
     assert (await user.get("/working-memory"))["content"] == {"order": 1234567890123456789, "city": "Bergen"}
@@ -156,3 +161,15 @@ async def test_a_profile_line_is_retracted_and_erased_and_then_its_conversation(
     await button(page, "Erase").click()
     await expect(page.get_by_text("No conversations.")).to_be_visible()
     assert contents(await user.get("/messages")) == []
+
+
+async def test_one_files_columns_are_not_applied_to_another(visit, user):
+    page = await visit(user.quoth, "data", user=user.id)
+    await drop(page, odd="blurb,who\nFrom a table,user\n", plain=chat("From JSON"))
+    await expect(page.get_by_role("alert")).to_contain_text("No messages were recognised.")
+    for label, column in (("Column with the text", "blurb"), ("Column with the speaker", "who")):
+        await page.get_by_label(label).first.fill(column)
+        await page.keyboard.press("Tab")
+    await button(page, "Import all that are previewed").click()
+    await expect(page.locator(".good")).to_have_text(["Imported.", "Imported."])
+    assert sorted(contents(await user.get("/messages"))) == ["From JSON", "From a table"]

@@ -7,6 +7,9 @@ const PREFIX = "quoth-draft:";
 const keysUnder = (prefix) => Object.keys(sessionStorage).filter((key) => key.startsWith(prefix));
 const prefixOf = (user) => `${PREFIX}${encodeURIComponent(user)}:`;
 
+const attached = new WeakMap();
+
+export const hasDraftOnScreen = () => [...document.forms].some((form) => attached.get(form)?.exists);
 export const hasDrafts = () => keysUnder(PREFIX).length > 0;
 export const discardDrafts = (user) =>
   keysUnder(user ? prefixOf(user) : PREFIX).forEach((key) => sessionStorage.removeItem(key));
@@ -39,6 +42,7 @@ export class Draft {
   attach(form) {
     const untouched = Object.fromEntries(new FormData(form));
     for (const [name, value] of Object.entries(this.#kept?.values ?? {})) form.elements[name].value = value;
+    attached.set(form, this);
     form.addEventListener("input", () => {
       const changed = [...new FormData(form)].filter(([name, value]) => value !== untouched[name]);
       if (!changed.length) return this.discard();

@@ -2,8 +2,9 @@
 
 import { go, linkWith } from "./address.js";
 import { h } from "./dom.js";
+import { hasDraftOnScreen } from "./drafts.js";
 import { t } from "./i18n.js";
-import { problem } from "./widgets.js";
+import { announce, problem } from "./widgets.js";
 
 let shownAddress = null;
 
@@ -44,7 +45,12 @@ export function field(label, name, value, { size, options, rows, ...attributes }
 
 /** A field that says whose data is on screen. It applies as soon as it is left, so it never shows another's. */
 export function scopeField(label, name, value, attributes, apply = (typed) => go(linkWith({ [name]: typed }))) {
-  const onchange = (event) => apply(event.target.value.trim());
+  function onchange(event) {
+    if (hasDraftOnScreen()) {
+      announce(t("What you typed was not saved. It is kept where you typed it: go back to see it."), { tone: "warn" });
+    }
+    apply(event.target.value.trim());
+  }
   const oninput = (event) => event.inputType === "insertReplacementText" && onchange(event);
   return field(label, name, value, { ...attributes, onchange, oninput });
 }

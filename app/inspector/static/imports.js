@@ -4,10 +4,12 @@ import { current, link, refresh } from "./address.js";
 import { fill, h } from "./dom.js";
 import { action } from "./forms.js";
 import { t } from "./i18n.js";
+import { FILE_OPTIONS, optionsForm } from "./options.js";
 import { reworded } from "./problems.js";
 import { eraseImport } from "./removal.js";
 import { importReport } from "./report.js";
 import { upload } from "./upload.js";
+import { folded, problem } from "./widgets.js";
 
 const jobs = new Set();
 let queue = Promise.resolve(); // One file at a time, in the order given.
@@ -38,17 +40,23 @@ export class ImportJob {
   summary = "";
   isSeen = false;
   isDryRun = true;
-  #options;
+  #options = {};
+  #body = h("div.stack.tight");
+  #fileOptions = folded(
+    t("Options for this file"),
+    optionsForm(FILE_OPTIONS, {}, (options) => this.preview(options)),
+  );
   #latestRun = 0;
 
   constructor(user, file, options) {
     Object.assign(this, { user, file });
+    fill(this.element, h("strong", file.name), this.#body, this.#fileOptions);
     jobs.add(this);
     this.preview(options);
   }
 
   preview(options) {
-    this.#options = options;
+    Object.assign(this.#options, options);
     this.#run(true);
   }
 
@@ -88,21 +96,22 @@ export class ImportJob {
     return current().user === this.user && current().view === "data" && refresh();
   }
 
-  /** Here the server's account is the advice, so it is shown unfolded. */
+  /** The reason for refusing a file is also the advice, so it is shown even if only the server has words for it. */
   #refuse({ message, detail }) {
     const summary = this.isDryRun
       ? t("This file was not imported.")
       : t("The import stopped. A repeat adds only what is missing.");
-    const notice = h("p.notice.bad", { role: "alert" }, summary, " ", detail ? reworded(detail) : message);
+    const notice = problem({ message: `${summary} ${detail ? reworded(detail) : message}`, detail });
     this.isDryRun = true;
+    this.#fileOptions.open = true;
     this.#show("refused", summary, notice, this.#buttons(action(t("Try again"), () => this.#run(true))));
   }
 
   async #undo(importId) {
-    if (await eraseImport(this.user, importId)) this.#remove();
+    if (await eraseImport(this.user, importId)) this.remove();
   }
 
-  #remove() {
+  remove() {
     jobs.delete(this);
     this.element.remove();
     showImportsElsewhere();
@@ -112,13 +121,14 @@ export class ImportJob {
     return h(
       "div.row",
       first,
-      action(t("Close"), () => this.#remove()),
+      action(t("Close"), () => this.remove()),
     );
   }
 
   #show(state, summary, ...content) {
     Object.assign(this, { state, summary, isSeen: false });
-    fill(this.element, h("strong", this.file.name), content);
+    fill(this.#body, content);
+    this.#fileOptions.hidden = !this.isDryRun;
     showImportsElsewhere();
   }
 }

@@ -43,7 +43,7 @@ export const SIGNALS = {
   words: t("Words in common"),
   meaning: t("Closeness in meaning"),
   need: t("What the question needs"),
-  kind: t("Whether it states a fact"),
+  kind: t("The kind of message"),
   asked: t("The kind of question"),
   neighbours: t("The messages around it"),
   sitting: t("Its conversation"),

@@ -9,6 +9,7 @@ import { chip, folded, json } from "./widgets.js";
 
 const AROUND = 300;
 const SHOWN = 900;
+const GENERATED_ID = /[0-9a-f]{8}-[0-9a-f-]{27}|[0-9a-f]{24}/i;
 
 /** The API counts code points, and JavaScript counts halves of them. */
 function offset(text, codePoints) {
@@ -47,9 +48,13 @@ function pieces(text, spans, from, to) {
   return [...parts, text.slice(at, to), to < text.length && "…"];
 }
 
+export function conversationName({ conversation_id, title }) {
+  return title ?? (GENERATED_ID.test(conversation_id) ? t("Untitled conversation") : conversation_id);
+}
+
 export function speaker({ name, role, meta, third_party }) {
   const who = meta?.third_party || third_party ? t("Another person") : ROLES[role];
-  return name ? `${name} (${who})` : who;
+  return name ? t("{0} ({1})", name, who) : who;
 }
 
 export function sourceLink({ message_id, start, end }, ...children) {

@@ -18,11 +18,11 @@ const BY_STATUS = {
 
 /** The error's message is for anyone, and its `detail` is the server's own account, in English. */
 export function failure(status, body) {
-  const error = new Error(BY_STATUS[status] ?? t("The server ran into a problem."));
+  const error = new Error(known(body?.detail ?? "") ?? BY_STATUS[status] ?? t("The server ran into a problem."));
   return Object.assign(error, { status, detail: body?.detail });
 }
 
-// The server words its warnings for programmers, in English. Those that ordinary use meets are reworded here.
+// The server words its warnings and refusals for programmers, in English. Those that ordinary use meets are reworded here.
 const REWORDED = [
   [/^Not everything fitted/, () => t("Not everything fitted in the budget.")],
   [/^(\d+) .*did not fit in max_tokens/, (count) => t("There is more than fits here. Left out: at least {0}.", count)],
@@ -30,6 +30,7 @@ const REWORDED = [
     /^The profile has not yet taken in the last (\d+)/,
     (count) => t("The profile is catching up. Messages to go: {0}.", count),
   ],
+  [/still waiting to be embedded/, () => t("Some messages cannot be found by meaning yet, only by their words.")],
   [/^No embedding model is set/, () => t("No embedding model is set, so only keywords are searched.")],
   [/^Only the agent can fill/, () => t("This kind of answer needs a chat model, so only quotes are shown.")],
   [/: has its newest message first/, () => t("The file has its newest message first, and was read from its end.")],
@@ -39,14 +40,13 @@ const REWORDED = [
   ],
   [
     /: is not UTF-8, and was read as (\S+)\. /,
-    (encoding) =>
-      t("The file was read as {0}. If its text looks wrong, give its encoding under “More options”.", encoding),
+    (encoding) => t("The file was read as {0}. If its text looks wrong, give its encoding in its options.", encoding),
   ],
   [
     /^This is a chat between people \((.*)\), and it/,
     (names) =>
       t(
-        "Which of these is you: {0}? Give that as your name in the chat, or none of it will enter your profile.",
+        "Which of these is you: {0}? Give that as your name in the chat, or none of it will enter your profile. If it is already imported, undo that first.",
         names,
       ),
   ],
@@ -62,16 +62,43 @@ const REWORDED = [
     /^me: nobody of that name speaks here\. The speakers are (.*)\.$/,
     (names) => t("Nobody of that name speaks in this chat. The speakers are: {0}.", names),
   ],
+  [
+    /^Nobody of the name given speaks here, so (.*) counts/,
+    (name) => t("Nobody of your name speaks here, so {0} counts as another person.", name),
+  ],
+  [
+    /already stored, and keeps its first/,
+    () => t("Some of it is already stored, and stays as it was. To store it differently, undo its first import."),
+  ],
+  [
+    /is neither JSON nor CSV with a header/,
+    () => t("No messages were recognised. If this is a table, name its column with the text in the options below."),
+  ],
+  [
+    /its text seems to lie in '(.*)', which/,
+    (name) => t("The text may be in “{0}”. Name the column with the text, and any reply, below.", name),
+  ],
+  [
+    /its speaker seems to lie in '(.*)', which/,
+    (name) => t("The speaker may be in “{0}”. Name the column with the speaker below, or type “none”.", name),
+  ],
+  [
+    /its time seems to lie in '(.*)', which/,
+    (name) => t("The time may be in “{0}”. Name the column with the time below, or type “none”.", name),
+  ],
+  [/^timezone: /, () => t("That is not a known time zone. Give one such as Europe/London or Asia/Shanghai.")],
+  [/^max_tokens: is too few/, () => t("That budget is too small even for the newest message.")],
+  [/^schema: not a JSON Schema/, () => t("That is not a valid JSON Schema.")],
+  [/^content\.([^:]+): /, (name) => t("“{0}” does not fit the schema.", name)],
 ];
 
-/** A sentence of the server's, for a person to read. */
-export function reworded(text) {
-  for (const [pattern, say] of REWORDED) {
-    const found = pattern.exec(text);
-    if (found) return say(found[1]);
-  }
-  return withoutFlags(text);
+function known(text) {
+  const [pattern, say] = REWORDED.find(([candidate]) => candidate.test(text)) ?? [];
+  return pattern && say(pattern.exec(text)[1]);
 }
+
+/** A sentence of the server's, for a person to read. */
+export const reworded = (text) => known(text) ?? withoutFlags(text);
 
 /** The server's advice names the flags of `quoth import`. On this page, each of them is a field. */
 function withoutFlags(text) {

@@ -71,8 +71,9 @@ export async function eraseUser(user) {
   };
   const typed = field(t("Type the user's id to confirm"), "typed", "", { size: "whole" });
   const text = t("Removes all of this user's data. It cannot be undone.");
-  if (!(await dialog(t("Erase {0}…", user), text, t("Erase"), [typed], check))) return;
+  if (!(await dialog(t("Erase {0}…", user), text, t("Erase"), [typed], check))) return false;
   announceErased(user, await write("DELETE", userPath("", user)));
   discardDrafts(user);
   proceed(link({ view: "data", user }));
+  return true;
 }

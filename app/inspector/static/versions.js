@@ -86,9 +86,12 @@ export function draftNotice(draft, stored) {
 
 /** Saves a draft. If the stored version has moved on, the view is drawn again, with that change above the draft. */
 export async function saveDraft(draft, save) {
-  await draft.saveWith(save).catch((error) => {
+  try {
+    await draft.saveWith(save);
+    announce(t("Saved"));
+  } catch (error) {
     if (error.status !== 409) throw error;
     announce(t("Nothing was saved, because it had been changed elsewhere."), { tone: "warn" });
-  });
+  }
   refresh();
 }

@@ -8,7 +8,7 @@ export const heading = (title, lead) => h("div", h("h1", title), h("p.muted", le
 export const card = (title, ...children) => h("section.card.stack", title && h("h2", title), children);
 export const chip = (text, tone) => h(tone ? `span.chip.${tone}` : "span.chip", text);
 export const empty = (text) => h("p.empty", text);
-export const warnings = (list) => list.map((text) => h("p.notice.warn", reworded(text)));
+export const warnings = (list) => [...new Set(list.map(reworded))].map((text) => h("p.notice.warn", text));
 export const json = (value) => h("pre", { tabindex: 0 }, JSON.stringify(value, null, 2));
 export const folded = (title, ...children) => h("details", h("summary", title), children);
 

@@ -29,8 +29,11 @@ export default {
     "说过的话里没有明确相关的，以下是最接近的几句。",
   "Nothing that was said bears on this.": "说过的话里没有相关内容。",
   "Stored note": "已保存的笔记",
+  "What you typed was not saved. It is kept where you typed it: go back to see it.":
+    "你输入的内容还没有保存，仍留在原处，切换回去即可看到。",
   Cancel: "取消",
   "{0}, for {1}": "{0}（用户 {1}）",
+  "Options for this file": "这个文件的选项",
   Waiting: "等待中",
   "Import into {0}": "导入到 {0}",
   "Undo this import…": "撤销这次导入…",
@@ -40,6 +43,8 @@ export default {
   Close: "关闭",
   "This browser would round a long number here. Use a newer one.":
     "这个浏览器会把此处的长数字取近似值，请换用较新的浏览器。",
+  "The number {0} would be rounded. Put it in quotation marks to keep it.":
+    "数字 {0} 无法精确保存，加上引号即可原样保留。",
   Assistant: "助手",
   System: "系统",
   Developer: "开发者",
@@ -66,7 +71,7 @@ export default {
   "Words in common": "相同的词语",
   "Closeness in meaning": "语义的接近程度",
   "What the question needs": "是否为问题所需",
-  "Whether it states a fact": "是否在陈述事实",
+  "The kind of message": "消息的类型",
   "The kind of question": "问题的类型",
   "The messages around it": "前后的消息",
   "Its conversation": "所在的对话",
@@ -102,7 +107,7 @@ export default {
   Reflection: "反思",
   Created: "创建",
   Edited: "修改",
-  Saved: "保存",
+  Saved: "已保存",
   Merged: "合并",
   Deleted: "已删除",
   Reverted: "恢复",
@@ -166,10 +171,15 @@ export default {
   "It is a duplicate.": "与其他笔记重复。",
   "Show more": "显示更多",
   "Show all {0} characters": "显示全部 {0} 个字符",
+  "Untitled conversation": "无标题的对话",
   "Another person": "其他人",
+  "{0} ({1})": "{0}（{1}）",
   Retracted: "已撤回",
   "Attached data": "附带的数据",
   "Open the whole conversation": "打开整段对话",
+  Automatic: "自动",
+  Yes: "是",
+  No: "否",
   "This key is not allowed to do that.": "当前密钥没有这项权限。",
   "That is not there any more.": "该内容已不存在。",
   "Something changed meanwhile, so nothing was done. Open the view again to see it.":
@@ -183,20 +193,39 @@ export default {
   "Not everything fitted in the budget.": "预算不够，有些内容没有放入。",
   "There is more than fits here. Left out: at least {0}.": "内容太多，至少有 {0} 条没有显示。",
   "The profile is catching up. Messages to go: {0}.": "个人档案正在更新，还剩 {0} 条消息。",
+  "Some messages cannot be found by meaning yet, only by their words.":
+    "有些消息暂时只能按关键词搜索，还不能按语义搜索。",
   "No embedding model is set, so only keywords are searched.": "未设置向量模型，只按关键词搜索。",
   "This kind of answer needs a chat model, so only quotes are shown.": "这种回答方式需要对话模型，所以这里只显示原话。",
   "The file has its newest message first, and was read from its end.": "文件按从新到旧排列，已从末尾开始读取。",
   "Messages with no time: {0}. Each takes the time of the one before, or of the import.":
     "有 {0} 条消息没有时间，将沿用前一条的时间或导入时间。",
-  "The file was read as {0}. If its text looks wrong, give its encoding under “More options”.":
-    "文件已按 {0} 读取。如有乱码，请在“更多选项”里指定编码。",
-  "Which of these is you: {0}? Give that as your name in the chat, or none of it will enter your profile.":
-    "{0} 之中哪个是你？请填写你在聊天中的名字，否则这些话都不会进入你的个人档案。",
+  "The file was read as {0}. If its text looks wrong, give its encoding in its options.":
+    "文件已按 {0} 读取。如有乱码，请在它的选项里指定编码。",
+  "Which of these is you: {0}? Give that as your name in the chat, or none of it will enter your profile. If it is already imported, undo that first.":
+    "哪个是你：{0}？请填写你在聊天中的名字，否则这些话都不会进入你的个人档案。如果已经导入，请先撤销。",
   "{0} is taken to be you. If that is someone else, give your own name in the chat.":
     "已把 {0} 当作你。如果那是别人，请填写你在聊天中的名字。",
   "The date {0} can be read in more than one way. Choose the order of dates.":
     "日期 {0} 有不止一种读法，请选择日期顺序。",
   "Nobody of that name speaks in this chat. The speakers are: {0}.": "聊天里没有叫这个名字的人。说话人有：{0}。",
+  "Nobody of your name speaks here, so {0} counts as another person.":
+    "文件里没有你填写的名字，所以 {0} 被当作其他人。",
+  "Some of it is already stored, and stays as it was. To store it differently, undo its first import.":
+    "部分内容已经存在，将保持原样。若要换一种方式保存，请先撤销上一次导入。",
+  "No messages were recognised. If this is a table, name its column with the text in the options below.":
+    "没有识别出消息。如果这是表格，请在下方填写正文所在的列。",
+  "The text may be in “{0}”. Name the column with the text, and any reply, below.":
+    "正文可能在“{0}”里。请在下方填写正文所在的列，如有回复列也请填写。",
+  "The speaker may be in “{0}”. Name the column with the speaker below, or type “none”.":
+    "说话人可能在“{0}”里。请在下方填写说话人所在的列，没有则填“none”。",
+  "The time may be in “{0}”. Name the column with the time below, or type “none”.":
+    "时间可能在“{0}”里。请在下方填写时间所在的列，没有则填“none”。",
+  "That is not a known time zone. Give one such as Europe/London or Asia/Shanghai.":
+    "无法识别这个时区，请填写 Asia/Shanghai 这样的名称。",
+  "That budget is too small even for the newest message.": "预算太小，连最新的一条消息也放不下。",
+  "That is not a valid JSON Schema.": "这不是有效的 JSON Schema。",
+  "“{0}” does not fit the schema.": "“{0}”不符合 Schema。",
   "Messages erased for {0}: {1}.": "已抹除 {0} 的 {1} 条消息。",
   "The message is remembered again.": "这条消息已恢复使用。",
   Undo: "撤销",
@@ -254,6 +283,7 @@ export default {
   Tokens: "Token 数",
   Included: "已包含",
   "Left out": "未放入",
+  "{0}: {1}": "{0}：{1}",
   "And {0} more.": "另有 {0} 条。",
   "Left out of “{0}”: {1}": "“{0}”未放入 {1} 条",
   "No text": "没有文字",
@@ -264,7 +294,6 @@ export default {
   Conversation: "对话",
   Query: "查询",
   "Token budget": "Token 预算",
-  Automatic: "自动",
   "As of": "截至",
   Build: "生成",
   "Exactly what a model would be sent before its turn, and what was left out.":
@@ -278,15 +307,12 @@ export default {
   "Start observing": "开启观察",
   "None yet. They are made as the conversation grows.": "暂时没有。对话变长后会自动生成。",
   "Not in use yet": "尚未启用",
-  Yes: "是",
-  No: "否",
   "Bring history in, take it out, or erase it.": "导入、导出或抹除历史记录。",
   "Import all that are previewed": "导入全部已预览的文件",
   "Drop files here. You see a preview before anything is stored.": "把文件拖到这里。保存之前会先显示预览。",
   "Exports of ChatGPT, Claude, Gemini, DeepSeek, WeChat, WhatsApp and others, or any JSON or CSV.":
     "支持 ChatGPT、Claude、Gemini、DeepSeek、微信、WhatsApp 等的导出文件，以及 JSON 和 CSV。",
   "Choose files": "选择文件",
-  "More options": "更多选项",
   Export: "导出",
   "Every message, and every version of working memory and notes, as JSON Lines.":
     "全部消息，以及工作记忆和笔记的每个版本，格式为 JSON Lines。",
@@ -320,7 +346,6 @@ export default {
   "Everything that was said, as it was written. A message can be retracted or erased, and never edited.":
     "原样保存的全部消息。消息可以撤回或抹除，但不能修改。",
   "Clear the range": "清除时间范围",
-  "Untitled conversation": "无标题的对话",
   "No conversations.": "没有对话。",
   Conversations: "对话",
   "All messages": "全部消息",
@@ -350,7 +375,7 @@ export default {
     "规则每次都会放进上下文，长期笔记会列在其中，其余的在相关时才出现。",
   "New note": "新建笔记",
   Store: "保存",
-  "This note was deleted. Revert it to bring it back.": "这条笔记已删除，恢复旧版本即可找回。",
+  "There is no such note. If it was deleted, revert it below.": "没有这条笔记。如果是被删除的，可以在下方恢复。",
   Relations: "关系",
   Reinforce: "强化",
   "Keeping it also rejects: {0}": "保留它还会否决：{0}",

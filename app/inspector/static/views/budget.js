@@ -34,12 +34,10 @@ export default function budget({ sections, tokens, max_tokens, warnings: said })
 
 /** A context gives only their ids, so their text is read when the list is opened. */
 function omissions({ name, omitted, omitted_total, omitted_counts }) {
-  const totals = Object.entries(omitted_counts).map(([reason, count]) =>
-    chip(`${OMISSIONS[reason]}: ${number(count)}`),
-  );
+  const totals = Object.entries(omitted_counts).map(([reason, count]) => chip(t("{0}: {1}", OMISSIONS[reason], count)));
   const item = async ({ id, reason }) => h("div.item", await excerpt(name, id), h("span.muted", OMISSIONS[reason]));
   const items = async () => [
-    await Promise.all(omitted.map(item)),
+    await Promise.all(distinct(omitted).map(item)),
     omitted_total > omitted.length && h("p.muted", t("And {0} more.", omitted_total - omitted.length)),
   ];
   const list = h("div.stack.tight");
@@ -58,3 +56,8 @@ async function excerpt(section, id) {
     return h("a", { href: linkTo("notes", { note: id }) }, (await text("notes")) ?? t("No text"));
   return h("span", SECTIONS[section]);
 }
+
+/** Several lines of the profile can come from one message. */
+const distinct = (omitted) => [
+  ...new Map(omitted.map((omission) => [omission.reason + omission.id, omission])).values(),
+];

@@ -5,7 +5,7 @@ import { action, field, queryForm, scopeField } from "../forms.js";
 import { day, t } from "../i18n.js";
 import { MODES, OBSERVATION_KINDS, ROLES } from "../labels.js";
 import { conversationSuggestions, paged } from "../lists.js";
-import { marked, quotes } from "../messages.js";
+import { conversationName, marked, quotes } from "../messages.js";
 import { card, chip, empty, endOfDay, folded, heading, json, load, timezone } from "../widgets.js";
 import budget from "./budget.js";
 
@@ -37,7 +37,7 @@ async function built({ conversation, q, max_tokens, as_of }) {
     notes: { count_use: false }, // Looking must not count as a use of the notes.
   };
   const result = await ask("v1/context", body);
-  const name = latest?.title ?? body.conversation_id;
+  const name = latest ? conversationName(latest) : conversation;
   const prompt = card(
     name ? t("The prompt for {0}", name) : t("The prompt"),
     result.messages.length ? h("div.stack.tight", result.messages.map(chatMessage)) : empty(t("No messages.")),

@@ -4,15 +4,9 @@ import { h } from "../dom.js";
 import { action, field, form } from "../forms.js";
 import { t } from "../i18n.js";
 import { ImportJob, importsOf, onImportChange } from "../imports.js";
-import { DATE_ORDERS, IMPORT_OPTIONS } from "../labels.js";
+import { optionsForm, SHARED_OPTIONS } from "../options.js";
 import { eraseImport, eraseUser } from "../removal.js";
-import { card, folded, heading, timezone } from "../widgets.js";
-
-const COMMON_OPTIONS = ["me", "timezone", "date_order", "redact"];
-const CHOICES = {
-  date_order: { "": t("Automatic"), ...DATE_ORDERS },
-  redact: { "": t("Automatic"), true: t("Yes"), false: t("No") },
-};
+import { card, heading, timezone } from "../widgets.js";
 
 const chosenOptions = new Map(); // By user, so that they outlast a change of view as the imports do.
 
@@ -34,7 +28,7 @@ function importing(user) {
   offerAll();
   onImportChange(offerAll);
   const list = h("div.stack", ...importsOf(user).map((job) => job.element));
-  return card(t("Import into {0}", user), dropZone(), optionsForm(user), h("div.row", all), list);
+  return card(t("Import into {0}", user), dropZone(), sharedOptions(user), h("div.row", all), list);
 }
 
 function dropZone() {
@@ -62,22 +56,11 @@ function dropZone() {
 }
 
 /** A change previews every waiting file again, so that what is stored is always what was previewed. */
-function optionsForm(user) {
-  const option = (name) => field(IMPORT_OPTIONS[name], name, optionsOf(user)[name], { options: CHOICES[name] });
-  const others = Object.keys(IMPORT_OPTIONS).filter((name) => !COMMON_OPTIONS.includes(name));
-  const more = folded(t("More options"), h("div.fields", others.map(option)));
-  more.open = others.some((name) => optionsOf(user)[name]);
-  function onchange() {
-    chosenOptions.set(user, Object.fromEntries(new FormData(element)));
-    for (const job of importsOf(user)) if (job.isDryRun) job.preview(optionsOf(user));
-  }
-  const element = h(
-    "form.fields",
-    { onchange, onsubmit: (event) => event.preventDefault() },
-    COMMON_OPTIONS.map(option),
-    more,
-  );
-  return element;
+function sharedOptions(user) {
+  return optionsForm(SHARED_OPTIONS, optionsOf(user), (options) => {
+    chosenOptions.set(user, options);
+    for (const job of importsOf(user)) if (job.isDryRun) job.preview(options);
+  });
 }
 
 function exporting(user) {
@@ -107,12 +90,12 @@ function undoing(user) {
 }
 
 function erasing(user) {
+  async function erase() {
+    if (await eraseUser(user)) importsOf(user).forEach((job) => job.remove());
+  }
   return card(
     t("Erase"),
     h("p.muted", t("Removes all of this user's data. To erase one conversation or message, open History.")),
-    h(
-      "div.row",
-      action(t("Erase {0}…", user), () => eraseUser(user), "danger"),
-    ),
+    h("div.row", action(t("Erase {0}…", user), erase, "danger")),
   );
 }

@@ -4,13 +4,12 @@ import { fill, h } from "../dom.js";
 import { action } from "../forms.js";
 import { day, t } from "../i18n.js";
 import { paged } from "../lists.js";
-import { inConversation, messageItem } from "../messages.js";
+import { conversationName, inConversation, messageItem } from "../messages.js";
 import { eraseConversation, messageActions } from "../removal.js";
 import { card, heading, load, problem } from "../widgets.js";
 import chart from "./chart.js";
 
 const POLL_MS = 1500;
-const GENERATED_ID = /[0-9a-f]{8}-[0-9a-f-]{27}|[0-9a-f]{24}/i;
 
 export default function history(state) {
   const title = heading(
@@ -38,7 +37,7 @@ function conversations(chosen) {
   const conversation = ({ conversation_id: id, title, messages: count, last_ts }) =>
     item(
       id,
-      h("bdi", { title: id }, title ?? (GENERATED_ID.test(id) ? t("Untitled conversation") : id)),
+      h("bdi", { title: id }, conversationName({ conversation_id: id, title })),
       h("span.muted", `${t("Messages: {0}", count)} · ${day(last_ts)}`),
     );
   const list = paged(userPath("/conversations"), { page_size: 20 }, conversation, t("No conversations."));

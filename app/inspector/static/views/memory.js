@@ -4,7 +4,7 @@ import { h } from "../dom.js";
 import { Draft } from "../drafts.js";
 import { action, field, form, scopeField } from "../forms.js";
 import { moment, t } from "../i18n.js";
-import { parseJson } from "../json.js";
+import { parseTypedJson } from "../json.js";
 import { conversationSuggestions } from "../lists.js";
 import { asText, draftNotice, evidence, saveDraft, versions } from "../versions.js";
 import { card, chip, folded, heading, load } from "../widgets.js";
@@ -72,7 +72,7 @@ function changes(values, stored) {
 
 function parsed(name, text) {
   try {
-    return parseJson(text);
+    return parseTypedJson(text);
   } catch (error) {
     if (!(error instanceof SyntaxError)) throw error;
     const [, line] = /line (\d+)/.exec(error.message) ?? [];

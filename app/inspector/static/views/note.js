@@ -37,7 +37,7 @@ function editor(button, note, draft, save) {
   ];
   const split = (tags) =>
     tags
-      .split(/[,，]/)
+      .split(/[,，、]/)
       .map((tag) => tag.trim())
       .filter(Boolean);
   // A stored tag may hold a comma, so untouched tags go back as they came.
@@ -64,7 +64,7 @@ export function chosenNote(id) {
     const top = h("div.row.spread", h("h2", t("Note")), h("a", { href: linkWith({ note: "" }) }, t("New note")));
     return [
       note?.conflicts_with.length > 0 && (await conflict(note)),
-      card("", top, note ? details(note) : empty(t("This note was deleted. Revert it to bring it back."))),
+      card("", top, note ? details(note) : empty(t("There is no such note. If it was deleted, revert it below."))),
       note &&
         card(
           t("Relations"),

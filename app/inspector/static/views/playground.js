@@ -13,7 +13,9 @@ import { nothingLasting, readProfile } from "./profile.js";
 
 const FIRST_CONVERSATION = "playground";
 const SHOWN = 30;
-const POLL_MS = 1000;
+const POLL_MS = 1500;
+
+let poll = null;
 
 export default function playground({ user, conversation = FIRST_CONVERSATION }) {
   const transcript = h("div.stack.tight.scrolling.transcript");
@@ -81,7 +83,8 @@ function composer(user, conversation_id, onSent) {
     // What was typed while the reply was on its way stays.
     if (box.control.value.startsWith(content)) box.control.value = box.control.value.slice(content.length);
     box.control.dispatchEvent(new Event("input", { bubbles: true }));
-    const noModel = turn.reply === null && h("p.muted", t("Stored. No chat model is set, so there is no reply."));
+    const noModel =
+      turn.stored && turn.reply === null && h("p.muted", t("Stored. No chat model is set, so there is no reply."));
     fill(outcome, noModel, warnings(turn.warnings));
     await onSent();
   }
@@ -109,7 +112,8 @@ async function profileLines(place) {
       (lines) => fill(place, lines),
       () => {},
     );
-  if (enabled && pending) setTimeout(readAgain, POLL_MS);
+  clearTimeout(poll);
+  if (enabled && pending) poll = setTimeout(readAgain, POLL_MS);
   const topic = ([title, items]) => [
     h("p.muted", title),
     items.map((item) => h("div.quote.text", sourceLink(item, item.quote))),

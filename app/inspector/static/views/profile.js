@@ -16,7 +16,7 @@ export default function profile() {
 }
 
 async function topicCards() {
-  const { topics, warnings: said } = await readProfile();
+  const { topics, warnings: said } = await readProfile(MAX_TOKENS);
   const line = (item) =>
     h(
       "div.item",
@@ -27,9 +27,9 @@ async function topicCards() {
   return [warnings(said), cards.length ? h("div.columns", cards) : card("", nothingLasting())];
 }
 
-/** Each topic's title, with its lines. */
-export async function readProfile() {
-  const { items, warnings: said } = await get(userPath("/profile"), { max_tokens: MAX_TOKENS });
+/** Each topic's title, with its lines. By default, as many as a context takes. */
+export async function readProfile(max_tokens) {
+  const { items, warnings: said } = await get(userPath("/profile"), { max_tokens });
   const topics = Object.entries(TOPICS).map(([name, title]) => [title, items.filter(({ topic }) => topic === name)]);
   return { topics: topics.filter(([, lines]) => lines.length), warnings: said };
 }

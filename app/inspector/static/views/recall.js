@@ -56,12 +56,17 @@ function run(state) {
 function quoteButtons(source, as_of) {
   let opened = null;
   return (citation, parts, isWeak) => {
-    function onclick() {
+    function onclick(event) {
       if (opened) opened.ariaCurrent = null;
       opened = Object.assign(button, { ariaCurrent: "true" });
       if (matchMedia(ONE_COLUMN).matches) button.after(source);
       source.classList.toggle("uncertain", isWeak);
-      load(async () => card(t("In its conversation"), await inConversation(citation, 2, { as_of })), source);
+      load(async () => {
+        const messages = await inConversation(citation, 2, { as_of });
+        // The page moves for a person's click, and not when the best quote opens by itself.
+        if (event.isTrusted) setTimeout(() => messages.querySelector("mark")?.scrollIntoView({ block: "nearest" }));
+        return card(t("In its conversation"), messages);
+      }, source);
     }
     const button = h("button", { onclick }, parts);
     return button;
