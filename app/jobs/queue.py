@@ -100,9 +100,10 @@ class Queue:
         return error
 
     async def backlog(self, kinds: Sequence[str]) -> QueueState:
+        # now() is earlier than the snapshot, so a job that was put back in between would not seem due by it.
         [row] = await self._db.fetch(
             f"""
-            SELECT count(*) FILTER (WHERE run_at <= now() AND error IS NULL),
+            SELECT count(*) FILTER (WHERE run_at <= clock_timestamp() AND error IS NULL),
                 count(*) FILTER (WHERE leased_until > now()),
                 count(error), count(*) FILTER (WHERE bugs >= {MOST_BUGS}),
                 greatest(date_part('epoch', now() - min(run_at) FILTER (WHERE bugs < {MOST_BUGS})), 0),

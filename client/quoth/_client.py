@@ -83,11 +83,17 @@ class _Base(Routes):
         filename: str | None = None,
         me: str | None = None,
         redact: bool | None = None,
-        **mapping: str,
+        assistant: str | None = None,
+        content_field: str | None = None,
+        reply_field: str | None = None,
+        speaker_field: str | None = None,
+        time_field: str | None = None,
+        conversation_field: str | None = None,
+        id_field: str | None = None,
     ) -> Flow[models.ImportReport]:
         """Import a file, given as a path, as bytes, or open and able to seek. A repeat adds only what is missing.
 
-        `mapping` is for other JSON and CSV: `content_field`, `speaker_field`, `time_field` and the like.
+        `assistant` and the arguments that end in `_field` say how to read JSON or CSV with other names.
         """
         path = Path(file) if isinstance(file, str | os.PathLike) else None
         query = {"dry_run": dry_run, "date_order": date_order, "timezone": timezone, "encoding": encoding}
@@ -97,7 +103,13 @@ class _Base(Routes):
             "filename": filename or (path.name if path else None),
             "me": me,
             "redact": redact,
-            **mapping,
+            "assistant": assistant,
+            "content_field": content_field,
+            "reply_field": reply_field,
+            "speaker_field": speaker_field,
+            "time_field": time_field,
+            "conversation_field": conversation_field,
+            "id_field": id_field,
         }
         given: Any = io.BytesIO(file) if isinstance(file, bytes) else file
         with path.open("rb") if path else nullcontext(given) as data:

@@ -46,8 +46,9 @@ def fuzz(operation, url, full, seed, session):
             aim_at_stored(case)
         response = case.call(base_url=url, session=session)
         statuses[response.status_code] += 1
-        # The scripted model answers a judge wrongly, and that is rightly a 502.
-        assert response.status_code < 500 or "judge" in case.path, f"{case.as_curl_command()}\n{response.text}"
+        # The scripted model answers a judge wrongly, and gives a chat no text. That is rightly a 502.
+        blames_model = response.status_code == 502 and ("judge" in case.path or case.path.endswith("turns:chat"))
+        assert response.status_code < 500 or blames_model, f"{case.as_curl_command()}\n{response.text}"
         assert response.status_code != 500
 
     send()

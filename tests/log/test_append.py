@@ -24,7 +24,7 @@ async def test_a_message_is_read_back_whole(user):
         "name": "Ada",
     }
     result = ok(await user.try_say(item))
-    assert result == {"inserted": 1, "ignored": 0, "failed": 0, "message_ids": ["m1"], "warnings": []}
+    assert result == {"inserted": 1, "ignored": 0, "failed": 0, "message_ids": ["m1"], "masked": 0, "warnings": []}
     assert await user.get("/messages/m1") == {**item, "ts": "2026-02-02T08:00:00Z", "user_id": user.id, "extra": None}
 
 

@@ -132,6 +132,7 @@ async def test_conversations_page_by_last_activity_while_more_is_written(user):
     first = await user.get("/conversations", page_size=2)
     assert first["items"][0] == {
         "conversation_id": "c4",
+        "title": None,
         "messages": 2,
         "first_ts": "2026-01-14T00:00:00Z",
         "last_ts": "2026-01-19T00:00:00Z",
