@@ -25,7 +25,7 @@ export function failure(status, body) {
 // The server words its warnings and refusals for programmers, in English. Those that ordinary use meets are reworded here.
 const REWORDED = [
   [/^Not everything fitted/, () => t("Not everything fitted in the budget.")],
-  [/^(\d+) .*did not fit in max_tokens/, (count) => t("There is more than fits here. Left out: at least {0}.", count)],
+  [/(\d+) .*did not fit in max_tokens/, (count) => t("There is more than fits here. Left out: at least {0}.", count)],
   [
     /^The profile has not yet taken in the last (\d+)/,
     (count) => t("The profile is catching up. Messages to go: {0}.", count),
