@@ -18,6 +18,7 @@ _MAX_JSON_STARTS = 20
 _SPENT = re.compile(r"insufficient_quota|credit_balance_exhausted|\b(1113|1304|1308|1310)\b")
 _OVERLOADED = ("1305", "1312")
 _TOO_LONG = re.compile(r"context[_ ](length|size|window)|maximum model length|\b1261\b", re.IGNORECASE)
+FAILED_FINISHES = ("error", "network_error", "insufficient_system_resource")  # Values of `finish_reason`.
 _FILTERED = re.compile(r"content[_ ](filter|policy)|moderation|flagged|data_?inspection_?failed", re.IGNORECASE)
 _NO_TOOLS = re.compile(r"--jinja|enable-auto-tool-choice|does not support tools")
 _REMEDIES = {
@@ -134,7 +135,7 @@ def _check_finish(reason: object, error: object) -> None:
         raise ModelError(f"The provider's content filter stopped the reply ({reason}).")
     if error_code({"error": error}).isdigit():
         raise _failure_within(error)
-    if reason in ("error", "network_error", "insufficient_system_resource"):
+    if reason in FAILED_FINISHES:
         raise ModelUnavailable(f"The provider failed while replying ({reason}).", passing=True)
 
 

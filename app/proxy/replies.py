@@ -3,10 +3,10 @@
 from typing import Any
 
 from app.formats.utterance import Json
+from app.models.chat_replies import FAILED_FINISHES
 
 # Each fragment repeats these. Any other text is a piece of a longer one.
 _REPEATED = frozenset(["id", "type", "name", "role", "format", "signature", "thought_signature"])
-_FAILURES = ("error", "network_error", "insufficient_system_resource")
 
 
 class Reply:
@@ -26,7 +26,7 @@ class Reply:
             self._message, self.is_finished = whole, True
         elif isinstance(delta := choice.get("delta"), dict):
             _extend(self._message, delta)
-        self._has_failed |= bool(chunk.get("error")) or choice.get("finish_reason") in _FAILURES
+        self._has_failed |= bool(chunk.get("error")) or choice.get("finish_reason") in FAILED_FINISHES
         self.is_finished |= bool(choice.get("finish_reason"))
 
     def message(self) -> Json | None:

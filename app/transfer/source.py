@@ -119,7 +119,3 @@ def array_at(value: Json, key: str) -> list[Any]:
 
 def objects_at(value: Json, key: str) -> list[Json]:
     return [each for each in array_at(value, key) if isinstance(each, dict)]
-
-
-def text_at(value: Json, key: str) -> str:
-    return found if isinstance(found := value.get(key), str) else ""

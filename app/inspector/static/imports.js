@@ -19,10 +19,10 @@ export const onImportChange = (listener) => (notifyView = listener);
 export const importsOf = (user) => [...jobs].filter((job) => job.user === user);
 export const hasRunningImports = () => [...jobs].some((job) => job.state === "running");
 
+const isOnScreen = (job) => current().view === "data" && job.user === current().user;
+
 /** A line above any other view, for each import that is running or whose outcome has not been seen. */
 export function showImportsElsewhere() {
-  const { view, user } = current();
-  const isOnScreen = (job) => view === "data" && job.user === user;
   for (const job of jobs) job.isSeen ||= isOnScreen(job) && job.state !== "running";
   const line = (job) =>
     h(
@@ -93,7 +93,7 @@ export class ImportJob {
     const history = h("a", { href: link({ view: "history", user: this.user }) }, t("History"));
     const undo = hasNew && action(t("Undo this import…"), () => this.#undo(report.import_id));
     this.#show("finished", summary, body, this.#buttons(history, undo));
-    return current().user === this.user && current().view === "data" && refresh();
+    return isOnScreen(this) && refresh();
   }
 
   /** The reason for refusing a file is also the advice, so it is shown even if only the server has words for it. */

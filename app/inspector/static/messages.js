@@ -9,6 +9,7 @@ import { chip, folded, json } from "./widgets.js";
 
 const AROUND = 300;
 const SHOWN = 900;
+const EXCERPT = 300;
 const GENERATED_ID = /[0-9a-f]{8}-[0-9a-f-]{27}|[0-9a-f]{24}/i;
 
 /** The API counts code points, and JavaScript counts halves of them. */
@@ -18,7 +19,9 @@ function offset(text, codePoints) {
   return at;
 }
 
-export const citedSpan = (text, { start, end }) => [offset(text, Number(start)), offset(text, Number(end))];
+export const shortened = (text) => (text.length > EXCERPT ? `${text.slice(0, EXCERPT)}…` : text);
+
+const citedSpan = (text, { start, end }) => [offset(text, Number(start)), offset(text, Number(end))];
 
 /** Text with `spans` marked. A long one shows the part around the first, until all is asked for. */
 export function marked(text, spans = []) {

@@ -6,9 +6,8 @@ import { h } from "./dom.js";
 import { discardDrafts } from "./drafts.js";
 import { action, dialog, field } from "./forms.js";
 import { t } from "./i18n.js";
+import { shortened } from "./messages.js";
 import { announce } from "./widgets.js";
-
-const EXCERPT = 300;
 
 const announceErased = (user, { messages }) => announce(t("Messages erased for {0}: {1}.", user, messages));
 
@@ -33,9 +32,7 @@ async function eraseMessage(path) {
   const next = opened ? link({ view: "history", user }) : linkWith({});
   // A line of the profile is only part of a message, so the person is shown what else would go.
   const message = await unless404(get(path));
-  const excerpt = message
-    ? `\n\n“${message.content.slice(0, EXCERPT)}${message.content.length > EXCERPT ? "…" : ""}”`
-    : "";
+  const excerpt = message ? `\n\n“${shortened(message.content)}”` : "";
   if (!(await dialog(t("Erase this message?"), t("The whole message is erased for good.") + excerpt, t("Erase"))))
     return;
   announceErased(user, await write("DELETE", path));

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 
+from app.formats.utterance import string_at
 from app.transfer.readers.injected import typed_by_user
 from app.transfer.readers.threads import Thread, joined
 from app.transfer.records import NOT_DIALOGUE, Bad, Record, Skipped
-from app.transfer.source import Format, Json, Source, object_at, objects_at, text_at
+from app.transfer.source import Format, Json, Source, object_at, objects_at
 
 _NOT_SPOKEN = ("isMeta", "isCompactSummary", "isSidechain", "isApiErrorMessage", "isVisibleInTranscriptOnly")
 # The keys of the lines that give a title. The person's own comes last, and so wins.
@@ -32,7 +33,7 @@ def _read(source: Source) -> Iterator[Record]:
             continue
         if thread is None or line.get("sessionId") != session:
             session = line.get("sessionId")
-            thread = Thread(item.position, "claude_code", session, project=text_at(line, "cwd"))
+            thread = Thread(item.position, "claude_code", session, project=string_at(line, "cwd"))
         thread.position = item.position
         yield from thread.said(line.get("uuid"), role, text, line.get("timestamp"))
     yield from (thread.titled(titles.get(key)) for key in _TITLE_KEYS if thread)
@@ -44,9 +45,9 @@ def _speech(line: Json) -> tuple[str, str]:
     if any(map(line.get, _NOT_SPOKEN)) or message.get("model") == "<synthetic>":
         return "", ""
     if queued.get("type") == "queued_command" and queued.get("commandMode", "prompt") == "prompt":
-        return "user", typed_by_user(text_at(queued, "prompt"))
-    texts = [text_at(block, "text") for block in objects_at(message, "content") if block.get("type") == "text"]
-    texts.append(text_at(message, "content"))
+        return "user", typed_by_user(string_at(queued, "prompt"))
+    texts = [string_at(block, "text") for block in objects_at(message, "content") if block.get("type") == "text"]
+    texts.append(string_at(message, "content"))
     if (role := message.get("role") or line.get("type")) == "user":
         return "user", joined(map(typed_by_user, texts))
     return "assistant", joined(texts).strip() if role == "assistant" else ""

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 
+from app.formats.utterance import string_at
 from app.transfer.readers.injected import typed_by_user
 from app.transfer.readers.threads import Thread, joined
 from app.transfer.records import NOT_DIALOGUE, Bad, Record, Skipped
-from app.transfer.source import Format, Json, Source, object_at, objects_at, text_at
+from app.transfer.source import Format, Json, Source, object_at, objects_at
 
 _EVENT_ROLES = {"user_message": "user", "agent_message": "assistant"}
 
@@ -27,7 +28,7 @@ def _read(source: Source) -> Iterator[Record]:
         payload = object_at(line, "payload") or line
         if thread is None or line.get("type") == "session_meta":
             began = payload.get("timestamp") or line.get("timestamp")
-            thread = Thread("", "codex", payload.get("id"), began, project=text_at(payload, "cwd"))
+            thread = Thread("", "codex", payload.get("id"), began, project=string_at(payload, "cwd"))
             is_subagent = "subagent" in object_at(payload, "source")  # Its "user" is another agent.
         role, text = _speech(line, payload, with_events)
         thread.position = item.position
@@ -39,15 +40,17 @@ def _read(source: Source) -> Iterator[Record]:
 
 
 def _event_role(line: Json) -> str | None:
-    return _EVENT_ROLES.get(text_at(object_at(line, "payload"), "type")) if line.get("type") == "event_msg" else None
+    return _EVENT_ROLES.get(string_at(object_at(line, "payload"), "type")) if line.get("type") == "event_msg" else None
 
 
 def _speech(line: Json, payload: Json, with_events: set[str]) -> tuple[str, str]:
     """An item also has the context that Codex adds, so it is read only for a speaker who has no events."""
     if role := _event_role(line):
-        texts = [text_at(payload, "message")]
-    elif payload.get("type") == "message" and (role := text_at(payload, "role")) in {"user", "assistant"} - with_events:
-        texts = [text_at(part, "text") for part in objects_at(payload, "content")]
+        texts = [string_at(payload, "message")]
+    elif (
+        payload.get("type") == "message" and (role := string_at(payload, "role")) in {"user", "assistant"} - with_events
+    ):
+        texts = [string_at(part, "text") for part in objects_at(payload, "content")]
     else:
         return "", ""
     return role or "", joined(map(typed_by_user, texts) if role == "user" else texts)

@@ -3,9 +3,10 @@
 import re
 from collections.abc import Iterator
 
+from app.formats.utterance import string_at
 from app.transfer.readers.markup import text_of_html
 from app.transfer.records import Noted, Record, Said, Skipped, UnknownFormat
-from app.transfer.source import Format, Json, Source, array_at, objects_at, text_at
+from app.transfer.source import Format, Json, Source, array_at, objects_at
 
 _PRODUCT = re.compile(r"Gemini|Bard")
 _VERB = re.compile(r"(?:Prompted|Asked)\s")
@@ -26,16 +27,16 @@ def _recognises(source: Source) -> bool:
 
 
 def _read(position: str, activity: Json) -> Iterator[Record]:
-    title = text_at(activity, "title").strip()
-    reply = text_of_html("\n".join(text_at(item, "html") for item in objects_at(activity, "safeHtmlItem")))
+    title = string_at(activity, "title").strip()
+    reply = text_of_html("\n".join(string_at(item, "html") for item in objects_at(activity, "safeHtmlItem")))
     verb = _VERB.match(title)
     if not verb and (not reply or title.startswith(("Created ", "Used "))):
         yield Skipped("activities other than prompts")
         return
     if not verb:
         yield Noted(_OTHER_VERB)
-    chat = _CHAT_URL.search(" ".join(text_at(detail, "url") for detail in objects_at(activity, "details")))
-    conversation = chat[1] if chat else f"gemini-{text_at(activity, 'time')[:10]}"
+    chat = _CHAT_URL.search(" ".join(string_at(detail, "url") for detail in objects_at(activity, "details")))
+    conversation = chat[1] if chat else f"gemini-{string_at(activity, 'time')[:10]}"
     for role, text in (("user", title[verb.end() if verb else 0 :]), ("assistant", reply)):
         fields = {"ts": activity["time"], "role": role, "content": text, "meta": {"source": "gemini"}}
         yield from [Said(position, fields, made_up_conversation=conversation)] if text.strip() else []

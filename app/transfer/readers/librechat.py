@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 from typing import Any
 
+from app.formats.utterance import string_at
 from app.text.reasoning import without_reasoning
 from app.transfer.readers.threads import Node, Thread, joined, linked, visible_branch
 from app.transfer.records import NOT_DIALOGUE, Record, Skipped
-from app.transfer.source import Format, Json, Source, object_at, objects_at, text_at
+from app.transfer.source import Format, Json, Source, object_at, objects_at
 
 
 def _roots(conversation: Json) -> list[Json]:
@@ -26,7 +27,7 @@ def _recognises(source: Source) -> bool:
 def _read(position: str, conversation: Json) -> Iterator[Record]:
     messages, nodes = {}, {}
     for at, (message, parent) in enumerate(_flattened(conversation)):
-        messages[key := text_at(message, "messageId") or f"#{at}"] = message
+        messages[key := string_at(message, "messageId") or f"#{at}"] = message
         nodes[key] = Node(message.get("parentMessageId") or parent, message.get("createdAt"))
     branch, others = visible_branch(linked(nodes))
     thread = Thread(position, "librechat", conversation.get("conversationId"))
@@ -50,7 +51,7 @@ def _flattened(conversation: Json) -> Iterator[tuple[Json, Any]]:
 
 def _text(message: Json, role: str) -> str:
     parts = [part for part in objects_at(message, "content") if part.get("type") == "text"]
-    text = joined(text_at(part, "text") or object_at(part, "text").get("value") for part in parts) or text_at(
+    text = joined(string_at(part, "text") or object_at(part, "text").get("value") for part in parts) or string_at(
         message, "text"
     )
     if role == "assistant" and text.startswith(":::thinking"):

@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 from datetime import UTC, datetime
 
+from app.formats.utterance import string_at
 from app.transfer.readers.threads import moment
 from app.transfer.records import Record, Revised, Skipped
-from app.transfer.source import Format, Json, array_at, text_at
+from app.transfer.source import Format, Json, array_at
 
 _LISTS = ("results", "memories")
 _MOST_TAGS, _TAG_CHARS = 32, 64
@@ -29,7 +30,7 @@ def _read(position: str, memory: Json) -> Iterator[Record]:
         "note_id": f"mem0-{memory['id']}",
         "version": 1,
         "operation": "create",
-        "content": text_at(memory, "memory") or text_at(memory, "content"),
+        "content": string_at(memory, "memory") or string_at(memory, "content"),
         "status": "active" if state == "active" else "archived",
         "source": "mem0",
         "tags": tags[:_MOST_TAGS],
@@ -37,7 +38,7 @@ def _read(position: str, memory: Json) -> Iterator[Record]:
         "updated_at": created,
     }
     unknown: Json = {"type": None, "confidence": "medium", "tier": "L2", "reinforced": 0, "sources": [], "settled": []}
-    yield Revised(position, note | unknown, text_at(memory, "user_id") or None)
+    yield Revised(position, note | unknown, string_at(memory, "user_id") or None)
 
 
 FORMAT = Format(

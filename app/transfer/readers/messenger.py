@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 
+from app.formats.utterance import string_at
 from app.transfer.records import NOTICES, Bad, Record, Said, Skipped, Titled
-from app.transfer.source import Format, Json, Source, text_at
+from app.transfer.source import Format, Json, Source
 
 _ATTACHED = re.compile(r".{1,100} sent an attachment\.|Liked a message|Reacted .{1,20} to your message ?")
 
@@ -17,15 +18,15 @@ def _is_message(value: Json) -> bool:
 def _read(source: Source) -> Iterator[Record]:
     # A long file is streamed, and names its chat only after its messages. Its folder has that name too.
     chat = next((item.around for item in source.items("messages") if not isinstance(item, Bad)), {})
-    name = text_at(chat, "thread_path").rpartition("/")[2] or source.file.name.rpartition("/")[0].rpartition("/")[2]
-    yield Titled(name or "messenger", _mended(text_at(chat, "title")))
+    name = string_at(chat, "thread_path").rpartition("/")[2] or source.file.name.rpartition("/")[0].rpartition("/")[2]
+    yield Titled(name or "messenger", _mended(string_at(chat, "title")))
 
     def message(position: str, given: Json) -> Iterator[Record]:
-        text = _mended(text_at(given, "content"))
+        text = _mended(string_at(given, "content"))
         if not text.strip() or _ATTACHED.fullmatch(text) or "call_duration" in given:
             yield Skipped(NOTICES)
             return
-        fields = {"ts": given["timestamp_ms"], "role": "user", "name": _mended(text_at(given, "sender_name"))}
+        fields = {"ts": given["timestamp_ms"], "role": "user", "name": _mended(string_at(given, "sender_name"))}
         fields |= {"content": text, "meta": {"source": "messenger"}}
         yield Said(position, fields, made_up_conversation=name or "messenger")
 

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 
+from app.formats.utterance import string_at
 from app.text.reasoning import without_reasoning
 from app.transfer.readers.threads import Node, Thread, visible_branch
 from app.transfer.records import Record
-from app.transfer.source import Format, Json, object_at, text_at
+from app.transfer.source import Format, Json, object_at
 
 
 def _is_chat(value: Json) -> bool:
@@ -20,10 +21,10 @@ def _read(position: str, row: Json) -> Iterator[Record]:
     branch, others = visible_branch(nodes, object_at(chat, "history").get("currentId"))
     chat_id = row.get("id") or chat.get("id") or next(iter(branch), None)
     thread = Thread(position, "open_webui", chat_id, row.get("created_at") or chat.get("timestamp"))
-    thread.user_id = text_at(row, "user_id") or None
+    thread.user_id = string_at(row, "user_id") or None
     yield from (others, thread.titled(row.get("title") or chat.get("title")))
     for key in branch:
-        role, text = messages[key].get("role"), text_at(messages[key], "content")
+        role, text = messages[key].get("role"), string_at(messages[key], "content")
         yield from thread.said(key, role, without_reasoning(text) if role == "assistant" else text, nodes[key].time)
 
 

@@ -3,11 +3,12 @@
 import hashlib
 from collections.abc import Iterator
 
+from app.formats.utterance import string_at
 from app.text.reasoning import without_reasoning
 from app.transfer.readers.markup import text_of_html
 from app.transfer.readers.threads import Thread
 from app.transfer.records import NOT_DIALOGUE, Bad, Record, Skipped
-from app.transfer.source import Format, Json, array_at, object_at, objects_at, text_at
+from app.transfer.source import Format, Json, array_at, object_at, objects_at
 
 _ROLES = {"human": "user", "user": "user", "system": "system"}
 _ROLES |= dict.fromkeys(["gpt", "assistant", "chatgpt", "bard", "bing", "model"], "assistant")
@@ -27,7 +28,7 @@ def _read(position: str, conversation: Json) -> Iterator[Record]:
     thread = Thread(position, "sharegpt", given_id if is_named else f"chat-{opening}-{given_id or 0}")
     yield thread.titled(conversation.get("title"))
     for number, turn in enumerate(turns, 1):
-        speaker, text = text_at(turn, "from").lower(), text_at(turn, "value")
+        speaker, text = string_at(turn, "from").lower(), string_at(turn, "value")
         if speaker in _TOOL_USE:
             yield Skipped(NOT_DIALOGUE)
         elif not (role := _ROLES.get(speaker)):

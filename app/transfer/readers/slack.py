@@ -5,8 +5,9 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from app.formats.utterance import string_at
 from app.transfer.records import NOTICES, OTHER_FILES, Bad, Record, Said, Skipped, Titled
-from app.transfer.source import Format, Json, Source, object_at, text_at
+from app.transfer.source import Format, Json, Source, object_at
 
 _DAY_FILE = re.compile(r"\d{4}-\d\d-\d\d\.json")
 _TS = re.compile(r"\d{10}\.\d{6}")
@@ -15,7 +16,7 @@ _SPOKEN = (None, "bot_message", "me_message", "thread_broadcast", "file_share", 
 
 
 def _is_message(value: Json) -> bool:
-    return value.get("type") == "message" and bool(_TS.fullmatch(text_at(value, "ts"))) and "role" not in value
+    return value.get("type") == "message" and bool(_TS.fullmatch(string_at(value, "ts"))) and "role" not in value
 
 
 def _recognises(source: Source) -> bool:
@@ -41,22 +42,22 @@ def _people(source: Source) -> dict[str, str]:
     users = source.beside("../users.json")
     if users and "people" not in users.file.remembered:
         listed = (object_at(item.value) for item in users.items() if not isinstance(item, Bad))
-        users.file.remembered["people"] = {text_at(user, "id"): _name(user) for user in listed}
+        users.file.remembered["people"] = {string_at(user, "id"): _name(user) for user in listed}
     return users.file.remembered["people"] if users else {}
 
 
 def _name(user: Json) -> str:
     profile = object_at(user, "profile")
-    return text_at(user, "real_name") or text_at(profile, "real_name") or text_at(user, "name")
+    return string_at(user, "real_name") or string_at(profile, "real_name") or string_at(user, "name")
 
 
 def _message(position: str, message: Json, channel: str | None, people: dict[str, str]) -> Record:
     if not _is_message(message):
         return Bad(position, "is not a Slack message")
-    if message.get("subtype") not in _SPOKEN or not (text := _plain(text_at(message, "text"), people)).strip():
+    if message.get("subtype") not in _SPOKEN or not (text := _plain(string_at(message, "text"), people)).strip():
         return Skipped(NOTICES)
-    speaker_id = text_at(message, "user") or text_at(message, "bot_id")
-    name = people.get(speaker_id) or _name(object_at(message, "user_profile")) or text_at(message, "username")
+    speaker_id = string_at(message, "user") or string_at(message, "bot_id")
+    name = people.get(speaker_id) or _name(object_at(message, "user_profile")) or string_at(message, "username")
     fields: dict[str, Any] = {
         "message_id": f"slack-{speaker_id}-{message['ts']}",
         "ts": message["ts"],

@@ -6,10 +6,11 @@ from functools import cache, partial
 from itertools import islice
 from typing import Any
 
+from app.formats.utterance import string_at
 from app.transfer.file_times import on_local_clock
 from app.transfer.json_stream import JsonStream, Value
 from app.transfer.records import NOTICES, Bad, Record, Said, Skipped, Titled
-from app.transfer.source import Format, Json, Source, object_at, text_at
+from app.transfer.source import Format, Json, Source, object_at
 
 _OWN_KEY = re.compile(r'"(date_unixtime|from_id|actor_id|personal_information)" ?:|"about": ?"Here is the data')
 _PATH = ("chats", "left_chats", "list", "messages")
@@ -58,13 +59,13 @@ def _message(position: str, message: Json, chat: Json) -> Record:
         "message_id": message.get("id"),
         "ts": on_local_clock(message.get("date_unixtime"), message.get("date")),
         "role": "user",
-        "name": text_at(message, "from") or speaker_id or None,
+        "name": string_at(message, "from") or speaker_id or None,
         "content": text,
         "conversation_id": chat.get("id") or chat.get("name"),
         "meta": {"source": "telegram"},
     }
     if "forwarded_from" in message:  # Whoever passed it on, the words are another's.
-        return Said(position, fields | {"name": text_at(message, "forwarded_from") or "unknown"}, is_me=False)
+        return Said(position, fields | {"name": string_at(message, "forwarded_from") or "unknown"}, is_me=False)
     return Said(position, fields, is_me=_is_me(speaker_id, message.get("from"), chat), speaker_id=speaker_id)
 
 
@@ -75,7 +76,7 @@ def _text(given: Any) -> str:
 
 
 def _piece_text(piece: Json) -> str:
-    text = text_at(piece, "text")
+    text = string_at(piece, "text")
     return "> " + text.replace("\n", "\n> ") if piece.get("type") == "blockquote" else text
 
 

@@ -7,13 +7,13 @@ import { field, queryForm } from "../forms.js";
 import { t } from "../i18n.js";
 import { NOTE_STATUSES } from "../labels.js";
 import { paged } from "../lists.js";
+import { shortened } from "../messages.js";
 import { card, chip, empty, heading, load, warnings } from "../widgets.js";
 import dream from "./dream.js";
 import graph from "./graph.js";
 import { chosenNote, newNote, noteChips } from "./note.js";
 
 const MOST_FOUND = 50;
-const EXCERPT = 300;
 
 export default function notes(state) {
   const tab = ([name, title]) =>
@@ -44,7 +44,7 @@ function list({ q, status, note: chosen }) {
     h(
       "a.item",
       { href: linkWith({ note: note.note_id }), "aria-current": note.note_id === chosen && "true" },
-      h("span.text", note.content.length > EXCERPT ? `${note.content.slice(0, EXCERPT)}…` : note.content),
+      h("span.text", shortened(note.content)),
       h("span.row", noteChips(note)),
     );
   async function found() {
