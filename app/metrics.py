@@ -1,10 +1,26 @@
-"""What this process counts, for Prometheus. No label holds a user, a key or any text."""
+"""What a server counts, for Prometheus. No label holds a user, a key or any text."""
 
+import os
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
 
-from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, disable_created_metrics
+from prometheus_client import (
+    CollectorRegistry,
+    Counter,
+    Histogram,
+    Metric,
+    ProcessCollector,
+    disable_created_metrics,
+    generate_latest,
+)
+from prometheus_client.multiprocess import MultiProcessCollector
+from prometheus_client.registry import Collector
+
+# If it is set when a process starts, prometheus_client keeps that process's counts in a file in this folder.
+SHARED_FOLDER_VARIABLE = "PROMETHEUS_MULTIPROC_DIR"
 
 disable_created_metrics()  # type: ignore[no-untyped-call]
 
@@ -23,11 +39,30 @@ MODEL_TOKENS = Counter("quoth_model_tokens", "Tokens that chat endpoints reporte
 DROPPED_CITATIONS = Counter("quoth_dropped_citations", "A model's citations that failed the check.", registry=REGISTRY)
 JOB_RUNS = Counter("quoth_job_runs", "Slices of background work.", ["kind", "outcome"], registry=REGISTRY)
 
-# These are read from the database at each scrape, and so are the same on every server.
-SHARED = CollectorRegistry()
-READY = Gauge("quoth_ready", "Whether /readyz would pass.", registry=SHARED)
-JOBS = Gauge("quoth_jobs", "Background jobs.", ["kind", "state"], registry=SHARED)
-JOB_AGE_SECONDS = Gauge("quoth_job_age_seconds", "How long the oldest job has been due.", ["kind"], registry=SHARED)
+
+def server_metrics() -> bytes:
+    """This process's counts, or with several workers the sums of all of theirs, dead workers included."""
+    if not (folder := os.environ.get(SHARED_FOLDER_VARIABLE)):
+        return generate_latest(REGISTRY)
+    registry = CollectorRegistry()
+    MultiProcessCollector(registry, folder)  # type: ignore[no-untyped-call]
+    registry.register(_WorkerProcesses(Path(folder)))
+    return generate_latest(registry)
+
+
+class _WorkerProcesses(Collector):
+    """The `process_` metrics of each living worker, under its `pid`."""
+
+    def __init__(self, folder: Path) -> None:
+        self._pids = sorted({file.stem.rpartition("_")[2] for file in folder.glob("*_*.db")})
+
+    def collect(self) -> Iterable[Metric]:
+        families: dict[str, Metric] = {}
+        for pid in self._pids:
+            for own in ProcessCollector(pid=partial(str, pid), registry=None).collect():
+                family = families.setdefault(own.name, Metric(own.name, own.documentation, own.type))
+                family.samples += [sample._replace(labels={"pid": pid}) for sample in own.samples]
+        return families.values()
 
 
 @contextmanager

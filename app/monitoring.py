@@ -1,8 +1,11 @@
 """What probes and scrapes are told."""
 
 import asyncio
+from dataclasses import dataclass
 
-from prometheus_client import generate_latest
+from prometheus_client import Metric, generate_latest
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.registry import Collector
 
 from app import metrics
 from app.access.grant import Grant
@@ -30,11 +33,21 @@ async def scrape(core: Service, grant: Grant) -> bytes:
     grant.require_all_users()
     try:
         await check_ready(core)
-        await _measure_jobs(core)
-        metrics.READY.set(1)
+        is_ready, jobs = True, await _measure_jobs(core)
     except Unavailable:
-        metrics.READY.set(0)
-    return generate_latest(metrics.REGISTRY) + generate_latest(metrics.SHARED)
+        is_ready, jobs = False, []
+    ready = GaugeMetricFamily("quoth_ready", "Whether /readyz would pass.", value=is_ready)
+    return metrics.server_metrics() + generate_latest(_Measured([ready, *jobs]))
+
+
+@dataclass
+class _Measured(Collector):
+    """Figures that were read from the database for one scrape, and so are the same on every server."""
+
+    families: list[Metric]
+
+    def collect(self) -> list[Metric]:
+        return self.families
 
 
 async def _revision(core: Service) -> str | None:
@@ -42,9 +55,12 @@ async def _revision(core: Service) -> str | None:
         return await current_revision(connection)
 
 
-async def _measure_jobs(core: Service) -> None:
+async def _measure_jobs(core: Service) -> list[Metric]:
+    counts = GaugeMetricFamily("quoth_jobs", "Background jobs.", labels=["kind", "state"])
+    ages = GaugeMetricFamily("quoth_job_age_seconds", "How long the oldest job has been due.", labels=["kind"])
     for kind in core.handlers:
         backlog = await core.queue.backlog([kind])
-        metrics.JOB_AGE_SECONDS.labels(kind).set(backlog.oldest_seconds)
+        ages.add_metric([kind], backlog.oldest_seconds)
         for state in ("due", "running", "failing", "parked"):
-            metrics.JOBS.labels(kind, state).set(getattr(backlog, state))
+            counts.add_metric([kind, state], getattr(backlog, state))
+    return [counts, ages]

@@ -4,12 +4,13 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from app.access.authorised import AuthorisedId
 from app.access.grant import Grant
 from app.access.keys import Keys
-from app.access.throttle import RateLimiter, Slots
+from app.access.throttle import RateLimiter, Slots, Tally
 from app.citations.claims import Submission
 from app.context.assembler import Assembler
 from app.context.continuation import Continuation
@@ -58,6 +59,7 @@ from app.recall.view import View
 from app.search.backlog import EMBED_JOB
 from app.search.embeddings import Embeddings
 from app.search.lexical import LexicalSearch
+from app.search.ranking.candidates import Gatherer
 from app.search.ranking.ranker import Ranker
 from app.search.ranking.scorer import Scorers
 from app.search.schemas import (
@@ -70,8 +72,12 @@ from app.search.schemas import (
     SemanticRequest,
     SemanticResult,
 )
+from app.search.segments.builder import SegmentBuilder
+from app.search.segments.cache import SegmentCache
+from app.search.segments.retrievers import Retrievers
+from app.search.segments.store import SEGMENT_JOB
 from app.search.semantic import SemanticSearch
-from app.settings import Settings
+from app.settings import MIB, Settings
 from app.text.fences import Fences
 from app.transfer.export import export
 from app.transfer.importer import Importer
@@ -99,13 +105,14 @@ class _Secrets(NamedTuple):
 
 
 class Service:
-    def __init__(self, settings: Settings, db: Database, secrets: _Secrets) -> None:
+    def __init__(self, settings: Settings, db: Database, secrets: _Secrets, tally: Tally) -> None:
         self.settings = settings
         self.db = db
         self.keys = Keys(db, settings)
-        self.rate_limiter = RateLimiter(settings.rate_limit)
+        self.rate_limiter = RateLimiter(tally, settings.rate_limit)
         most = settings.max_concurrent_recalls
-        self._recalls = Slots(most, f"{most} recalls are running, which is the limit (QUOTH_MAX_CONCURRENT_RECALLS).")
+        refusal = f"{most} recalls are running, which is the limit (QUOTH_MAX_CONCURRENT_RECALLS)."
+        self._recalls = Slots(tally, "recall", most, refusal)
         self.queue = queue = Queue(db)
         self.model = EmbeddingModel(db, settings)
         self.chat_model = _chat_model(settings)
@@ -120,8 +127,11 @@ class Service:
         self.eraser = Eraser(db, transactions, queue, erasures)
         self.retention = Retention(db, self.summaries, self.eraser, settings.retention_days)
 
-        self.embeddings = Embeddings(db, transactions, queue, self.model, settings.embedding_max_chunks)
-        self.ranker = Ranker(db, self.model, self.embeddings, Scorers.load(settings.ranking_weights))
+        segment_cache = SegmentCache(db, settings.search_cache_mib * MIB)
+        self.segments = SegmentBuilder(db, transactions, queue, self.model, segment_cache)
+        self.embeddings = Embeddings(db, transactions, queue, self.model, settings.embedding_max_chunks, self.segments)
+        gatherer = Gatherer(db, self.model, self.embeddings, Retrievers(db, queue, segment_cache))
+        self.ranker = Ranker(db, self.model, gatherer, Scorers.load(settings.ranking_weights))
         self._lexical = LexicalSearch(db, cursors)
         self._semantic = SemanticSearch(db, self.model, self.embeddings)
         self.marker = Marker(db, transactions, queue, self.model)
@@ -135,7 +145,8 @@ class Service:
         self.observations = Observations(db, transactions, queue, cursors, settings, self._observer)
         self.notes = Notes(db, transactions, queue, cursors, settings, self.model, self.chat_model)
         transactions.dependants += [
-            part.follow for part in (self.embeddings, self.marker, self.working_memory, self.observations)
+            part.follow
+            for part in (self.embeddings, self.segments, self.marker, self.working_memory, self.observations)
         ]
 
         self.skills = SkillLibrary(settings.skills_dir)
@@ -157,7 +168,8 @@ class Service:
         self.turn_committer = Committer(cursors, transactions, self.appender, self.retractor)
         self.chatter = Chatter(self.reader, self.turn_preparer, self.turn_committer, self.chat_model)
         self.proxy = _proxy(settings, self.turn_preparer, self.turn_committer)
-        self.importer = Importer(Stores(db, transactions, self.appender, self.retractor, self.notes.book), settings)
+        stores = Stores(db, transactions, self.appender, self.retractor, self.notes.book)
+        self.importer = Importer(stores, settings, tally)
 
     async def lexical_search(self, user_id: AuthorisedId, request: LexicalRequest) -> LexicalResult:
         self._check_query("query_text", request.query_text)
@@ -230,21 +242,21 @@ class Service:
             OBSERVE_JOB: self._observer.run_job,
             PROFILE_JOB: self.marker.run_job,
             REINDEX_JOB: self._rebuild_terms,
+            SEGMENT_JOB: self.segments.run_job,
         }
         retention = {RETENTION_JOB: self.retention.run_job} if self.retention.days else {}
         return {**always, **self.notes.handlers, **embedding, **retention}
 
-    def workers(self) -> list[Worker]:
-        """One for each kind, so that jobs which wait on a slow chat model never hold up embedding."""
-        return [Worker(self.queue, kind, handler) for kind, handler in self.handlers.items()]
+    async def work(self) -> None:
+        """Run background jobs until cancelled."""
+        await Worker(self.queue, self.handlers).run()
 
     async def resume_jobs(self) -> None:
         """Queue what the present settings call for and earlier ones did not, such as vectors from a new model."""
         for kind in self.handlers:  # Whatever held a job up, or parked it, may have been mended.
             await self.queue.hurry(kind)
         if self.retention.days:
-            async with self.db.connection() as connection:
-                await self.queue.request(connection, RETENTION_JOB, [EVERYONE])
+            await self.queue.submit(RETENTION_JOB, [EVERYONE])
         await self.notes.resume_jobs()
         await self.marker.backfill()
         if not self.model.problem:
@@ -262,6 +274,7 @@ class Service:
             await asyncio.sleep(5)
 
     async def close(self) -> None:
+        await self.queue.bell.close()
         observer_model = self._condenser.model if self._condenser else None
         for model in filter(None, [self.model.embedder, self.chat_model, self.judge_model, observer_model, self.proxy]):
             await model.close()
@@ -296,26 +309,31 @@ def _condenser(settings: Settings | None, reader: Reader) -> Condenser | None:
 
 
 @asynccontextmanager
-async def open_service(settings: Settings, embedder: bool = True, background: bool = True) -> AsyncIterator[Service]:
+async def open_service(
+    settings: Settings, embedder: bool = True, background: bool = True, tally_file: Path | None = None
+) -> AsyncIterator[Service]:
     """Start what the service needs, and stop it all again on the way out, however that comes.
 
-    A short command can do without loading the `embedder`, and without `background` work.
+    A short command can do without loading the `embedder`, and without `background` work. The workers of one
+    server share a `tally_file`.
     """
     async with locate_database(settings) as address:
         await migrate(address)
         async with open_database(address, settings) as db:
-            service = Service(settings, db, await _Secrets.load(db))
+            service = Service(settings, db, await _Secrets.load(db), tally := Tally(tally_file))
             tasks: list[asyncio.Task[None]] = []
             try:
                 service.skills.catalogue()  # Reports broken skills now, not at the first recall.
                 await (service.model.load() if embedder else service.model.read_space())
                 if background:
-                    workers = [each.run() for each in service.workers() if settings.run_worker]
-                    tasks = [asyncio.create_task(work) for work in (service.resume_jobs_when_able(), *workers)]
+                    tasks.append(asyncio.create_task(service.resume_jobs_when_able()))
+                if background and settings.run_worker:
+                    tasks.append(asyncio.create_task(service.work()))
                 yield service
             finally:
                 await _stop(tasks)
                 await service.close()
+                tally.close()
 
 
 async def _stop(tasks: list[asyncio.Task[None]]) -> None:

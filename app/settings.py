@@ -80,6 +80,7 @@ class Settings(BaseSettings):
 
     host: str = "127.0.0.1"
     port: int = Field(8001, validation_alias="port", ge=0, le=65535)
+    workers: int = Field(1, ge=1, le=64)
     api_key: SecretStr | None = None
     log_level: Annotated[Literal["debug", "info", "warning", "error"], BeforeValidator(str.lower)] = "info"
     log_format: Annotated[Literal["auto", "text", "json"], BeforeValidator(str.lower)] = "auto"
@@ -110,9 +111,10 @@ class Settings(BaseSettings):
     embedding_chunk_tokens: int = Field(400, ge=16)
     embedding_max_chunks: PositiveInt = 256
     embedding_timeout_seconds: PositiveFloat = 30
-    embedding_threads: PositiveInt = max(1, min(4, (os.cpu_count() or 1) // 2))
+    embedding_threads: PositiveInt = min(4, os.cpu_count() or 1)
 
     ranking_weights: Path | None = None
+    search_cache_mib: PositiveInt = 96
 
     llm_base_url: BaseUrl | None = None
     llm_model: str | None = None

@@ -78,12 +78,11 @@ async def work_until_done(core: Service, on_progress: Callable[[int], None]) -> 
     await core.resume_jobs()
     kinds = list(core.handlers)
     async with asyncio.TaskGroup() as group:
-        workers = [group.create_task(worker.run()) for worker in core.workers()]
+        working = group.create_task(core.work())
         while due := (backlog := await core.queue.backlog(kinds)).due:
             on_progress(due)
             await asyncio.sleep(0.2)
-        for task in workers:
-            task.cancel()
+        working.cancel()
     return backlog.errors
 
 

@@ -94,10 +94,13 @@ def bench_variables() -> dict[str, str]:
 
 
 @contextmanager
-def own_service(variables: dict[str, str]) -> Iterator[tuple[str, psutil.Process]]:
-    """Its log has a line for each request, as in production, and is shown only if it fails to start."""
+def own_service(variables: dict[str, str], source: Path | None = None) -> Iterator[tuple[str, psutil.Process]]:
+    """Its log has a line for each request, as in production, and is shown only if it fails to start.
+
+    `source` is the folder of another release, which is then run in place of this one.
+    """
     command = [str(Path(sys.executable).with_name("quoth")), "serve", "--host", "127.0.0.1", "--port", "0"]
-    environment = {**os.environ, **bench_variables(), **variables}
+    environment = {**os.environ, **bench_variables(), **variables, **({"PYTHONPATH": str(source)} if source else {})}
     with (
         tempfile.TemporaryFile("w+") as log,
         subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, stderr=log, text=True) as server,

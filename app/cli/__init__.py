@@ -37,12 +37,15 @@ def serve(
     host: Annotated[str | None, typer.Option(help="The address to listen on.", show_default="127.0.0.1")] = None,
     port: Annotated[int | None, typer.Option(min=0, max=65535, help="The port.", show_default="PORT or 8001")] = None,
     demo: Annotated[bool, typer.Option("--demo", help="Load a small history and print a recall of it.")] = False,
+    workers: Annotated[
+        int | None, typer.Option(min=1, max=64, help="How many processes serve.", show_default="QUOTH_WORKERS or 1")
+    ] = None,
 ) -> None:
     """Start the database if it is the embedded one, migrate it, load the embedder, and serve."""
     gc.disable()  # Until the start is over: imports make many objects and no garbage.
     from app.cli.server import run_server
 
-    run_server(host, port, demo)
+    run_server(host, port, demo, workers)
 
 
 @cli.command()

@@ -29,7 +29,7 @@ def worker(
         if metrics_port:
             _serve_metrics(core.settings.host, metrics_port)
         say("The Quoth worker is running.")
-        await asyncio.gather(core.resume_jobs_when_able(), *(each.run() for each in core.workers()))
+        await asyncio.gather(core.resume_jobs_when_able(), core.work())
 
     if not until_done:
         return with_core(for_ever, embedder=True, is_service=True)

@@ -2,8 +2,8 @@
 
 import asyncio
 import json
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import Any, Protocol
@@ -51,6 +51,11 @@ def among(array: str, kind: str = "bigint") -> str:
     return f"ANY((SELECT {array}::{kind}[])::{kind}[])"
 
 
+def only_seqs(params: Params, seqs: list[int] | None) -> str:
+    """An SQL condition that keeps the rows of these seqs, or all rows."""
+    return "true" if seqs is None else f"seq = {among(params(seqs))}"
+
+
 class Fetcher(Protocol):
     """The pool, or the connection of a transaction, which must not wait for a second one."""
 
@@ -58,12 +63,13 @@ class Fetcher(Protocol):
 
 
 class Database:
-    def __init__(self, pool: "asyncpg.Pool[asyncpg.Record]") -> None:
+    def __init__(self, pool: "asyncpg.Pool[asyncpg.Record]", address: Address) -> None:
         self._pool = pool
+        self._address = address
 
     @asynccontextmanager
     async def connection(self) -> AsyncIterator[Connection]:
-        try:
+        with _reporting_outages():
             # Not the pool's own timeout, which starts a task for each use.
             async with asyncio.timeout(_ACQUIRE_TIMEOUT_SECONDS):
                 connection = await self._pool.acquire()
@@ -71,14 +77,25 @@ class Database:
                 yield connection
             finally:
                 await self._pool.release(connection, timeout=_ROLLBACK_SECONDS)
-        except TimeoutError as error:
-            raise Unavailable("The database did not answer in time (QUOTH_STATEMENT_TIMEOUT_SECONDS).") from error
-        except _AWAY as error:
-            if isinstance(error, ValueError):  # An argument that the driver cannot encode is our bug.
-                raise
-            if isinstance(error, SetupError):
-                raise Unavailable(error.message) from error
-            raise Unavailable(f"The database is unavailable ({type(error).__name__}). Try again.") from error
+
+    @asynccontextmanager
+    async def listening(self, channel: str, on_notification: Callable[[str], None]) -> AsyncIterator[asyncio.Event]:
+        """Passes on each payload, from a connection of its own. The event is set if that connection is lost."""
+        with _reporting_outages():
+            try:
+                connection, lost = (
+                    await self._address.connect(command_timeout=_ACQUIRE_TIMEOUT_SECONDS),
+                    asyncio.Event(),
+                )
+            except asyncpg.PostgresError as error:
+                raise Unavailable(f"The database refused a connection ({type(error).__name__}).") from error
+            try:
+                connection.add_termination_listener(lambda _: lost.set())
+                with suppress(asyncpg.FeatureNotSupportedError):  # Then nothing is heard, which the caller allows for.
+                    await connection.add_listener(channel, lambda *notification: on_notification(str(notification[-1])))
+                yield lost
+            finally:
+                connection.terminate()
 
     @asynccontextmanager
     async def transaction(self, dry_run: bool = False, opening: str = "") -> AsyncIterator[Connection]:
@@ -101,6 +118,20 @@ class Database:
 
     async def fetchval(self, sql: str, *args: object) -> Any:
         return rows[0][0] if (rows := await self.fetch(sql, *args)) else None
+
+
+@contextmanager
+def _reporting_outages() -> Iterator[None]:
+    try:
+        yield
+    except TimeoutError as error:
+        raise Unavailable("The database did not answer in time (QUOTH_STATEMENT_TIMEOUT_SECONDS).") from error
+    except _AWAY as error:
+        if isinstance(error, ValueError):  # An argument that the driver cannot encode is our bug.
+            raise
+        if isinstance(error, SetupError):
+            raise Unavailable(error.message) from error
+        raise Unavailable(f"The database is unavailable ({type(error).__name__}). Try again.") from error
 
 
 async def _roll_back(connection: Connection) -> None:
@@ -128,7 +159,7 @@ async def open_database(address: Address, settings: Settings) -> AsyncIterator[D
         reset=_keep,
     )
     try:
-        yield Database(pool)
+        yield Database(pool, address)
     finally:
         pool.terminate()
 

@@ -273,7 +273,23 @@ embedding_gaps = Table(
     _required("attempts", SmallInteger, "0"),
     Column("retry_at", Time),
     Column("error", Text),
+    _required("by_user", Boolean, "false"),  # Its message has the role `user`. Those are embedded first.
     _dies_with("messages", "seq"),
+    Index("embedding_gaps_order", "user_id", "model", "by_user", "seq"),
+)
+
+# A compact copy of the terms and vectors of a run of messages, from which ranked search shortlists a long history.
+segments = Table(
+    "segments",
+    metadata,
+    _key("user_id", Id),
+    _key("first_seq", BigInteger),
+    _required("last_seq", BigInteger),
+    _required("model", Id),
+    _required("is_full", Boolean),  # One that is not full is built again when later messages can join it.
+    _required("stamp", Uuid),  # New at each build, so a process may keep a segment in memory under it.
+    _required("arrays", LargeBinary),
+    _dies_with("users"),
 )
 
 # The record. A trigger refuses UPDATE. Here and below, `subject` is a conversation, or '' for the whole user.

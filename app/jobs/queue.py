@@ -1,6 +1,5 @@
 """Jobs as rows. There is one for each user, kind and subject, however often it is requested."""
 
-import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass
 from uuid import UUID, uuid4
@@ -8,6 +7,7 @@ from uuid import UUID, uuid4
 from app.access.authorised import AuthorisedId
 from app.db.address import Connection
 from app.db.pool import Database
+from app.jobs.bell import Bell
 
 # Short, because this is how long the work of a killed process waits. A running job renews it.
 LEASE_SECONDS = 10.0
@@ -48,8 +48,7 @@ class QueueState:
 class Queue:
     def __init__(self, db: Database) -> None:
         self._db = db
-        # Spares a worker in this process the wait for its next poll.
-        self.wakeup = asyncio.Event()
+        self.bell = Bell(db)
 
     async def request(
         self, connection: Connection, kind: str, user_ids: Sequence[str], priority: int = FRESH, subject: str = ""
@@ -70,15 +69,18 @@ class Queue:
             subject,
         )
 
+    async def submit(self, kind: str, user_ids: Sequence[str], priority: int = FRESH) -> None:
+        """Request jobs that no transaction caused."""
+        async with self._db.connection() as connection:
+            await self.request(connection, kind, user_ids, priority)
+        self.bell.ring()
+
     async def ensure(self, kind: str, user_id: AuthorisedId) -> None:
         """Request a job unless there is one, without disturbing it."""
-        await self._db.fetch(
-            """INSERT INTO quoth.jobs (user_id, kind, subject, priority) VALUES ($1, $2, '', $3)
-            ON CONFLICT DO NOTHING""",
-            user_id,
-            kind,
-            BACKLOG,
-        )
+        sql = """INSERT INTO quoth.jobs (user_id, kind, subject, priority) VALUES ($1, $2, '', $3)
+            ON CONFLICT DO NOTHING RETURNING true"""
+        if await self._db.fetchval(sql, user_id, kind, BACKLOG):
+            self.bell.ring()
 
     async def hurry(self, kind: str, user_id: str | None = None) -> None:
         """End the backoff of jobs whose obstacle may be gone, and try parked ones again."""
@@ -88,7 +90,7 @@ class Queue:
             kind,
             user_id,
         )
-        self.wakeup.set()
+        self.bell.ring()
 
     async def last_error(self, kind: str, user_id: AuthorisedId, subject: str | None = None) -> str | None:
         error: str | None = await self._db.fetchval(
@@ -134,6 +136,13 @@ class Queue:
             LEASE_SECONDS,
         )
         return Job(*row) if row else None
+
+    async def seconds_until_due(self, kinds: Sequence[str]) -> float | None:
+        """Until a job's time comes or its lease runs out. None if there is no job."""
+        sql = f"""SELECT date_part('epoch', min(greatest(run_at, leased_until)) - now())
+            FROM quoth.jobs WHERE kind = ANY($1) AND bugs < {MOST_BUGS}"""
+        seconds: float | None = await self._db.fetchval(sql, kinds)
+        return seconds
 
     async def renew(self, job: Job) -> None:
         sql = f"UPDATE quoth.jobs SET leased_until = now() + make_interval(secs => $5) WHERE {_HELD}"

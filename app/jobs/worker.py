@@ -3,10 +3,12 @@
 import asyncio
 import logging
 import random
-from collections.abc import Awaitable, Callable
+from collections import Counter
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 
 from app.errors import ErasedMeanwhile, Unavailable, describe_bug
+from app.jobs.bell import wait_for_event
 from app.jobs.queue import LEASE_SECONDS, MOST_BUGS, Job, Queue
 from app.metrics import JOB_RUNS
 
@@ -15,39 +17,49 @@ logger = logging.getLogger(__name__)
 # Does a short slice of the work. Returns the seconds until the next slice is due, or None when done.
 Handler = Callable[[Job], Awaitable[float | None]]
 
-_JOBS_AT_ONCE = 4
-_POLL_SECONDS = 1.0
+# Each kind has its own limit, so that jobs which wait on a slow chat model never hold up embedding.
+_JOBS_OF_A_KIND = 4
+_POLL_SECONDS = 1.0  # While other processes cannot be heard.
+_LONGEST_WAIT_SECONDS = 15.0  # A process may be killed between its commit and its notification.
+_SHORTEST_WAIT_SECONDS = 0.05  # A job may be due, and locked by the transaction that requests it again.
 _MAX_BACKOFF_SECONDS = 30.0
 
 
 class Worker:
-    def __init__(self, queue: Queue, kind: str, handler: Handler) -> None:
+    def __init__(self, queue: Queue, handlers: Mapping[str, Handler]) -> None:
         self._queue = queue
-        self._kind = kind
-        self._handler = handler
+        self._bell = queue.bell
+        self._handlers = handlers
+        self._running: Counter[str] = Counter()
 
     async def run(self) -> None:
         """Work until cancelled."""
-        free = asyncio.Semaphore(_JOBS_AT_ONCE)
-        async with asyncio.TaskGroup() as running:
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._bell.listen())
             while True:
-                await free.acquire()
-                task = running.create_task(self._run_job(await self._next_job()))
-                task.add_done_callback(lambda _: free.release())
+                job = await self._next_job()
+                self._running[job.kind] += 1
+                tasks.create_task(self._run_job(job))
 
     async def _next_job(self) -> Job:
         while True:
-            self._queue.wakeup.clear()
+            self._bell.rung.clear()
+            kinds, wait = [kind for kind in self._handlers if self._running[kind] < _JOBS_OF_A_KIND], _POLL_SECONDS
             try:
-                if job := await self._queue.claim([self._kind]):
+                if job := await self._queue.claim(kinds):
                     return job
+                wait = await self._seconds_to_wait(kinds)
             except Unavailable:
                 pass
             except Exception as error:  # noqa: BLE001 - the worker must outlive any one failure
                 logger.error("Cannot claim a job: %s", describe_bug(error))
-            with suppress(TimeoutError):
-                async with asyncio.timeout(_POLL_SECONDS):
-                    await self._queue.wakeup.wait()
+            await wait_for_event(self._bell.rung, wait)
+
+    async def _seconds_to_wait(self, kinds: list[str]) -> float:
+        if not self._bell.hears_others or self._bell.rung.is_set():
+            return _POLL_SECONDS
+        due = await self._queue.seconds_until_due(kinds)
+        return _LONGEST_WAIT_SECONDS if due is None else max(_SHORTEST_WAIT_SECONDS, min(due, _LONGEST_WAIT_SECONDS))
 
     async def _run_job(self, job: Job) -> None:
         renewing = asyncio.create_task(self._keep_lease(job))
@@ -61,11 +73,12 @@ class Worker:
             logger.warning("Cannot record the outcome of job %s (%s)", job.kind, type(error).__name__)
         finally:
             renewing.cancel()
-            self._queue.wakeup.set()
+            self._running[job.kind] -= 1
+            self._bell.rung.set()
 
     async def _attempt(self, job: Job) -> None:
         try:
-            delay = await self._handler(job)
+            delay = await self._handlers[job.kind](job)
         except ErasedMeanwhile:
             await self._queue.finish(job)  # A user who has come back has requested a job of their own.
         except Unavailable as error:

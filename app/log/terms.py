@@ -14,7 +14,7 @@ from app.db.pool import Database, among
 from app.errors import Unavailable
 from app.log.loading import load_whole, rows_by_seq, seqs_in_pages
 from app.log.message import Message
-from app.log.transactions import UserTransactions
+from app.log.transactions import LogChange, UserTransactions
 from app.log.users import user_state
 from app.log.visibility import is_retracted
 from app.offload import LONG, in_process, in_thread, total_chars
@@ -117,6 +117,7 @@ async def rebuild_terms(db: Database, transactions: UserTransactions, user_id: A
             await count_terms(connection, user_id, seqs, -1)
             await connection.execute(f"DELETE FROM quoth.terms WHERE {CHOSEN}", user_id, seqs)
             await insert_terms(connection, user_id, terms, owners)
+            await transactions.tell(connection, LogChange("reanalysis", user_id, seqs, conversations=[]))
         done += len(left)
     async with transactions.exclusive(user_id) as connection:
         await connection.execute(_RECOUNT, user_id)

@@ -39,7 +39,7 @@ _LARGE_WRITES_AT_ONCE = 2
 
 @dataclass(frozen=True)
 class LogChange:
-    kind: Literal["append", "retraction", "reinstatement", "erasure"]
+    kind: Literal["append", "retraction", "reinstatement", "erasure", "reanalysis"]
     user_id: AuthorisedId
     seqs: Sequence[int]
     conversations: Sequence[str]  # Those of its messages.
@@ -134,7 +134,7 @@ class UserTransactions:
                 await stack.enter_async_context(self._large_writes)
             yield await self._begin(stack, _locking_sql(user_id, locks), dry_run)
         if _WRITE in locks:
-            self._queue.wakeup.set()  # Any job that the transaction requested can be seen now.
+            self._queue.bell.ring()  # Any job that the transaction requested can be seen now.
 
     async def _begin(self, stack: AsyncExitStack, locking_sql: str, dry_run: bool) -> Connection:
         deadline, pause = time.monotonic() + self._patience_seconds, _FIRST_PAUSE_SECONDS

@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 import logging
 from collections.abc import Sequence
+from functools import partial
 from itertools import islice
 
 import numpy as np
@@ -15,6 +16,7 @@ from app.errors import Unavailable
 from app.metrics import model_call
 from app.models.embedder import Embedder, EmbedderDown, EmbeddingFailed, Vector, unit_vector
 from app.models.local import LocalEmbedder
+from app.models.recent import RecentQueries
 from app.models.tuning import Reading
 from app.settings import Settings
 from app.text.chunking import chunks
@@ -65,6 +67,8 @@ class EmbeddingModel:
         # Known from an earlier start even while the model is away, so that coverage stays true.
         self.space: Space | None = None
         self.problem: str | None = "No embedding model is set (QUOTH_EMBEDDING_MODEL=none)."
+        self._recent_vectors = RecentQueries[Vector | EmbeddingFailed]()
+        self._recent_readings = RecentQueries[Reading]()
 
     async def read_space(self) -> None:
         if self.embedder and (stored := await read_value(self._db, self._key)):
@@ -108,39 +112,58 @@ class EmbeddingModel:
             raise EmbedderDown(self.problem or "The embedding model is not loaded.")
         return self.embedder, self.space
 
-    async def embed_query(self, text: str) -> Vector:
+    async def embed_query(self, user_id: str, text: str) -> Vector:
         """A query longer than the model reads is the mean of its first pieces."""
-        embedder, space = self.ready()
-        pieces = [span.of(text) for span in islice(chunks(text, embedder.chunk_tokens), _QUERY_CHUNKS)]
-        with model_call("embed_query"):
-            vectors = await embedder.embed([self._query_prefix + piece for piece in pieces or [text]], urgent=True)
-        return _checked(np.mean([_checked(each, space.dimensions) for each in vectors], 0), space.dimensions)
+        spans = islice(chunks(text, self.ready()[0].chunk_tokens), _QUERY_CHUNKS)
+        pieces = [self._query_prefix + piece for piece in [span.of(text) for span in spans] or [text]]
+        vector = await self._recent_vectors.once(user_id, "\0".join(pieces), lambda: self._embed_as_one(pieces))
+        assert not isinstance(vector, EmbeddingFailed)
+        return vector
 
-    async def embed_texts(self, texts: Sequence[str], *, urgent: bool) -> list[Vector | EmbeddingFailed]:
+    async def embed_texts(self, user_id: str, texts: Sequence[str], *, urgent: bool) -> list[Vector | EmbeddingFailed]:
         """A vector or a failure for each text. Raises EmbedderDown when the texts are not to blame."""
+        prefixed = [self._text_prefix + text for text in texts]
+        return await self._recent_vectors.reusing(user_id, prefixed, partial(self._embed_in_batches, urgent=urgent))
+
+    @property
+    def is_tuned(self) -> bool:
+        """Whether texts can be read by the tuned model now."""
+        return bool(not self.problem and self.space and self.space.tuning)
+
+    async def read_query(self, user_id: str, text: str) -> Reading:
+        async def read_alone() -> Reading:
+            return (await self._read([text], urgent=True))[0]
+
+        return await self._recent_readings.once(user_id, text, read_alone)
+
+    async def read_texts(self, user_id: str, texts: Sequence[str], *, urgent: bool) -> list[Reading]:
+        return await self._recent_readings.reusing(user_id, texts, partial(self._read, urgent=urgent))
+
+    async def _read(self, texts: Sequence[str], urgent: bool) -> list[Reading]:
+        embedder = self.ready()[0]
+        assert isinstance(embedder, LocalEmbedder)
+        with model_call("read_texts"):
+            return await embedder.read(texts, urgent=urgent)
+
+    async def _embed_as_one(self, pieces: Sequence[str]) -> Vector:
+        embedder, space = self.ready()
+        with model_call("embed_query"):
+            vectors = await embedder.embed(pieces, urgent=True)
+        return _checked(np.mean([_checked(vector, space.dimensions) for vector in vectors], 0), space.dimensions)
+
+    async def _embed_in_batches(self, texts: Sequence[str], urgent: bool) -> list[Vector | EmbeddingFailed]:
         size = self.ready()[0].batch_size
         results: list[Vector | EmbeddingFailed] = []
         for start in range(0, len(texts), size):
             results += await self._embed_or_split(texts[start : start + size], urgent)
         return results
 
-    @property
-    def is_tuned(self) -> bool:
-        """Whether `read` can be called now."""
-        return bool(not self.problem and self.space and self.space.tuning)
-
-    async def read(self, texts: Sequence[str], *, urgent: bool) -> list[Reading]:
-        embedder = self.ready()[0]
-        assert isinstance(embedder, LocalEmbedder)
-        with model_call("read_texts"):
-            return await embedder.read(texts, urgent=urgent)
-
     async def _embed_or_split(self, texts: Sequence[str], urgent: bool) -> list[Vector | EmbeddingFailed]:
         """Halve a failing batch. That finds a bad text, and also a provider's smaller batch limit."""
         embedder, space = self.ready()
         try:
             with model_call("embed_texts"):
-                vectors = await embedder.embed([self._text_prefix + text for text in texts], urgent=urgent)
+                vectors = await embedder.embed(texts, urgent=urgent)
             return [_checked(vector, space.dimensions) for vector in vectors]
         except EmbeddingFailed as error:
             if len(texts) == 1:

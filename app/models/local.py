@@ -25,7 +25,7 @@ logger = logging.getLogger(__name__)
 # Part of the cache folder's name. Raise it when `prepare` would write something else.
 _FORMAT = 1
 # Raise this one where an earlier folder still works, and so can serve when there is no network.
-_READING = 2
+_REVISION = 3
 _BACKGROUND_NICENESS = 10
 
 Result = TypeVar("Result")
@@ -33,7 +33,7 @@ Result = TypeVar("Result")
 
 class LocalEmbedder:
     provider = "local"
-    batch_size = 32
+    batch_size = 1000  # It runs one text at a time anyway.
     chunk_tokens = 0
     tuning: str | None = None  # Set by `load` if the model is the one that Quoth has a tuning for.
     prefixes = ("", "")  # For queries and for texts, if the model was saved with prompts.
@@ -71,24 +71,27 @@ class LocalEmbedder:
     async def _run(self, work: Callable[[str], Result], texts: Sequence[str], urgent: bool) -> list[Result]:
         loop = asyncio.get_running_loop()
         pool = self._urgent if urgent else self._background
-        results: list[Result] = []
-        # Only a few at a time enter the pool, so that jobs take turns text by text.
-        for start in range(0, len(texts), self._threads):
-            group = texts[start : start + self._threads]
-            results += await asyncio.gather(*(loop.run_in_executor(pool, work, text) for text in group))
-        return results
+        # Only a few at a time wait in the pool, so that callers take turns text by text.
+        turns = asyncio.Semaphore(2 * self._threads)
+
+        async def run_one(text: str) -> Result:
+            async with turns:
+                return await loop.run_in_executor(pool, work, text)
+
+        return await asyncio.gather(*map(run_one, texts))
 
     async def _prepared_folder(self) -> Path:
         path = Path(self.name).expanduser()
         source = str(path.resolve()) if path.is_dir() else self.name
         untuned = self._cache_dir / "models" / _folder_name(source)
         may_be_tuned = path.is_dir() or source == DEFAULT_EMBEDDING_MODEL
-        folder = untuned.with_name(f"{untuned.name}-{tuning_digest() if may_be_tuned else _READING}")
+        tuning = f"-{tuning_digest()}" if may_be_tuned else ""
+        folder = untuned.with_name(f"{untuned.name}-{_REVISION}{tuning}")
         try:
             await _prepare_once(source, folder)
         except ChildFailed as error:
             # A server that was upgraded without network keeps the model that an earlier release converted.
-            if not (earlier := sorted(folder.parent.glob(f"{untuned.name}*"))):
+            if not (earlier := sorted(folder.parent.glob(f"{untuned.name}*"), key=os.path.getmtime)):
                 raise
             logger.warning("The embedding model could not be converted anew (%s). The earlier copy is used.", error)
             return earlier[-1]

@@ -1,4 +1,4 @@
-"""Run as a module: fetches a model and writes its graphs, `tokenizer.json` and `model.json` to a folder."""
+"""Run as a module: fetches a model and writes its graphs, its tokenizer and `model.json` to a folder."""
 
 import json
 import shutil
@@ -9,6 +9,7 @@ from typing import Any
 import huggingface_hub
 
 from app.models.bert_graph import convert, convert_with_tuning
+from app.models.tokenizer import save_tokenizer
 from app.models.tuning import Tuning, identify, tuning_digest
 from app.settings import DEFAULT_EMBEDDING_MODEL
 
@@ -32,7 +33,7 @@ def prepare(name: str, target: Path) -> None:
     else:
         source, weights = _download(name)
     description, config = _describe(source), _read(source / "config.json")
-    shutil.copyfile(source / "tokenizer.json", target / "tokenizer.json")
+    save_tokenizer(source, target)
     if tuning := _tuning_for(source / _SAFETENSORS, config):
         print("Converting the model to 8 bits, and tuning it", file=sys.stderr)
         convert_with_tuning(source / _SAFETENSORS, config, tuning, target)

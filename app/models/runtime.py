@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from app.models.embedder import Vector
+from app.models.tokenizer import load_tokenizer
 from app.models.tuning import MAX_TOKENS, Reading
 
 
@@ -17,13 +18,9 @@ class Runtime:
     """
 
     def __init__(self, folder: Path) -> None:
-        from tokenizers import Tokenizer, Truncation
-
         try:
             description = json.loads((folder / "model.json").read_bytes())
-            tokenizer = Tokenizer.from_file(folder / "tokenizer.json")
-            tokenizer.padding, tokenizer.truncation = None, Truncation(description["max_tokens"])
-            self._tokenizer = tokenizer.compile()
+            self._token_ids = load_tokenizer(folder, description["max_tokens"])
             self.tuning: str | None = description.get("tuning")
             self._plain = _open(folder / "model.onnx")
             # With a tuning, the plain and the tuned graph both start from the output of a shared one.
@@ -48,9 +45,6 @@ class Runtime:
         ids = ids if len(ids) <= MAX_TOKENS else [*ids[: MAX_TOKENS - 1], ids[-1]]  # The last token marks the end.
         return Reading(*(output[0] for output in self._tuned.run(None, self._first_steps(ids))))
 
-    def _token_ids(self, text: str) -> list[int]:
-        return list(self._tokenizer.encode(text, encode_special_tokens=True).ids)
-
     def _first_steps(self, token_ids: list[int]) -> dict[str, NDArray[Any]]:
         """The input of the plain or the tuned graph."""
         ids = np.array([token_ids], dtype=np.int64)
@@ -70,4 +64,5 @@ def _open(graph: Path) -> Any:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     options.log_severity_level = 3
-    return onnxruntime.InferenceSession(graph, options)
+    # That fused operator is slower than the two it replaces, by a tenth of the whole run.
+    return onnxruntime.InferenceSession(graph, options, disabled_optimizers=["SkipLayerNormFusion"])

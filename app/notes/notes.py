@@ -79,6 +79,7 @@ class Notes:
                 await self._queue.request(
                     connection, kind, [row[0] for row in await connection.fetch(users[kind])], BACKLOG
                 )
+        self._queue.bell.ring()
 
     async def rebuild(self, user_id: AuthorisedId) -> int:
         """Terms and relations now, and vectors in the background. Returns the number of notes."""

@@ -68,7 +68,7 @@ class NoteSearcher:
         self, selection: Selection, text: str, depth: int
     ) -> tuple[Vector | None, dict[int, float], list[str]]:
         try:
-            vector = await self._model.embed_query(text)
+            vector = await self._model.embed_query(selection.user_id, text)
         except EmbedderError as error:
             return None, {}, [f"Only keywords were searched. {error.message}"]
         await self._vectors.catch_up(selection.user_id)

@@ -13,7 +13,7 @@ from app.log.transactions import UserTransactions
 from app.models.embedding import EmbeddingModel, Space
 from app.notes.links import TOPIC_LINKS, Link, save
 from app.notes.selection import Selection
-from app.search.pipeline import SLICE_BYTES, SLICE_TEXTS, Stage, Work
+from app.search.pipeline import SLICE_TEXTS, Stage, Work
 from app.search.schemas import Coverage
 from app.search.vectors import SemanticMatch, nearest
 
@@ -38,6 +38,9 @@ class NoteBacklog:
         """A note gets all its vectors in one pass, so a new tuning makes it pending too."""
         return [Stage(space.tuned_fingerprint or space.fingerprint, plain=True, tuned=bool(space.tuning))]
 
+    async def stages_due(self, user_id: AuthorisedId, stages: list[Stage]) -> list[Stage]:
+        return stages
+
     async def coverage(self, user_id: AuthorisedId, fingerprints: list[str]) -> dict[str, Coverage]:
         [fingerprint] = fingerprints
         [counts] = await self._db.fetch(
@@ -48,9 +51,9 @@ class NoteBacklog:
         )
         return {fingerprint: Coverage.of(*counts)}
 
-    async def take(self, user_id: AuthorisedId, epoch: UUID, fingerprint: str) -> list[Work]:
+    async def take(self, user_id: AuthorisedId, epoch: UUID, fingerprint: str, most_bytes: int) -> list[Work]:
         sql = f"SELECT seq, content, attempts FROM {_DUE} ORDER BY seq DESC LIMIT {SLICE_TEXTS}"
-        rows = leading(await self._db.fetch(sql, user_id, fingerprint), lambda row: len(row["content"]), SLICE_BYTES)
+        rows = leading(await self._db.fetch(sql, user_id, fingerprint), lambda row: len(row["content"]), most_bytes)
         return [Work(row["seq"], row["content"], "user", row["attempts"]) for row in rows]
 
     async def store(self, user_id: AuthorisedId, epoch: UUID, fingerprint: str, done: Sequence[Work]) -> None:

@@ -120,6 +120,8 @@ class Observations:
             await self.observer.advance(store, await store.load())
 
     async def follow(self, connection: Connection, change: LogChange) -> None:
+        if change.kind == "reanalysis":
+            return
         user_id = change.user_id
         if whole := change.erased_whole:
             await drop_streams(connection, user_id, whole.id or None)

@@ -89,7 +89,7 @@ class StreamStore:
                 return await self._load(connection)
             await self._insert(connection, after.batches[len(before.batches) :])
             await self._queue.request(connection, OBSERVE_JOB, [self.key[0]], subject=self.key[1])
-        self._queue.wakeup.set()
+        self._queue.bell.ring()
         return replace(after, stamp=stamp)
 
     async def save_observations(self, batch: Batch) -> None:

@@ -94,8 +94,7 @@ class Marker:
         """Queue every user who is not marked by this classifier, as after an upgrade."""
         after = ""
         while rows := await self._db.fetch(_USERS_BEHIND, self._classifier.version, after, _USERS_AT_ONCE):
-            async with self._db.connection() as connection:
-                await self._queue.request(connection, PROFILE_JOB, [row["user_id"] for row in rows], BACKLOG)
+            await self._queue.submit(PROFILE_JOB, [row["user_id"] for row in rows], BACKLOG)
             after = rows[-1]["user_id"]
 
     async def rebuild(self, user_id: AuthorisedId) -> None:
@@ -103,6 +102,7 @@ class Marker:
         async with self._transactions.deriving(user_id) as connection:
             await connection.execute("DELETE FROM quoth.profile_progress WHERE user_id = $1", user_id)
             await self._queue.request(connection, PROFILE_JOB, [user_id], BACKLOG)
+        self._queue.bell.ring()
 
     async def _unmarked(self, user_id: AuthorisedId) -> int:
         sql = f"SELECT last_seq - {_MARKED_SEQ} FROM quoth.users WHERE user_id = $1"

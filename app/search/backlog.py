@@ -2,7 +2,8 @@
 
 A write records nothing here. Whatever lies past `planned_seq` is pending, so a new model starts with
 the whole history pending and needs no other trigger. Planning turns those messages into rows of
-`embedding_gaps`, which can then be taken newest first and can fail one by one.
+`embedding_gaps`, which can fail one by one. The user's own messages are taken first, and of those the newest: they are
+most of what is asked for, and often a tenth of the text.
 
 The tuned model counts as a model of its own, whose vectors go to `sentences`.
 """
@@ -22,8 +23,9 @@ from app.log.terms import CHOSEN
 from app.log.transactions import UserTransactions
 from app.log.users import user_state
 from app.models.embedding import Space
-from app.search.pipeline import SLICE_BYTES, SLICE_TEXTS, Stage, Work
+from app.search.pipeline import SLICE_TEXTS, Stage, Work
 from app.search.schemas import Coverage
+from app.search.segments.store import drop_segments
 from app.search.sentences import pack_kinds
 
 EMBED_JOB = "embed"
@@ -47,15 +49,25 @@ class MessageBacklog:
         plain = Stage(space.fingerprint, plain=True)
         return [Stage(space.tuned_fingerprint, tuned=True), plain] if space.tuned_fingerprint else [plain]
 
+    async def stages_due(self, user_id: AuthorisedId, stages: list[Stage]) -> list[Stage]:
+        """Those that have yet to see the user's own words, or else the first that has anything to do.
+
+        The tuned stage comes first. It reads only the opening of a reply, and ranking cannot use it until it has.
+        """
+        rows = await self._db.fetch(_WORK_LEFT, user_id, [stage.fingerprint for stage in stages])
+        left = {row["model"]: row for row in rows}
+        most_urgent = [stage for stage in stages if left[stage.fingerprint]["of_user"]]
+        return most_urgent or [stage for stage in stages if left[stage.fingerprint]["of_anyone"]][:1]
+
     async def coverage(self, user_id: AuthorisedId, fingerprints: list[str]) -> dict[str, Coverage]:
         rows = await self._db.fetch(_COVERAGE, user_id, fingerprints)
         return {model: Coverage.of(*counts) for model, *counts in rows}
 
-    async def take(self, user_id: AuthorisedId, epoch: UUID, fingerprint: str) -> list[Work]:
+    async def take(self, user_id: AuthorisedId, epoch: UUID, fingerprint: str, most_bytes: int) -> list[Work]:
         async with self._transactions.deriving(user_id, epoch) as connection:
             planned_seq = await connection.fetchval(_BEGIN_PROGRESS, user_id, fingerprint)
             await connection.execute(_PLAN, user_id, fingerprint, planned_seq, timeout=BULK_SECONDS)
-            due = leading(await connection.fetch(_DUE, user_id, fingerprint), lambda row: row["size"], SLICE_BYTES)
+            due = leading(await connection.fetch(_DUE, user_id, fingerprint), lambda row: row["size"], most_bytes)
         attempts = {row["seq"]: row["attempts"] for row in due}
         messages = await by_seq(self._db, user_id, list(attempts))
         return [Work(seq, message.content, message.role, attempts[seq]) for seq, message in messages.items()]
@@ -68,6 +80,7 @@ class MessageBacklog:
             still_open = {row["seq"]: tuple(row) for row in rows}
             done = [work for work in done if work.seq in still_open]
             await _insert_vectors(connection, key, done, still_open)
+            await drop_segments(connection, user_id, [work.seq for work in done if not work.error])
             for follower in self.followers:
                 await follower(connection, user_id, done)
             closed = [work.seq for work in done if not (work.error or work.truncated)]
@@ -141,18 +154,30 @@ ON CONFLICT (user_id, model) DO UPDATE SET planned_seq = p.planned_seq RETURNING
 # An earlier release could leave gaps or vectors past `planned_seq`, so no insert here takes one for an error.
 _PLAN = f"""
 WITH added AS (
-    INSERT INTO quoth.embedding_gaps AS g (user_id, model, seq)
-    SELECT user_id, $2, seq FROM quoth.messages WHERE user_id = $1 AND seq > $3
+    INSERT INTO quoth.embedding_gaps AS g (user_id, model, seq, by_user)
+    SELECT user_id, $2, seq, role = 'user' FROM quoth.messages WHERE user_id = $1 AND seq > $3
     ON CONFLICT (user_id, seq, model) DO UPDATE SET state = 'pending' RETURNING seq
 )
 UPDATE quoth.embedding_progress SET planned_seq = (SELECT max(seq) FROM added)
 WHERE {_OWN} AND EXISTS (SELECT FROM added)
 """
+_IS_DUE = "(state = 'pending' OR retry_at <= now())"
 _DUE = f"""
 SELECT seq, attempts, (SELECT octet_length(content) FROM quoth.messages WHERE user_id = $1 AND seq = g.seq) AS size
-FROM (SELECT seq, attempts FROM {_GAPS} AND (state = 'pending' OR retry_at <= now())
-    ORDER BY seq DESC LIMIT {SLICE_TEXTS}) g
-ORDER BY seq DESC
+FROM (SELECT seq, attempts, by_user FROM {_GAPS} AND {_IS_DUE} ORDER BY by_user DESC, seq DESC LIMIT {SLICE_TEXTS}) g
+ORDER BY by_user DESC, seq DESC
+"""
+# Messages that are not planned yet may be the user's.
+_WORK_LEFT = f"""
+SELECT model, next_gap IS TRUE OR is_unplanned AS of_user, next_gap IS NOT NULL AS of_anyone FROM (
+    SELECT wanted.model,
+        (SELECT by_user FROM quoth.embedding_gaps WHERE user_id = $1 AND model = wanted.model AND {_IS_DUE}
+            ORDER BY by_user DESC, seq DESC LIMIT 1) AS next_gap,
+        EXISTS (SELECT FROM quoth.messages WHERE user_id = $1 AND seq > coalesce(
+            (SELECT planned_seq FROM quoth.embedding_progress WHERE user_id = $1 AND model = wanted.model), 0
+        )) AS is_unplanned
+    FROM unnest($2::text[]) wanted (model)
+) stages
 """
 _STILL_OPEN = f"""
 SELECT seq, ts, role, conversation_id FROM quoth.messages WHERE user_id = $1
@@ -174,8 +199,9 @@ WHERE user_id = $1 AND model <> ALL($2::text[]) AND embedded_at < now() - interv
 """
 _AMONG_MODELS = "($3::text[] IS NULL OR model = ANY($3))"
 _REOPEN = f"""
-INSERT INTO quoth.embedding_gaps (user_id, model, seq)
-SELECT m.user_id, model, seq FROM quoth.messages m JOIN quoth.embedding_progress p ON p.user_id = m.user_id
+INSERT INTO quoth.embedding_gaps (user_id, model, seq, by_user)
+SELECT m.user_id, model, seq, role = 'user'
+FROM quoth.messages m JOIN quoth.embedding_progress p ON p.user_id = m.user_id
 WHERE m.user_id = $1 AND seq = {among("$2")} AND seq <= planned_seq AND {_AMONG_MODELS}
 """
 _USERS_BEHIND = """

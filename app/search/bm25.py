@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from app.db.pool import Database, Fetcher, Params
+from app.db.pool import Database, Fetcher, Params, only_seqs
 from app.log.users import UserState
 from app.log.visibility import Passages, Visibility
 from app.search.query import LexicalQuery, Rule
@@ -58,11 +58,22 @@ async def statistics(db: Database, visible: Visibility, user: UserState) -> Stat
     return await count_statistics(db, visible, user.last_seq)
 
 
-async def count_statistics(db: Database, visible: Passages, last_seq: int) -> Statistics:
+async def count_statistics(db: Database, visible: Passages, last_seq: int, seqs: list[int] | None = None) -> Statistics:
     params = Params()
-    source = f"{visible.terms_table} t WHERE {visible.on_passages(params, 't')} AND seq <= {params(last_seq)}"
-    rows = await db.fetch(f"SELECT count(*), coalesce(sum(length), 0) FROM {source}", *params)
-    return Statistics(last_seq, *rows[0])
+    where = f"{visible.on_passages(params, 't')} AND seq <= {params(last_seq)} AND {only_seqs(params, seqs)}"
+    sql = f"SELECT count(*) AS chunks, coalesce(sum(length), 0) AS tokens FROM {visible.terms_table} t WHERE {where}"
+    [counted] = await db.fetch(sql, *params)
+    return Statistics(last_seq, **counted)
+
+
+async def count_frequencies(db: Database, visible: Passages, terms: list[str], seqs: list[int]) -> list[int]:
+    """For each term, the chunks of these messages that hold it."""
+    params = Params()
+    sql = f"""SELECT lexeme, count(*) AS chunks
+        FROM {visible.terms_table} t, unnest(ts_filter(setweight(terms, 'A', {params(terms)}::text[]), '{{a}}'))
+        WHERE {visible.on_passages(params, "t")} AND {only_seqs(params, seqs)} GROUP BY lexeme"""
+    counts = {row["lexeme"]: row["chunks"] for row in await db.fetch(sql, *params)} if seqs and terms else {}
+    return [counts.get(term, 0) for term in terms]
 
 
 async def best_matches(
@@ -72,12 +83,16 @@ async def best_matches(
     stats: Statistics,
     limit: int,
     after: tuple[int, int] | None = None,
+    seqs: list[int] | None = None,
 ) -> tuple[list[LexicalMatch], Statistics]:
-    """The best matches below `after` (points, seq), and `stats` with the frequencies that were used."""
+    """The best matches below `after` (points, seq), and `stats` with the frequencies that were used.
+
+    To score only `seqs`, pass statistics that have the frequencies of the whole history.
+    """
     if not query.finder or not stats.chunks:
         return [], stats
     params = Params()
-    rows = await db.fetch(_statement(params, visible, query, stats, limit, after), *params)
+    rows = await db.fetch(_statement(params, visible, query, stats, limit, after, seqs), *params)
     matches = [LexicalMatch(row["seq"], row["best"][0], Span(-row["best"][1], row["best"][2])) for row in rows]
     return matches, stats._replace(frequencies=rows[0]["frequencies"]) if rows else stats
 
@@ -89,6 +104,7 @@ def _statement(
     stats: Statistics,
     limit: int,
     after: tuple[int, int] | None,
+    seqs: list[int] | None,
 ) -> str:
     tests: dict[str, int] = {}
     having = [_condition(query.rule, tests)] if query.rule else []
@@ -102,6 +118,9 @@ def _statement(
     passed = (
         f"ARRAY(SELECT terms @@ test FROM unnest({params(list(tests))}::text[]::tsquery[]) test)" if tests else "true"
     )
+    matching = f"terms @@ {params(anything)}::text::tsquery"
+    if seqs is not None:  # `IS TRUE` keeps the planner from the index of terms, which lists the whole history.
+        matching = f"{only_seqs(params, seqs)} AND ({matching}) IS TRUE"
     # Nothing here is a join, so no estimate can lead the planner to a slow plan.
     return f"""
     WITH occurrence AS MATERIALIZED (
@@ -112,7 +131,7 @@ def _statement(
                 ts_filter(setweight(terms, 'A', {terms}), '{{a}}') AS wanted
             FROM {visible.terms_table} t
             WHERE {visible.on_passages(params, "t")} AND seq <= {params(stats.last_seq)}
-                AND terms @@ {params(anything)}::text::tsquery
+                AND {matching}
             OFFSET 0
         ) chunk LEFT JOIN LATERAL unnest(wanted) found ON true
     ), frequency AS MATERIALIZED (

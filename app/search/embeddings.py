@@ -9,12 +9,20 @@ from app.models.embedding import EmbeddingModel
 from app.search.backlog import EMBED_JOB, MessageBacklog
 from app.search.pipeline import NO_MODEL, Pipeline
 from app.search.schemas import Coverage, EmbeddingStatus, EnqueueRequest, EnqueueResult, ModelChoice
+from app.search.segments.builder import SegmentBuilder
 
 
 class Embeddings(Pipeline):
     def __init__(
-        self, db: Database, transactions: UserTransactions, queue: Queue, model: EmbeddingModel, max_chunks: int
+        self,
+        db: Database,
+        transactions: UserTransactions,
+        queue: Queue,
+        model: EmbeddingModel,
+        max_chunks: int,
+        segments: SegmentBuilder,
     ) -> None:
+        self._segments = segments
         self._messages = MessageBacklog(db, transactions)
         self.followers = self._messages.followers
         super().__init__(db, queue, model, max_chunks, self._messages)
@@ -26,6 +34,7 @@ class Embeddings(Pipeline):
     async def run_job(self, job: Job) -> float | None:
         if (delay := await super().run_job(job)) is None:
             await self._messages.drop_retired_models(job.user_id, [stage.fingerprint for stage in self.stages()])
+            await self._segments.request_if_behind(job.user_id)
         return delay
 
     async def rebuild(self, user_id: AuthorisedId) -> None:

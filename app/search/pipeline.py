@@ -21,8 +21,9 @@ from app.search.schemas import Coverage
 from app.text.chunking import Span
 from app.text.embedded_spans import spans_to_embed, spans_to_read
 
-# A slice is about half a second of the local model. Then the job goes to the back of the queue.
-SLICE_TEXTS, SLICE_BYTES = 64, 12_000
+# After one slice, which takes the local model a second or two, a job goes to the back of the queue.
+SLICE_TEXTS, _SLICE_BYTES = 128, 36_000
+_CATCH_UP_BYTES = 12_000
 NO_MODEL = "none"
 # A query embeds this many pending texts itself, so that it finds what was just said.
 _CATCH_UP_TEXTS = 32
@@ -65,10 +66,13 @@ class Backlog(Protocol):
 
     def stages(self, space: Space) -> list[Stage]: ...
 
+    async def stages_due(self, user_id: AuthorisedId, stages: list[Stage]) -> list[Stage]:
+        """Those of `stages` that should each do a slice now."""
+
     async def coverage(self, user_id: AuthorisedId, fingerprints: list[str]) -> dict[str, Coverage]: ...
 
-    async def take(self, user_id: AuthorisedId, epoch: UUID, fingerprint: str) -> list[Work]:
-        """One slice of the texts that are due, the newest first."""
+    async def take(self, user_id: AuthorisedId, epoch: UUID, fingerprint: str, most_bytes: int) -> list[Work]:
+        """One slice of the texts that are due, the most urgent first."""
 
     async def store(self, user_id: AuthorisedId, epoch: UUID, fingerprint: str, done: Sequence[Work]) -> None: ...
 
@@ -90,10 +94,8 @@ class Pipeline:
 
     async def run_job(self, job: Job) -> float | None:
         self._model.ready()
-        delays = []
-        for stage in self.stages():
-            await self._embed_slice(job.user_id, stage, urgent=False)
-            delays.append(await self._backlog.seconds_until_due(job.user_id, stage.fingerprint))
+        await self._embed_most_urgent(job.user_id)
+        delays = [await self._backlog.seconds_until_due(job.user_id, stage.fingerprint) for stage in self.stages()]
         return min((delay for delay in delays if delay is not None), default=None)
 
     async def backfill(self) -> None:
@@ -102,7 +104,7 @@ class Pipeline:
         for stage in self.stages():
             after = ""
             while user_ids := await self._backlog.users_behind(stage.fingerprint, after, _USERS_AT_ONCE):
-                await self._request(user_ids, BACKLOG)
+                await self._queue.submit(self._backlog.job, user_ids, BACKLOG)
                 after = user_ids[-1]
 
     async def retry_failed(self, user_id: AuthorisedId, limit: int | None) -> int:
@@ -114,7 +116,7 @@ class Pipeline:
     async def hurry(self, user_id: AuthorisedId) -> None:
         """Have the job run now if anything is pending, even if it is backing off or parked."""
         if (await self.coverage(user_id)).pending:
-            await self._request([user_id], FRESH)
+            await self._queue.submit(self._backlog.job, [user_id], FRESH)
             await self._queue.hurry(self._backlog.job, user_id)
 
     async def embed_for(self, user_id: AuthorisedId, seconds: float) -> None:
@@ -122,8 +124,7 @@ class Pipeline:
         deadline = time.monotonic() + seconds
         with suppress(Unavailable, ErasedMeanwhile):  # Searches report what is still pending.
             while not self._model.problem and time.monotonic() < deadline and (await self.coverage(user_id)).pending:
-                for stage in self.stages():
-                    await self._embed_slice(user_id, stage, urgent=False)
+                await self._embed_most_urgent(user_id)
 
     async def catch_up(self, user_id: AuthorisedId, tuned: bool = True) -> Coverage:
         """Embed the pending texts if they are few, and report what a search can then cover.
@@ -161,47 +162,54 @@ class Pipeline:
         stages = self._backlog.stages(self._model.space) if self._model.space else [Stage(NO_MODEL, plain=True)]
         return [stage for stage in stages if tuned or stage.plain]
 
-    async def _request(self, user_ids: list[AuthorisedId], priority: int) -> None:
-        async with self._db.connection() as connection:
-            await self._queue.request(connection, self._backlog.job, user_ids, priority)
-        self._queue.wakeup.set()
+    async def _embed_most_urgent(self, user_id: AuthorisedId) -> None:
+        for stage in await self._backlog.stages_due(user_id, self.stages()):
+            await self._embed_slice(user_id, stage, urgent=False)
 
     async def _embed_slice(self, user_id: AuthorisedId, stage: Stage, urgent: bool) -> None:
         if not (epoch := (await user_state(self._db, user_id)).epoch):
             return
-        texts = await self._backlog.take(user_id, epoch, stage.fingerprint)
+        texts = await self._backlog.take(user_id, epoch, stage.fingerprint, _CATCH_UP_BYTES if urgent else _SLICE_BYTES)
         if urgent:  # One very long text is the job's work, not a waiting caller's.
-            texts = [text for text in texts if len(text.content) <= SLICE_BYTES]
+            texts = [text for text in texts if len(text.content) <= _CATCH_UP_BYTES]
         if not texts:
             return
         if stage.plain:
-            await self._embed_chunks(texts, urgent)
+            await self._embed_chunks(user_id, texts, urgent)
         if stage.tuned:
-            await self._read_sentences(texts, urgent)
+            await self._read_sentences(user_id, texts, urgent)
         await self._backlog.store(user_id, epoch, stage.fingerprint, texts)
 
-    async def _embed_chunks(self, texts: list[Work], urgent: bool) -> None:
+    async def _embed_chunks(self, user_id: AuthorisedId, texts: list[Work], urgent: bool) -> None:
         pieces: list[tuple[Work, Span]] = []
         limits = (self._model.ready()[0].chunk_tokens, self._max_chunks)
         for text in texts:
             spans, text.truncated = await in_process(len(text.content), spans_to_embed, text.content, *limits)
             pieces += [(text, span) for span in spans]
-        results = await self._model.embed_texts([span.of(text.content) for text, span in pieces], urgent=urgent)
+        results = await self._model.embed_texts(user_id, _contents(pieces), urgent=urgent)
         for (text, span), result in zip(pieces, results, strict=True):
             if isinstance(result, EmbeddingFailed):
                 text.error, text.vectors, text.truncated = text.error or result.message, [], False
             elif not text.error:
                 text.vectors.append((span, result))
 
-    async def _read_sentences(self, texts: list[Work], urgent: bool) -> None:
-        for text in texts:
-            spans = await in_process(len(text.content), spans_to_read, text.content, text.role)
-            readings = await self._model.read([span.of(text.content) for span in spans], urgent=urgent)
-            text.readings = list(zip(spans, readings, strict=True))
+    async def _read_sentences(self, user_id: AuthorisedId, texts: list[Work], urgent: bool) -> None:
+        pieces = [
+            (text, span)
+            for text in texts
+            for span in await in_process(len(text.content), spans_to_read, text.content, text.role)
+        ]
+        readings = await self._model.read_texts(user_id, _contents(pieces), urgent=urgent)
+        for (text, span), reading in zip(pieces, readings, strict=True):
+            text.readings.append((span, reading))
+
+
+def _contents(pieces: Sequence[tuple[Work, Span]]) -> list[str]:
+    return [span.of(text.content) for text, span in pieces]
 
 
 def _least(coverages: Collection[Coverage]) -> Coverage:
-    """What can be searched with all the models. Each goes from the newest text back, so their gaps overlap."""
+    """What can be searched with all the models. Each takes the texts in the same order, so their gaps overlap."""
     counts = ("messages", "pending", "failed", "truncated")
     return Coverage.of(*(max(getattr(coverage, count) for coverage in coverages) for count in counts))
 

@@ -29,7 +29,7 @@ class SemanticSearch:
         provider, model, enabled = self._embeddings.resolve(request)
         if not enabled:
             raise InvalidArgument(f"provider, model: {provider} {model} is not the configured one. Omit them.")
-        vector = await self._query_vector(request, space.dimensions)
+        vector = await self._query_vector(visible.user_id, request, space.dimensions)
         coverage = await self._embeddings.catch_up(visible.user_id, tuned=False)
         budget = ReadBudget()
         items = [
@@ -41,7 +41,7 @@ class SemanticSearch:
         return SemanticResult(items=items, coverage=coverage, warnings=warnings)
 
     async def best(self, visible: Visibility, text: str, limit: int) -> list[tuple[Message, Clues]]:
-        vector = await self._model.embed_query(text)
+        vector = await self._model.embed_query(visible.user_id, text)
         await self._embeddings.catch_up(visible.user_id, tuned=False)
         found = await self._nearest(visible, self._model.ready()[1].fingerprint, vector, limit, ReadBudget())
         weights = dict.fromkeys(await in_thread(len(text), lambda: topic_terms(text)), 1.0)
@@ -54,9 +54,9 @@ class SemanticSearch:
         messages = await by_seq(self._db, visible.user_id, [match.seq for match in matches], budget)
         return [(messages[match.seq], match) for match in matches if match.seq in messages]
 
-    async def _query_vector(self, request: SemanticRequest, dimensions: int) -> Vector:
+    async def _query_vector(self, user_id: str, request: SemanticRequest, dimensions: int) -> Vector:
         if request.query_embedding is None:
-            return await self._model.embed_query(request.query_text or "")
+            return await self._model.embed_query(user_id, request.query_text or "")
         try:
             return unit_vector(request.query_embedding, dimensions)
         except ValueError as error:

@@ -6,7 +6,7 @@ from itertools import islice
 from asyncpg import Record
 from pgvector import HalfVector
 
-from app.db.pool import Database, Params
+from app.db.pool import Database, Params, only_seqs
 from app.log.visibility import Passages
 from app.models.embedder import Vector
 from app.text.chunking import Span
@@ -20,13 +20,19 @@ class SemanticMatch:
 
 
 async def nearest(
-    db: Database, visible: Passages, model: str, vector: Vector, limit: int, table: str | None = None
+    db: Database,
+    visible: Passages,
+    model: str,
+    vector: Vector,
+    limit: int,
+    table: str | None = None,
+    seqs: list[int] | None = None,
 ) -> list[SemanticMatch]:
-    """Messages by their nearest chunk. `table` holds the vectors, if they are not the plain ones."""
+    """Messages by their nearest chunk, out of all or out of `seqs`. `table` has the vectors, if not the plain ones."""
     # Asking again when long messages fill the list is cheaper than grouping every chunk each time.
     chunks = 2 * limit
     while True:
-        rows = await _nearest_chunks(db, table or visible.vectors_table, visible, model, vector, chunks)
+        rows = await _nearest_chunks(db, table or visible.vectors_table, visible, model, vector, chunks, seqs)
         best: dict[int, Record] = {}
         for row in rows:
             best.setdefault(row[0], row)
@@ -40,13 +46,14 @@ async def nearest(
 
 
 async def _nearest_chunks(
-    db: Database, table: str, visible: Passages, model: str, vector: Vector, limit: int
+    db: Database, table: str, visible: Passages, model: str, vector: Vector, limit: int, seqs: list[int] | None
 ) -> list[Record]:
     params = Params()
     return await db.fetch(
         f"""
         SELECT seq, embedding <#> {params(HalfVector(vector))}::halfvec AS distance, span_start, span_end
         FROM {table} v WHERE {visible.on_passages(params, "v")} AND model = {params(model)}
+            AND {only_seqs(params, seqs)}
         ORDER BY distance, seq DESC, span_start LIMIT {params(limit)}
         """,
         *params,

@@ -16,7 +16,7 @@ from typing import IO, TypeVar
 from uuid import UUID, uuid4
 
 from app.access.authorised import AuthorisedId
-from app.access.throttle import Slots
+from app.access.throttle import Slots, Tally
 from app.errors import Conflict, ErasedMeanwhile, InvalidArgument, NotFound, TooLarge, Unavailable
 from app.keyed_locks import KeyedLocks
 from app.log.drafts import Draft
@@ -42,14 +42,14 @@ OnProgress = Callable[[ImportProgress], None]
 
 
 class Importer:
-    def __init__(self, stores: Stores, settings: Settings) -> None:
+    def __init__(self, stores: Stores, settings: Settings, tally: Tally) -> None:
         self._stores = stores
         self._settings = settings
         self._readers = KeyedLocks()
         most = settings.max_concurrent_imports
         refusal = "Too many imports are running, in all or for this user (QUOTH_MAX_CONCURRENT_IMPORTS)."
         # One user cannot take them all, unless there are very few.
-        self._slots = Slots(most, refusal, most_for_one=most - most // 4)
+        self._slots = Slots(tally, "import", most, refusal, most_for_one=most - most // 4)
 
     @asynccontextmanager
     async def admitted(self, user_id: AuthorisedId) -> AsyncIterator["Import"]:

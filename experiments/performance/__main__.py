@@ -16,35 +16,41 @@ from contextlib import asynccontextmanager
 from functools import partial
 from pathlib import Path
 
-import httpx
-
 from app.errors import load_settings
 from app.models.tuning import tuning_digest
 from app.service import Service, open_service
-from experiments.driver import key_header, own_service
 from experiments.histories import load
-from experiments.performance import footprint, notes, proxy, reads, soak, writes
-from experiments.performance.bench import SIZES, Bench
+from experiments.performance import footprint, headlines, notes, proxy, reads, soak, writes
+from experiments.performance.bench import SIZES, Bench, started
 from experiments.performance.floors import Floors
 from experiments.performance.users import Builder
 
-_PARTS = ("storage", "reads", "proxy", "ingest", "import", "embedding", "plans", "notes", "soak", "erasure", "starts")
+_PARTS = ("storage", "headlines", "reads", "proxy", "ingest", "import", "plans", "notes", "soak", "erasure", "starts")
 
 
 @asynccontextmanager
-async def _bench(core: Service, options: argparse.Namespace, run_worker: bool, upstream: str) -> AsyncIterator[Bench]:
+async def _bench(
+    core: Service, options: argparse.Namespace, run_worker: bool, upstream: str | None
+) -> AsyncIterator[Bench]:
     histories = load(options.file)
     corpus = [message for history in histories for message in history.messages]
-    questions = [each.question for history in histories for each in history.answerable]
-    questions = random.Random(0).sample(questions, min(options.questions, len(questions)))
+    questions = list(dict.fromkeys(case.question for history in histories for case in history.answerable))
+    random.Random(0).shuffle(questions)
     await Builder(core, corpus).build(options.sizes, options.others)
     variables = {"QUOTH_DATA_DIR": str(core.settings.data_dir), "QUOTH_RUN_WORKER": str(run_worker)}
-    with own_service(variables | {"QUOTH_PROXY": "true", "QUOTH_PROXY_BASE_URL": upstream}) as (url, server):
-        async with (
-            httpx.AsyncClient(base_url=url, headers=key_header(), timeout=600, trust_env=False) as http,
-            core.db.connection() as connection,
-        ):
-            yield Bench(http, server, core, Floors(core, connection), corpus, questions, options.sizes, options.others)
+    variables |= {"QUOTH_PROXY": "true", "QUOTH_PROXY_BASE_URL": upstream} if upstream else {}
+    async with started(variables) as server, core.db.connection() as connection:
+        yield Bench(
+            http=server.http,
+            process=server.process,
+            core=core,
+            floors=Floors(core, connection),
+            corpus=corpus,
+            questions=questions[: options.questions],
+            all_questions=questions,
+            sizes=options.sizes,
+            others=options.others,
+        )
 
 
 async def measure(options: argparse.Namespace) -> None:
@@ -55,11 +61,11 @@ async def measure(options: argparse.Namespace) -> None:
 async def _measure(options: argparse.Namespace, upstream: str) -> None:
     parts = {
         "storage": footprint.measure_storage,
+        "headlines": partial(headlines.measure_headlines, release=options.release),
         "reads": reads.measure_reads,
         "proxy": partial(proxy.measure_proxy, upstream=upstream),
         "ingest": writes.measure_ingest,
         "import": writes.measure_import,
-        "embedding": writes.measure_embedding,
         "plans": reads.measure_plans,
         "notes": partial(notes.measure_notes, count=options.notes),
         "soak": partial(soak.measure_soak, seconds=options.seconds),
@@ -74,7 +80,12 @@ async def _measure(options: argparse.Namespace, upstream: str) -> None:
         async with (
             open_service(settings.model_copy(update={"data_dir": folder}), background=False) as core,
             # A worker would set about embedding the users that these make for a moment.
-            _bench(core, options, run_worker=name not in ("ingest", "erasure", "plans"), upstream=upstream) as bench,
+            _bench(
+                core,
+                options,
+                run_worker=name not in ("ingest", "erasure", "plans"),
+                upstream=upstream if name == "proxy" else None,
+            ) as bench,
         ):
             await parts[name](bench)  # type: ignore[operator]
     if "starts" in options.only:
@@ -88,6 +99,7 @@ def main() -> None:
     parser.add_argument("--sizes", nargs="+", type=int, default=list(SIZES))
     parser.add_argument("--others", type=int, default=1000, help="how many small users there are beside them")
     parser.add_argument("--data-dir", type=Path, help="where the users are kept")
+    parser.add_argument("--release", default=headlines.FIRST_RELEASE, help="the commit to compare with")
     parser.add_argument("--questions", type=int, default=40)
     parser.add_argument("--notes", type=int, default=10_000)
     parser.add_argument("--seconds", type=float, default=300, help="how long the 64 clients go on")

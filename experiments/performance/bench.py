@@ -2,8 +2,10 @@
 
 import statistics
 import time
-from collections.abc import Awaitable
+from collections.abc import AsyncIterator, Awaitable
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import httpx
@@ -11,24 +13,16 @@ import psutil
 
 from app.access.grant import OPERATOR
 from app.service import Service
+from experiments.driver import key_header, own_service
 from experiments.performance.floors import Floors
 
 SIZES = (600, 20_000, 200_000)
 
 
 @dataclass(frozen=True)
-class Bench:
+class Server:
     http: httpx.AsyncClient
-    server: psutil.Process
-    core: Service
-    floors: Floors
-    corpus: list[dict[str, Any]]
-    questions: list[str]
-    sizes: list[int]
-    others: int
-
-    async def erase(self, user: str) -> None:
-        await self.core.eraser.user(OPERATOR.authorise(user))
+    process: psutil.Process
 
     async def timed(self, method: str, path: str, user: str = "", **options: Any) -> float:
         """Milliseconds from sending until the whole body is here."""
@@ -41,6 +35,27 @@ class Bench:
 
     async def ranked(self, user: str, question: str) -> float:
         return await self.timed("POST", "/v1/messages/search", json={"user_id": user, "query_text": question})
+
+
+@dataclass(frozen=True)
+class Bench(Server):
+    core: Service
+    floors: Floors
+    corpus: list[dict[str, Any]]
+    questions: list[str]
+    all_questions: list[str]  # For measurements in which none may come twice.
+    sizes: list[int]
+    others: int
+
+    async def erase(self, user: str) -> None:
+        await self.core.eraser.user(OPERATOR.authorise(user))
+
+
+@asynccontextmanager
+async def started(variables: dict[str, str], source: Path | None = None) -> AsyncIterator[Server]:
+    with own_service(variables, source) as (url, process):
+        async with httpx.AsyncClient(base_url=url, headers=key_header(), timeout=600, trust_env=False) as http:
+            yield Server(http, process)
 
 
 async def milliseconds(work: Awaitable[object]) -> float:

@@ -7,6 +7,7 @@ from typing import Any
 from unittest.mock import patch
 
 from app.db.address import Connection
+from app.models.local import LocalEmbedder
 from app.service import Service
 
 
@@ -44,7 +45,8 @@ class Floors:
         for sql, args in recording.statements:
             await self.connection.fetch(sql, *args)
         if recording.embedded:
-            await self._core.model.ready()[0].embed(recording.embedded, urgent=True)
-            if self._core.model.is_tuned:
-                await self._core.model.read(recording.embedded, urgent=True)
+            embedder = self._core.model.ready()[0]
+            await embedder.embed(recording.embedded, urgent=True)
+            if isinstance(embedder, LocalEmbedder) and embedder.tuning:
+                await embedder.read(recording.embedded, urgent=True)
         return 1000 * (time.perf_counter() - began)

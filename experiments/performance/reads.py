@@ -5,8 +5,6 @@ from collections import defaultdict
 from collections.abc import Awaitable, Callable
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from app.access.authorised import AuthorisedId
 from app.access.grant import OPERATOR
 from app.context.schemas import ContextRequest
@@ -28,7 +26,7 @@ class Search(NamedTuple):
 
 async def _searches(bench: Bench, user: AuthorisedId, question: str) -> dict[str, Search]:
     core, by_text = bench.core, {"user_id": user, "query_text": question}
-    by_vector = {"user_id": user, "query_embedding": (await core.model.embed_query(question)).tolist()}
+    by_vector = {"user_id": user, "query_embedding": (await core.model.embed_query(user, question)).tolist()}
     recall, context = {"question": question, "mode": "extractive"}, {"conversation_id": "c1", "query": question}
     return {
         "lexical search": Search(
@@ -82,7 +80,6 @@ async def measure_reads(bench: Bench) -> None:
         for name in searches[0]:
             await _compare(bench, sized_user(size), name, [each[name] for each in searches])
     await _beside_simpler_calls(bench, sized_user(bench.sizes[0]))
-    await _growth(bench)
 
 
 async def _beside_simpler_calls(bench: Bench, user: str) -> None:
@@ -99,29 +96,6 @@ async def _beside_simpler_calls(bench: Bench, user: str) -> None:
     print("The smallest user")
     report("ranked search / semantic search by text", ranked, semantic)
     report("context without a query / range of 50", context, listing)
-
-
-async def _growth(bench: Bench) -> None:
-    print("Ranked search as a user grows")
-    ranked = defaultdict(list)
-    for question in bench.questions:
-        for size in bench.sizes:
-            ranked[size].append(await bench.ranked(sized_user(size), question))
-    for smaller, larger in zip(bench.sizes, bench.sizes[1:], strict=False):
-        report(f"{larger} / {smaller}", statistics.median(ranked[larger]), statistics.median(ranked[smaller]))
-    print(f"  vector search found {await _share_of_exact(bench, sized_user(bench.sizes[-1])):.1%} of the exact top ten")
-
-
-async def _share_of_exact(bench: Bench, user: str) -> float:
-    rows = await bench.core.db.fetch("SELECT seq, embedding FROM quoth.vectors WHERE user_id = $1", user)
-    vectors, shares = np.array([each.to_numpy() for _, each in rows], np.float32), []
-    for question in bench.questions:
-        nearest = np.argsort(-(vectors @ await bench.core.model.embed_query(question)))[:1000]
-        exact = list(dict.fromkeys(f"m{rows[at][0] - 1}" for at in nearest))[:10]
-        body = {"user_id": user, "query_text": question, "top_k": 10}
-        found = (await bench.http.post("/v1/messages/semantic_search", json=body)).json()["items"]
-        shares.append(sum(each["message_id"] in exact for each in found) / len(exact))
-    return statistics.mean(shares)
 
 
 async def measure_plans(bench: Bench) -> None:

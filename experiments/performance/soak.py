@@ -57,7 +57,7 @@ async def measure_soak(bench: Bench, seconds: float) -> None:
             group.create_task(client(user))
         for _ in range(_SAMPLES):
             await asyncio.sleep(seconds / _SAMPLES)
-            memory.append(bench.server.memory_info().rss // MIB)
+            memory.append(bench.process.memory_info().rss // MIB)
     print(
         f"{_CLIENTS} clients for {seconds:g} s: {len(times) / seconds:.0f} requests a second, p95 {p95(times):.0f} ms"
     )

@@ -81,6 +81,9 @@ class Builder:
             wanted = [(other_user(at), _OTHER_SIZE, _OTHER_SIZE * at) for at in range(others)]
             wanted[len(wanted) // 2 : len(wanted) // 2] = [(sized_user(size), size, 0) for size in sizes]
             built = [await self.add(*each) for each in bar.track(wanted, description="Writing users")]
+        for size in sizes:
+            while await self._core.segments.build_next(sized_user(size)):
+                pass
         if any(built):
             await self.analyse()
 

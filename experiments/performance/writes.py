@@ -1,22 +1,18 @@
-"""Ingest, background embedding, what an import does to other users, and what an erasure does to its own."""
+"""Ingest, what an import does to other users, and what an erasure does to its own."""
 
 import asyncio
 import io
 import json
 import statistics
-import time
 from datetime import UTC, datetime
 from itertools import cycle
 
 from app.db.catalog import stored_tables
-from app.text.chunking import chunks
-from app.text.embedded_spans import sentence_spans
 from experiments.performance.bench import Bench, milliseconds, p95, report
 from experiments.performance.users import BATCH, batches, history, sized_user
 
 _INGESTED = 10_000
 _IMPORTED = 40_000
-_EMBEDDED, _EMBEDDING_ROUNDS = 250, 4
 
 
 async def measure_ingest(bench: Bench) -> None:
@@ -75,28 +71,3 @@ async def measure_erasure(bench: Bench) -> None:
     print(f"Erasing {size} messages took {await erasing / 1000:.0f} s")
     print(f"  The user's {len(writes)} writes meanwhile: p95 {p95(writes):.0f} ms, slowest {max(writes):.0f} ms")
     await bench.erase(sized_user(size))
-
-
-async def measure_embedding(bench: Bench) -> None:
-    embedder, in_service, bare = bench.core.model.ready()[0], 0.0, 0.0
-    size, pending = (
-        min(_EMBEDDED, len(bench.corpus)),
-        "SELECT EXISTS (SELECT FROM quoth.jobs WHERE user_id = 'embedded')",
-    )
-    for turn in range(_EMBEDDING_ROUNDS):
-        await bench.erase("embedded")
-        items = list(history(bench.corpus, size, turn * size))
-        await bench.timed("POST", "/v1/users/embedded/messages:batch", json={"items": items})
-        began = time.perf_counter()
-        while await bench.floors.connection.fetchval(pending):
-            await asyncio.sleep(0.02)
-        in_service += 1000 * (time.perf_counter() - began)
-        texts = [span.of(each["content"]) for each in items for span in chunks(each["content"], embedder.chunk_tokens)]
-        bare += await milliseconds(embedder.embed(texts, urgent=False))
-        if bench.core.model.is_tuned:
-            texts = [span.of(each["content"]) for each in items for span in sentence_spans(each["content"])]
-            bare += await milliseconds(bench.core.model.read(texts, urgent=False))
-    await bench.erase("embedded")
-    print("Background embedding")
-    total = 1000 * size * _EMBEDDING_ROUNDS
-    report("in the service / the bare model", total / in_service, total / bare, "a sec")

@@ -58,7 +58,7 @@ async def test_a_bug_in_a_handler_is_retried_and_its_message_is_not_logged(servi
         return not await service.db.fetchval("SELECT count(*) FROM quoth.jobs")
 
     await request(service, "a")
-    worker = asyncio.create_task(Worker(service.queue, "chore", handler).run())
+    worker = asyncio.create_task(Worker(service.queue, {"chore": handler}).run())
     try:
         await eventually(done)
     finally:

@@ -34,8 +34,8 @@ async def test_the_conversion_agrees_with_an_independent_export_of_the_same_weig
 
 async def test_a_vector_does_not_depend_on_its_companions(quoth):
     model = quoth.service.model
-    [alone] = await model.embed_texts(TEXTS[:1], urgent=True)
-    assert np.array_equal(alone, (await model.embed_texts(TEXTS, urgent=False))[0])
+    [alone] = await model.embed_texts("ada", TEXTS[:1], urgent=True)
+    assert np.array_equal(alone, (await model.embed_texts("ada", TEXTS, urgent=False))[0])
 
 
 def test_the_tuning_is_small():
@@ -95,8 +95,11 @@ async def test_a_model_saved_by_version_6_is_honoured(saved_by_version_6, start,
     folder = saved_by_version_6(pooling_mode="cls")
     async with start(embedding_model=folder, cache_dir=open_folder) as quoth:
         model = quoth.service.model
-        [prompted, plain] = await model.embed_texts([f"Find: {TEXTS[0]}", TEXTS[0]], urgent=True)
-        assert np.allclose(await model.embed_query(TEXTS[0]), prompted, atol=1e-5) and model.embedder.chunk_tokens == 62
+        [prompted, plain] = await model.embed_texts("ada", [f"Find: {TEXTS[0]}", TEXTS[0]], urgent=True)
+        assert (
+            np.allclose(await model.embed_query("ada", TEXTS[0]), prompted, atol=1e-5)
+            and model.embedder.chunk_tokens == 62
+        )
     assert plain @ (await embed("Xenova/all-MiniLM-L6-v2", TEXTS[:1]))[0] < 0.9
 
 

@@ -37,6 +37,7 @@ async def test_a_small_user_beside_a_large_one_gets_all_rows_nearest_first(start
             """INSERT INTO quoth.messages (user_id, seq, message_id, ts, utc_offset, role, content)
             SELECT 'large', n, n, now(), 0, 'user', 'fig ' FROM generate_series(1, 100000) n"""
         )
+        await db.fetch("ANALYZE quoth.messages")  # Or the foreign key is checked by a plan made for twenty rows.
         await db.fetch(
             """INSERT INTO quoth.vectors SELECT 'large', n, model, 0, 3, ts, role, NULL, embedding
             FROM quoth.vectors, generate_series(1, 100000) n WHERE user_id = 'small' AND seq = 1"""
@@ -47,7 +48,7 @@ async def test_a_small_user_beside_a_large_one_gets_all_rows_nearest_first(start
 
 async def test_search_by_vector_matches_search_by_text(user):
     await user.say("I keep bees", "The train is late")
-    vector = await user.quoth.service.model.embed_query("honey")
+    vector = await user.quoth.service.model.embed_query(user.id, "honey")
     by_text = await user.semantic("honey")
     assert (await user.semantic(query_embedding=vector.tolist()))["items"] == by_text["items"]
     assert ids(await user.semantic(query_embedding=(vector.astype(np.float64) * 1e300).tolist())) == ids(by_text)

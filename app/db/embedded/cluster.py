@@ -35,6 +35,7 @@ _SERVER_OPTIONS = (
     "unix_socket_permissions=0700",
     "fsync=on",
     "jit=off",
+    "max_connections=200",
     "autovacuum_naptime=10s",  # Plans made for empty tables last until they are analysed.
     "log_checkpoints=off",
     "log_error_verbosity=terse",  # An error's DETAIL line can quote a row.

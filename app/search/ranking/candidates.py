@@ -20,7 +20,6 @@ from app.offload import in_thread
 from app.search import bm25
 from app.search.embeddings import Embeddings
 from app.search.pipeline import gap_warnings
-from app.search.query import LexicalQuery
 from app.search.ranking.details import Probe, load_pool
 from app.search.ranking.followups import with_conversation
 from app.search.ranking.periods import DATED_DEPTH, by_time, dated_scopes
@@ -28,9 +27,7 @@ from app.search.ranking.pool import Pool
 from app.search.ranking.question import MOST_TERMS, Question, read_question
 from app.search.ranking.scorer import Means
 from app.search.schemas import Coverage
-from app.search.sentences import SENTENCES_TABLE
-from app.search.vectors import nearest
-from app.text.tsvector import any_of
+from app.search.segments.retrievers import ExactRetriever, Retrievers
 
 _DEPTH = 50  # Taken from each search.
 _TUNED_DEPTH = 20
@@ -64,7 +61,8 @@ class _Meaning:
 
 
 class Gatherer:
-    def __init__(self, db: Database, model: EmbeddingModel, embeddings: Embeddings) -> None:
+    def __init__(self, db: Database, model: EmbeddingModel, embeddings: Embeddings, retrievers: Retrievers) -> None:
+        self._retrievers = retrievers
         self._db = db
         self._model = model
         self._embeddings = embeddings
@@ -92,9 +90,10 @@ class Gatherer:
         # The two local models fill two cores, and statements beside them would only slow both. Any other embedder
         # leaves room for the search by words.
         early = await self._understand(question, visible.user_id, means) if means is Means.TUNED else None
+        retriever = await self._retrievers.choose(visible, user, self._model.space)
         meaning, (by_words, stats), in_periods = await asyncio.gather(
-            self._by_meaning(scopes, question, means, early),
-            self._by_words(scopes, question, user),
+            self._by_meaning(retriever, scopes, question, means, early),
+            _by_words(retriever, scopes, question.terms),
             by_time(self._db, visible, question, depth),
         )
         ranked = _fuse([*by_words, *meaning.lists, *in_periods])
@@ -136,55 +135,57 @@ class Gatherer:
         question = await in_thread(len(text), lambda: read_question(text, now, speakers or []))
         return question, bool(replies_are_long), UserState(None, *counters or ())
 
-    async def _by_words(
-        self, scopes: list[tuple[Visibility, int]], question: Question, user: UserState
-    ) -> tuple[list[list[int]], bm25.Statistics]:
-        visible = scopes[0][0]
-        query = LexicalQuery(question.terms, any_of(question.terms))
-        stats = await bm25.statistics(self._db, visible, user)
-        lists = []
-        for scope, depth in scopes:
-            found, stats = await bm25.best_matches(self._db, scope, query, stats, depth)
-            lists.append([match.seq for match in found])
-        return lists, stats
-
     async def _understand(self, question: Question, user_id: AuthorisedId, means: Means) -> _Meaning:
         """The question's vectors. What was just said is embedded too, so that it can be found."""
         if means is Means.KEYWORDS:
             return _Meaning(await self._embeddings.coverage(user_id), [])
-        vector, readings, coverage = await asyncio.gather(
-            self._embed(question.gist),
-            self._model.read([question.gist], urgent=True) if means is Means.TUNED else asyncio.sleep(0, []),
+        vector, reading, coverage = await asyncio.gather(
+            self._embed(user_id, question.gist),
+            self._model.read_query(user_id, question.gist) if means is Means.TUNED else asyncio.sleep(0),
             self._embeddings.coverage(user_id),
         )
         if isinstance(vector, EmbedderError):
             return _Meaning(coverage, [f"Only keywords were searched. {vector.message}"])
         if coverage.pending:
             coverage = await self._embeddings.catch_up(user_id)
-        return _Meaning(coverage, gap_warnings(coverage), vector, readings[0] if readings else None)
+        return _Meaning(coverage, gap_warnings(coverage), vector, reading)
 
     async def _by_meaning(
-        self, scopes: list[tuple[Visibility, int]], question: Question, means: Means, understood: _Meaning | None
+        self,
+        retriever: ExactRetriever,
+        scopes: list[tuple[Visibility, int]],
+        question: Question,
+        means: Means,
+        understood: _Meaning | None,
     ) -> _Meaning:
         visible = scopes[0][0]
         meaning = understood or await self._understand(question, visible.user_id, means)
         if meaning.vector is None:
             return meaning
         space, searches = self._model.ready()[1], []
-        if meaning.reading and (tuned := space.tuned_fingerprint):
-            searches.append(
-                nearest(self._db, visible, tuned, meaning.reading.as_question, _TUNED_DEPTH, SENTENCES_TABLE)
-            )
+        if meaning.reading:
+            searches.append(retriever.by_meaning(visible, space, meaning.reading.as_question, True, _TUNED_DEPTH))
             # The tuned search takes the place of the plain one's tail, so that the pool stays about as large.
             scopes = [(scope, depth - _TUNED_DEPTH if depth == _DEPTH else depth) for scope, depth in scopes]
-        searches += [nearest(self._db, scope, space.fingerprint, meaning.vector, depth) for scope, depth in scopes]
-        return replace(meaning, lists=[[match.seq for match in found] for found in await asyncio.gather(*searches)])
+        searches += [retriever.by_meaning(scope, space, meaning.vector, False, depth) for scope, depth in scopes]
+        return replace(meaning, lists=await asyncio.gather(*searches))
 
-    async def _embed(self, text: str) -> Vector | EmbedderError:
+    async def _embed(self, user_id: AuthorisedId, text: str) -> Vector | EmbedderError:
         try:
-            return await self._model.embed_query(text)
+            return await self._model.embed_query(user_id, text)
         except EmbedderError as error:
             return error
+
+
+async def _by_words(
+    retriever: ExactRetriever, scopes: list[tuple[Visibility, int]], terms: list[str]
+) -> tuple[list[list[int]], bm25.Statistics]:
+    """All scopes are scored by the statistics of the first, which is the widest."""
+    stats, lists = await retriever.statistics(scopes[0][0], terms), []
+    for scope, depth in scopes:
+        seqs, stats = await retriever.by_words(scope, terms, stats, depth)
+        lists.append(seqs)
+    return lists, stats
 
 
 def _fuse(lists: list[list[int]]) -> list[int]:

@@ -39,12 +39,12 @@ async def with_conversation(question: Question, earlier: Sequence[Message], mode
     turns = [turn for turn in earlier if turn.content.strip() != question.text.strip()]
     if earlier[-1] not in turns:
         question = replace(question, own_seq=earlier[-1].seq)
-    if not turns or not await _is_follow_up(question.text, model):
+    if not turns or not await _is_follow_up(turns[0].user_id, question.text, model):
         return question
     subject: list[Message] = []
     for turn in reversed(turns):
         subject.insert(0, turn)
-        if turn.role == "user" and not await _is_follow_up(_opening(turn), model):
+        if turn.role == "user" and not await _is_follow_up(turn.user_id, _opening(turn), model):
             break
     said = [_opening(turn) for turn in subject if turn.role == "user"] or [_opening(subject[-1])]
     return replace(
@@ -56,10 +56,10 @@ async def with_conversation(question: Question, earlier: Sequence[Message], mode
     )
 
 
-async def _is_follow_up(text: str, model: EmbeddingModel | None) -> bool:
+async def _is_follow_up(user_id: AuthorisedId, text: str, model: EmbeddingModel | None) -> bool:
     if not model:
         return bool(_POINTS_BACK.search(text.lower()))
-    [reading] = await model.read([text], urgent=True)
+    reading = await model.read_query(user_id, text)
     return bool(reading.kinds[Kind.FOLLOWUP] > _LIKELY)
 
 

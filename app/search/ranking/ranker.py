@@ -15,7 +15,6 @@ from app.log.message import Message
 from app.log.visibility import Visibility
 from app.models.embedding import EmbeddingModel
 from app.models.kinds import Kind
-from app.search.embeddings import Embeddings
 from app.search.passages import Clues
 from app.search.ranking.candidates import Candidates, Gatherer
 from app.search.ranking.changes import nearness_to_best
@@ -58,8 +57,8 @@ class Ranking:
 
 
 class Ranker:
-    def __init__(self, db: Database, model: EmbeddingModel, embeddings: Embeddings, scorers: Scorers) -> None:
-        self.gatherer = Gatherer(db, model, embeddings)
+    def __init__(self, db: Database, model: EmbeddingModel, gatherer: Gatherer, scorers: Scorers) -> None:
+        self.gatherer = gatherer
         self._db = db
         self._model = model
         self._scorers = scorers

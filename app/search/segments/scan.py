@@ -1,0 +1,139 @@
+"""Scans segments for the messages that are worth scoring exactly."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
+from typing import NamedTuple
+
+import numpy as np
+
+from app.log.visibility import Visibility
+from app.models.embedder import Vector
+from app.search import bm25
+from app.search.segments.segment import Array, Messages, Segment, Signs, sign_words, term_keys
+
+# For each message that is wanted, so many vectors pass the first and roughest comparison.
+_ROUGH_VECTORS = 16
+# Reducing a vector to its signs shrinks its products by 2/pi on average, when the values are normally distributed.
+_SIGN_SHRINKAGE = 2 / np.pi
+
+
+class Scanned(NamedTuple):
+    segment: Segment
+    shown: Array | None  # Which of its messages the request can see. None if it sees them all.
+
+
+def visible_parts(segments: Sequence[Segment], visible: Visibility, retracted: Array) -> list[Scanned]:
+    """`visible` may filter by time and by role, and by nothing else."""
+    if visible.is_whole_history and not len(retracted):
+        return [Scanned(segment, None) for segment in segments if len(segment.messages.seqs)]
+    marked = ((segment, _shown(segment.messages, visible, retracted)) for segment in segments)
+    return [Scanned(segment, None if shown.all() else shown) for segment, shown in marked if shown.any()]
+
+
+def count_chunks(parts: Sequence[Scanned]) -> tuple[int, int]:
+    """How many chunks can be seen, and their tokens."""
+    chunks = tokens = 0
+    for segment, shown in parts:
+        lengths = segment.postings.chunk_lengths
+        lengths = lengths if shown is None else lengths[shown[segment.postings.chunk_owners]]
+        chunks, tokens = chunks + len(lengths), tokens + int(lengths.sum())
+    return chunks, tokens
+
+
+def count_terms(parts: Sequence[Scanned], terms: list[str]) -> list[int]:
+    """For each term, the chunks that hold it."""
+    keys, counts = term_keys(terms), [0] * len(terms)
+    for segment, shown in parts:
+        postings = segment.postings
+        for place, run in enumerate(postings.runs(keys)):
+            chunks = postings.chunks[run]
+            counts[place] += len(chunks) if shown is None else int(shown[postings.chunk_owners[chunks]].sum())
+    return counts
+
+
+def best_by_words(parts: Sequence[Scanned], terms: list[str], stats: bm25.Statistics, limit: int) -> list[int]:
+    """The seqs of the messages with the highest BM25. Of equal ones, the later."""
+    keys, weights = term_keys(terms), list(stats.weights(terms).values())
+    seqs, scores = [], []
+    for segment, shown in parts:
+        postings = segment.postings
+        runs = postings.runs(keys)
+        chunks, counts = (np.concatenate([array[run] for run in runs]) for array in (postings.chunks, postings.counts))
+        shares = bm25.saturated(counts.astype(float), postings.chunk_lengths[chunks].astype(float), stats)
+        totals = np.bincount(chunks, shares * np.repeat(weights, [len(postings.chunks[run]) for run in runs]))
+        matching = np.flatnonzero(totals)
+        matching = matching if shown is None else matching[shown[postings.chunk_owners[matching]]]
+        seqs.append(segment.messages.seqs[postings.chunk_owners[matching]])
+        scores.append(totals[matching])
+    return _best_messages(seqs, scores, limit)
+
+
+def best_by_meaning(parts: Sequence[Scanned], vector: Vector, is_tuned: bool, limit: int) -> list[int]:
+    """The seqs of the messages that seem nearest: first by the query's signs, and then, of the best, by its values."""
+    signs = [part.segment.tuned if is_tuned else part.segment.plain for part in parts]
+    query_words = sign_words(vector)[:, None]
+    rough = [_rough_cosines(own, part.shown, vector, query_words) for own, part in zip(signs, parts, strict=True)]
+    least = _least_of_best(rough, _ROUGH_VECTORS * limit)
+    seqs, cosines = [], []
+    for own, part, estimates in zip(signs, parts, rough, strict=True):
+        rows = np.flatnonzero(estimates >= least)
+        seqs.append(part.segment.messages.seqs[own.owners[rows]])
+        cosines.append(_closer_cosines(own, rows, vector))
+    return _best_messages(seqs, cosines, limit)
+
+
+def _rough_cosines(signs: Signs, shown: Array | None, vector: Vector, query_words: Array) -> Array:
+    """Minus infinity for the vectors of hidden messages."""
+    differing = np.bitwise_count(signs.words ^ query_words).sum(axis=0, dtype=np.int16)
+    per_agreement = np.float32(np.abs(vector).mean() / _SIGN_SHRINKAGE**2)
+    cosines: Array = (len(vector) - 2 * differing) * signs.scales * per_agreement + signs.centre @ vector
+    return cosines if shown is None else np.where(shown[signs.owners], cosines, -np.inf)
+
+
+def _closer_cosines(signs: Signs, rows: Array, vector: Vector) -> Array:
+    packed = np.ascontiguousarray(signs.words[:, rows].T).view(np.uint8)
+    # Not the @ operator, whose library would start threads of its own beside the model's.
+    positive = np.einsum("ij,j->i", np.unpackbits(packed, axis=1, count=len(vector)).astype(np.float32), vector)
+    cosines: Array = (2 * positive - vector.sum()) * signs.scales[rows] / _SIGN_SHRINKAGE + signs.centre @ vector
+    return cosines
+
+
+def _least_of_best(scores: Sequence[Array], count: int) -> float:
+    """The score that the best `count` reach. It is finite, so that no hidden message does."""
+    together = np.concatenate(scores) if scores else np.empty(0)
+    if len(together) <= count:
+        return float(np.finfo(np.float32).min)
+    together.partition(-count)
+    return max(float(together[-count]), float(np.finfo(np.float32).min))
+
+
+def _best_messages(seqs: Sequence[Array], scores: Sequence[Array], limit: int) -> list[int]:
+    """A message scores as its best chunk, and may have many."""
+    if not seqs:
+        return []
+    all_seqs, all_scores = np.concatenate(seqs), np.concatenate(scores)
+    chunks = 4 * limit
+    while True:
+        best = np.flatnonzero(all_scores >= _least_of_best(scores, chunks))
+        ranked = all_seqs[best[np.lexsort((all_seqs[best], all_scores[best]))[::-1]]]
+        if len(messages := list(dict.fromkeys(ranked.tolist()))) >= limit or chunks >= len(all_seqs):
+            return messages[:limit]
+        chunks *= 8
+
+
+def _shown(messages: Messages, visible: Visibility, retracted: Array) -> Array:
+    shown = ~np.isin(messages.seqs, retracted) if len(retracted) else np.ones(len(messages.seqs), bool)
+    since, until = visible.time_range
+    if since:
+        shown &= messages.microseconds >= _microseconds(since)
+    if until:
+        shown &= messages.microseconds < _microseconds(until)
+    if visible.as_of:
+        shown &= messages.microseconds <= _microseconds(visible.as_of)
+    for role in {wanted.role for wanted in visible.filters if wanted.role}:
+        shown &= messages.roles == role.encode()
+    return shown
+
+
+def _microseconds(moment: datetime) -> int:
+    return (moment - datetime(1970, 1, 1, tzinfo=UTC)) // timedelta(microseconds=1)
