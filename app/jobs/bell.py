@@ -73,7 +73,9 @@ class Bell:
                     await self._notify(probe)
                     if not await wait_for_event(echoed, _PROBE_PATIENCE_SECONDS):
                         break
-                    self.hears_others = True
+                    if not self.hears_others:
+                        self.hears_others = True
+                        self.rung.set()  # For whatever was announced while nobody listened.
                     await wait_for_event(lost, _PROBE_EVERY_SECONDS)
             return self.hears_others
         finally:

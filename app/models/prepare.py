@@ -33,7 +33,6 @@ def prepare(name: str, target: Path) -> None:
     else:
         source, weights = _download(name)
     description, config = _describe(source), _read(source / "config.json")
-    save_tokenizer(source, target)
     if tuning := _tuning_for(source / _SAFETENSORS, config):
         print("Converting the model to 8 bits, and tuning it", file=sys.stderr)
         convert_with_tuning(source / _SAFETENSORS, config, tuning, target)
@@ -44,6 +43,7 @@ def prepare(name: str, target: Path) -> None:
     else:
         for file in (source / weights).parent.glob("model.onnx*"):
             shutil.copyfile(file, target / file.name)
+    save_tokenizer(source, target)
     (target / "model.json").write_text(json.dumps(description))
 
 

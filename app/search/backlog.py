@@ -173,9 +173,9 @@ SELECT model, next_gap IS TRUE OR is_unplanned AS of_user, next_gap IS NOT NULL 
     SELECT wanted.model,
         (SELECT by_user FROM quoth.embedding_gaps WHERE user_id = $1 AND model = wanted.model AND {_IS_DUE}
             ORDER BY by_user DESC, seq DESC LIMIT 1) AS next_gap,
-        EXISTS (SELECT FROM quoth.messages WHERE user_id = $1 AND seq > coalesce(
+        (SELECT seq FROM quoth.messages WHERE user_id = $1 ORDER BY seq DESC LIMIT 1) > coalesce(
             (SELECT planned_seq FROM quoth.embedding_progress WHERE user_id = $1 AND model = wanted.model), 0
-        )) AS is_unplanned
+        ) AS is_unplanned
     FROM unnest($2::text[]) wanted (model)
 ) stages
 """

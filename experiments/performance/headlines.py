@@ -31,8 +31,8 @@ async def measure_headlines(bench: Bench, release: str) -> None:
         await _contexts(bench, earlier)
         await _growth(bench)
         await backlog.measure_backlog(bench, earlier)
-        sizes = (server.process.memory_info().rss / MIB for server in (bench, earlier))
-        report("resident memory, after all of the above", *sizes, unit="MiB")
+        ours, theirs = (server.process.memory_info().rss / MIB for server in (bench, earlier))
+        report("resident memory, after all of the above", ours, theirs, "MiB")
 
 
 @asynccontextmanager

@@ -35,12 +35,18 @@ async def rows_read(db):
     return Counter(dict(map(tuple, await db.fetch(_ROWS_READ))))
 
 
+async def build_segments(user):
+    while await user.quoth.service.segments.build_next(user.id):
+        pass
+
+
 def calls(user, at):
     """Each with the tables that it may read whole, once."""
     quote = [{"message_id": "m7", "quote": "Item 7"}]
     yield "append", lambda: user.say(*talk(at, 120)), ()
     yield "embed", lambda: user.quoth.service.embeddings.embed_for(user.id, 60), ()
     yield "mark", lambda: user.quoth.service.marker.mark_for(user.id, 60), ()
+    yield "build segments", lambda: build_segments(user), ("messages", "terms", "vectors")
     yield "profile", lambda: user.get("/profile"), ()
     yield "context with no query", lambda: user.context(None), ()
     yield "message", lambda: user.get("/messages/m1500"), ()
@@ -49,8 +55,8 @@ def calls(user, at):
     yield "neighbours", lambda: user.get("/messages/m1500/neighbors", after=5), ()
     yield "neighbours in a conversation", lambda: user.get("/messages/m1500/neighbors", scope="conversation"), ()
     yield "lexical", lambda: user.lexical("walnut"), ("terms",)
-    yield "ranked", lambda: user.search("walnut"), ("terms", "vectors")
-    yield "context", lambda: user.context("c70", query="walnut"), ("terms", "vectors")
+    yield "ranked", lambda: user.search("walnut"), ()
+    yield "context", lambda: user.context("c70", query="walnut"), ()
     yield "citation", lambda: user.send("POST", "/notes", {"content": f"Note {at}", "evidence": quote}), ()
     yield "erase a message", lambda: user.erase(f"/messages/m{at}"), ()
 

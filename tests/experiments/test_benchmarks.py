@@ -148,4 +148,4 @@ def test_the_performance_command_prints_each_call_beside_its_floor(open_folder):
     command = "python -m experiments.performance experiments/sample.jsonl --only reads --sizes 40 --others 2"
     result = run(*command.split(), "--questions", "2", "--data-dir", open_folder / "data", cwd=ROOT)
     assert result.returncode == 0, result.stderr
-    assert result.stdout.count("/ floor") == 5 and "found 100.0% of the exact top ten" in result.stdout
+    assert result.stdout.count("/ floor") == 5

@@ -88,3 +88,25 @@ async def test_a_job_that_always_meets_a_bug_is_parked_and_reported(start, embed
         assert 'quoth_jobs{kind="embed",state="parked"} 1' in (await quoth.http.get("/metrics")).text
     async with start(**embeddings.settings) as quoth:
         assert (await quoth.user().embedded())["error"] is None
+
+
+async def test_a_write_wakes_the_worker_of_another_process(start, embeddings, monkeypatch):
+    for name in ("_POLL_SECONDS", "_LONGEST_WAIT_SECONDS"):
+        monkeypatch.setattr(f"app.jobs.worker.{name}", 3600)
+    async with start(**embeddings.settings) as working, start(run_worker=False, **embeddings.settings) as serving:
+        bell = working.service.queue.bell
+        for text in ("I keep bees", "And hens"):
+            await eventually(lambda: asyncio.sleep(0.2, bell.hears_others), seconds=20)
+            await serving.user().say(text)
+            await serving.user().embedded()
+            listener = "FROM pg_stat_activity WHERE query LIKE 'LISTEN%' AND datname = current_database()"
+            assert await serving.service.db.fetchval(f"SELECT count(pg_terminate_backend(pid)) {listener}") == 1
+
+
+async def test_a_worker_that_hears_nothing_polls(start, embeddings, monkeypatch):
+    monkeypatch.setattr("app.jobs.bell.Bell._notify", lambda *_: asyncio.sleep(0))  # As behind a pooler.
+    monkeypatch.setattr("app.jobs.worker._LONGEST_WAIT_SECONDS", 3600)
+    async with start(**embeddings.settings), start(run_worker=False, **embeddings.settings) as serving:
+        await asyncio.sleep(0.3)
+        await serving.user().say("I keep bees")
+        assert (await serving.user().embedded())["embeddings"] == 1

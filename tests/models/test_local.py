@@ -10,6 +10,7 @@ from app.models import local
 from app.models.embedder import unit_vector
 from app.models.local import LocalEmbedder
 from app.models.prepare import prepare
+from app.models.tokenizer import load_tokenizer, save_tokenizer
 from app.models.tuning import TUNING_FILE, tuning_digest
 from app.settings import DEFAULT_EMBEDDING_MODEL, Settings
 
@@ -109,3 +110,21 @@ async def test_a_model_saved_by_version_6_is_honoured(saved_by_version_6, start,
 def test_a_pooling_that_quoth_cannot_do_is_refused(saved_by_version_6, open_folder, pooling):
     with pytest.raises(ValueError, match="pool"):
         prepare(saved_by_version_6(**pooling), open_folder)
+
+
+def test_sentencepiece_gives_the_ids_of_the_models_own_tokenizer(tmp_path):
+    source = Path(hf_hub_download(DEFAULT_EMBEDDING_MODEL, "tokenizer.json")).parent
+    save_tokenizer(source, tmp_path)
+    assert not (tmp_path / "tokenizer.json").exists()
+    small, own = load_tokenizer(tmp_path, 32), load_tokenizer(source, 32)
+    for text in [
+        *TEXTS,
+        "",
+        " a\u00a0b\u3000c\n\td ",
+        "我对花生过敏，ｆｕｌｌ①",
+        "e\u0301 👍🏽👩‍👩‍👧",
+        "𠀀𠀁 x\u200by",
+        "Привет",
+    ]:
+        assert small(text) == own(text), text
+    assert small("a </s> b").count(small("")[-1]) == 1

@@ -244,3 +244,23 @@ async def test_a_remote_embedder_that_is_slow_to_load_becomes_ready(start, embed
             return quoth.service.model.problem is None
 
         assert not await is_ready() and await eventually(is_ready, 20)
+
+
+async def test_the_users_own_words_are_embedded_before_any_reply(start, embeddings):
+    async with start(**embeddings.settings) as quoth:
+        embeddings.requests.clear()
+        turns = [{"role": role, "content": f"{role} {at}"} for at in range(300) for role in ("user", "assistant")]
+        await quoth.user().say(*turns)
+        await quoth.user().embedded()
+    assert embeddings.texts == [f"{role} {at}" for role in ("user", "assistant") for at in reversed(range(300))]
+
+
+async def test_a_turn_embeds_its_question_once_and_another_user_does_not_share_that(start, embeddings):
+    async with start(run_worker=False, **embeddings.settings) as quoth:
+        user, question = quoth.user(), "Where are my keys?"
+        await user.send("POST", "/notes", {"content": "Keys hang by the door"})
+        await user.say({"content": question, "conversation_id": "c"})
+        await user.context(query=question)
+        assert embeddings.texts.count(question) == 1 and (await user.status())["pending"] == 0
+        await quoth.user("bob").search(question)
+        assert embeddings.texts.count(question) == 2
