@@ -155,7 +155,7 @@ class Service:
         )
         self._assembler = Assembler(
             settings,
-            transactions,
+            db,
             self.reader,
             Finder(self.reader, self.ranker),
             self.profiles,

@@ -8,15 +8,16 @@ from app.access.grant import Grant
 from app.context.continuation import Continuation
 from app.context.finding import Finder, Found
 from app.context.history import History
+from app.context.inventory import Inventory, read_inventory
 from app.context.layout import Assembled, Layout, Material
-from app.context.note_blocks import NoteBlocks, read_note_blocks
+from app.context.note_blocks import NoteBlocks, no_notes, read_note_blocks
 from app.context.schemas import ContextRequest
 from app.context.scratchpad import Scratchpad, read_scratchpad
 from app.context.window import Window
 from app.context.window_reader import read_window
+from app.db.pool import Database
 from app.log.fields import check_id_length, check_query_length
 from app.log.read import Reader
-from app.log.transactions import UserTransactions
 from app.log.visibility import Filter, Visibility
 from app.notes.notes import Notes
 from app.observations.observations import Observations, Observed
@@ -32,7 +33,7 @@ _DEFAULT_TOKENS = 8000
 @dataclass(frozen=True)
 class Assembler:
     settings: Settings
-    transactions: UserTransactions
+    db: Database
     reader: Reader
     finder: Finder
     profiles: Profiles
@@ -48,11 +49,11 @@ class Assembler:
         check_id_length(request.conversation_id, "conversation_id", self.settings)
         check_query_length(request.query or "", "query", self.settings)
         memory_owner = grant.authorise((request.working_memory and request.working_memory.user_id) or user_id)
-        watch, as_of = await self.transactions.watch(), request.as_of or continuation.recalls_as_of
+        inventory, as_of = await read_inventory(self.db, user_id), request.as_of or continuation.recalls_as_of
         (window, observed), scratchpad, notes, (found, profile) = await asyncio.gather(
-            self._history(user_id, request, continuation),
-            self._scratchpad(memory_owner, request),
-            self._note_blocks(user_id, request),
+            self._history(user_id, request, continuation, inventory),
+            self._scratchpad(memory_owner, request, inventory.has_working_memory or memory_owner != user_id),
+            self._note_blocks(user_id, request, inventory),
             self._evidence_and_profile(user_id, request.model_copy(update={"as_of": as_of})),
         )
         if found:
@@ -62,7 +63,7 @@ class Assembler:
             self._budget(request, observed),
         )
         return await in_thread(
-            material.effort, lambda: Layout(material).assemble(request, budget, self.fences, watch.began)
+            material.effort, lambda: Layout(material).assemble(request, budget, self.fences, inventory.read_at)
         )
 
     def _budget(self, request: ContextRequest, observed: Observed | None) -> int:
@@ -70,13 +71,12 @@ class Assembler:
         return request.max_tokens or _DEFAULT_TOKENS + for_observing
 
     async def _history(
-        self, user_id: AuthorisedId, request: ContextRequest, continuation: Continuation
+        self, user_id: AuthorisedId, request: ContextRequest, continuation: Continuation, inventory: Inventory
     ) -> tuple[Window, Observed | None]:
-        observed = None
-        if options := request.observations:
+        observed, asked = None, "observations" in request.model_fields_set
+        if (options := request.observations) and (asked or inventory.has_observations):
             by_user = (options.scope or self.settings.observe_scope) == "user"
             subject = "" if by_user else request.conversation_id or ""
-            asked = "observations" in request.model_fields_set
             observed = await self.observations.current(user_id, subject, asked, request.as_of, request.wait_ms)
         if request.last_messages == 0:
             return Window(unquoted_seqs=continuation.unquoted_seqs), observed
@@ -84,12 +84,18 @@ class Assembler:
         history = History(self.reader, visible, self._budget(request, observed), continuation.ends_before)
         return await read_window(history, request.last_messages, observed, continuation), observed
 
-    async def _scratchpad(self, user_id: AuthorisedId, request: ContextRequest) -> Scratchpad | None:
+    async def _scratchpad(self, user_id: AuthorisedId, request: ContextRequest, may_exist: bool) -> Scratchpad | None:
         options = request.working_memory
-        return await read_scratchpad(self.memory, user_id, request, options) if options else None
+        return await read_scratchpad(self.memory, user_id, request, options, may_exist) if options else None
 
-    async def _note_blocks(self, user_id: AuthorisedId, request: ContextRequest) -> NoteBlocks | None:
-        return await read_note_blocks(self.notes, user_id, request, request.notes) if request.notes else None
+    async def _note_blocks(
+        self, user_id: AuthorisedId, request: ContextRequest, inventory: Inventory
+    ) -> NoteBlocks | None:
+        if not request.notes:
+            return None
+        return (
+            await read_note_blocks(self.notes, user_id, request, request.notes) if inventory.has_notes else no_notes()
+        )
 
     async def _evidence_and_profile(
         self, user_id: AuthorisedId, request: ContextRequest

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import groupby
 from typing import Any
 
@@ -79,7 +80,12 @@ class Block:
         return self._tokens_of_frame() + headings + sum(line.tokens for line in lines) if lines else 0
 
     def _tokens_of_frame(self) -> int:
-        return MESSAGE_TOKENS + fence_tokens(self.name) + count_tokens(self._lead)
+        return _frame_tokens(self.name, self._lead)
+
+
+@lru_cache(maxsize=64)
+def _frame_tokens(name: str, lead: str) -> int:
+    return MESSAGE_TOKENS + fence_tokens(name) + count_tokens(lead)
 
 
 def _heading_tokens(headings: set[str]) -> int:

@@ -51,6 +51,10 @@ class NoteBlocks:
     warnings: list[str] = field(default_factory=list)
 
 
+def no_notes() -> NoteBlocks:
+    return NoteBlocks(NoteBlock("rules", []), NoteBlock("note_index", []), NoteBlock("notes", []))
+
+
 async def read_note_blocks(
     notes: Notes, user_id: AuthorisedId, request: ContextRequest, options: NoteOptions
 ) -> NoteBlocks:
@@ -66,7 +70,7 @@ async def read_note_blocks(
     blocks.rules.account_for(shelf.rules, "repeat")
     blocks.index.account_for(shelf.index, "repeat")
     blocks.index.passed_over.append(("limit", [], shelf.more_in_index))
-    if shelf.has_notes and options.top_k and (query := request.query) and query.strip():
+    if options.top_k and (query := request.query) and query.strip():
         top_k = min(200, options.top_k + len(shown) + _SPARE_HITS)
         wanted = options.model_dump() | {"top_k": top_k} | ({"count_use": False} if request.read_only else {})
         hits = await notes.searcher.search(user_id, NoteSearch(query_text=query, as_of=request.as_of, **wanted))

@@ -1,6 +1,5 @@
 """Working memory in a prompt, and the tool with which the model changes it."""
 
-import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -62,12 +61,12 @@ def _tokens_of(tools: list[Json]) -> int:
 
 
 async def read_scratchpad(
-    memory: WorkingMemory, owner: AuthorisedId, request: ContextRequest, options: WorkingMemoryOptions
+    memory: WorkingMemory, owner: AuthorisedId, request: ContextRequest, options: WorkingMemoryOptions, may_exist: bool
 ) -> Scratchpad:
     """The tool changes the conversation's document if there is one, and otherwise the user's."""
     both = dict.fromkeys([None, request.conversation_id])
     places = [None] if options.scope == "user" else [request.conversation_id] if options.scope else list(both)
-    revisions = await asyncio.gather(*(memory.latest(owner, place, request.as_of) for place in places))
+    revisions = [await memory.latest(owner, place, request.as_of) if may_exist else None for place in places]
     chars = sum(len(str([each.content, each.template, each.json_schema])) for each in revisions if each)
     return await in_thread(chars // COUNTING_SPEED, lambda: _scratchpad(owner, request, places, revisions))
 

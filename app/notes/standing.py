@@ -29,7 +29,6 @@ class Standing(NamedTuple):
 
 @dataclass(frozen=True)
 class Shelf:
-    has_notes: bool
     rules: list[Standing]
     index: list[Standing]
     more_rules: int
@@ -37,14 +36,13 @@ class Shelf:
 
 
 async def read_standing(db: Database, user_id: AuthorisedId, as_of: datetime | None) -> Shelf:
-    """One statement, since it runs before every turn. A row with no tier says that the user has notes."""
+    """One statement, since it runs before every turn."""
     params = Params()
     tiers = [_tier(Selection(user_id, NoteFilter(as_of=as_of)), params, tier) for tier in _MOST]
-    any_note = "SELECT NULL, NULL, NULL, NULL, NULL, NULL, NULL FROM quoth.users WHERE user_id = $1 AND note_seq > 0"
-    rows = await db.fetch(" UNION ALL ".join([*tiers, any_note]), *params)
+    rows = await db.fetch(" UNION ALL ".join(tiers), *params)
     rules, index = ([row for row in rows if row[0] == tier] for tier in _MOST)
     more = (tier[0]["total"] - len(tier) if tier else 0 for tier in (rules, index))
-    return Shelf(bool(rows), [Standing(*row[1:6]) for row in rules], [Standing(*row[1:6]) for row in index], *more)
+    return Shelf([Standing(*row[1:6]) for row in rules], [Standing(*row[1:6]) for row in index], *more)
 
 
 def _tier(selection: Selection, params: Params, tier: str) -> str:

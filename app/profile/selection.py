@@ -1,7 +1,7 @@
 """Which marks make a profile, when not all of them fit."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
@@ -38,11 +38,11 @@ class Selection:
 
 
 def select(marks: Sequence[Mark], max_tokens: int) -> Selection:
-    selection, room = Selection(), max_tokens
+    selection, room, topics = Selection(), max_tokens, set()
     for mark in _by_worth(list(_without_repeats(list(_credible(marks)), selection.repeats))):
-        opens_topic = all(other.topic != mark.topic for other in selection.chosen)
-        if (tokens := line_tokens(mark) + HEADING_TOKENS * opens_topic) <= room:
+        if (tokens := line_tokens(mark) + HEADING_TOKENS * (mark.topic not in topics)) <= room:
             selection.chosen.append(mark)
+            topics.add(mark.topic)
             room -= tokens
         else:
             selection.no_room.append(mark)
@@ -64,20 +64,25 @@ def _credible(marks: Sequence[Mark]) -> Iterator[Mark]:
 
 def _without_repeats(marks: Sequence[Mark], repeats: list[Mark]) -> Iterator[Mark]:
     """A mark goes if a later one has all its words, is about the same people, and denies no more and no less."""
-    later: dict[tuple[object, ...], list[frozenset[str]]] = {}
+    kept: defaultdict[tuple[str, str | None], list[Mark]] = defaultdict(list)
     for mark in sorted(marks, key=lambda mark: mark.order, reverse=True):
-        lowered = mark.quote.lower()
-        stance = (
-            frozenset(_OTHER_PEOPLE.findall(lowered)),
-            bool(FIRST_PERSON.search(lowered)),
-            bool(_DENIAL.search(lowered)),
-        )
-        words, kept = _words(mark.quote), later.setdefault((mark.subject, mark.name, stance), [])
-        if any(words <= theirs and _is_safe_to_merge(mark, words, theirs) for theirs in kept):
+        later = kept[mark.subject, mark.name]
+        if any(_repeats(mark, other) for other in later):
             repeats.append(mark)
         else:
-            kept.append(words)
+            later.append(mark)
             yield mark
+
+
+def _repeats(mark: Mark, later: Mark) -> bool:
+    words, theirs = _words(mark.quote), _words(later.quote)
+    return words <= theirs and _is_safe_to_merge(mark, words, theirs) and _stance(mark) == _stance(later)
+
+
+def _stance(mark: Mark) -> tuple[frozenset[str], bool, bool]:
+    """Whom else it names, whether it is about the speaker, and whether it denies something."""
+    lowered = mark.quote.lower()
+    return frozenset(_OTHER_PEOPLE.findall(lowered)), bool(FIRST_PERSON.search(lowered)), bool(_DENIAL.search(lowered))
 
 
 def _is_safe_to_merge(mark: Mark, words: frozenset[str], theirs: frozenset[str]) -> bool:

@@ -87,6 +87,7 @@ async def test_a_shortlist_gives_the_same_hits_and_scores(long_history, monkeypa
     assert "m2410" in dict(shortlisted[0]) and "m77" not in dict(shortlisted[1])
 
 
+@pytest.mark.parametrize("long_history", [False], indirect=True)
 async def test_an_erasure_takes_its_segment_and_the_rest_is_covered_again(long_history):
     user, before = long_history, await covered(long_history)
     await user.erase("/conversations/c50")
@@ -108,6 +109,7 @@ async def test_rebuilt_terms_and_vectors_are_covered_anew(long_history):
     assert not first & second and not second & await covered(user)
 
 
+@pytest.mark.parametrize("long_history", [False], indirect=True)
 async def test_a_search_has_missing_segments_built_as_after_an_upgrade(long_history):
     await long_history.quoth.service.db.fetch("DELETE FROM quoth.segments")
     assert any("10005" in text for text in contents(await long_history.search("10005")))

@@ -20,10 +20,11 @@ from app.offload import in_thread
 from app.search import bm25
 from app.search.embeddings import Embeddings
 from app.search.pipeline import gap_warnings
-from app.search.ranking.details import Probe, load_pool
+from app.search.ranking.details import load_pool
 from app.search.ranking.followups import with_conversation
 from app.search.ranking.periods import DATED_DEPTH, by_time, dated_scopes
 from app.search.ranking.pool import Pool
+from app.search.ranking.pool_rows import Probe
 from app.search.ranking.question import MOST_TERMS, Question, read_question
 from app.search.ranking.scorer import Means
 from app.search.schemas import Coverage

@@ -28,7 +28,9 @@ def find_echoes(pool: Pool, question: Question) -> Bools:
         echoes = echoes & ~_differs_and_states(pool, pool.sentences) | _tells_nothing(pool, pool.sentences, question)
         echoes |= _empty_replies(pool, pool.sentences, echoes)
     # The turn that was just stored, and those that a follow-up was read with, match by construction.
-    return echoes | np.isin(pool.seqs, [*question.earlier_seqs, question.own_seq or 0])
+    own = {*question.earlier_seqs, question.own_seq}
+    is_own: Bools = np.array([seq in own for seq in pool.seqs], dtype=bool)
+    return echoes | is_own
 
 
 def telling_turns(pool: Pool, question: Question) -> Bools:

@@ -9,13 +9,37 @@ import numpy as np
 from numpy.typing import NDArray
 
 from app.models.kinds import Kind
+from app.models.tuning import LIKELY_COSINE
 from app.text.chunking import Span
 from app.text.traits import Trait
 
 Floats = NDArray[np.float64]
+Integers = NDArray[np.int64]
 Bools = NDArray[np.bool_]
 
 _SHORT_ANSWER_TOKENS = 9
+
+
+@dataclass(frozen=True)
+class Pieces:
+    """Chunks or sentences of the candidates, each with a score. They are sorted by message, and then best first."""
+
+    owners: Integers  # Each one's message, as its place in the pool.
+    starts: Integers
+    ends: Integers
+    scores: Floats
+
+    def of(self, place: int) -> range:
+        """The indexes of one message's pieces."""
+        return range(*self.owners.searchsorted([place, place + 1]).tolist())
+
+    def span(self, index: int) -> Span:
+        return Span(int(self.starts[index]), int(self.ends[index]))
+
+    @cached_property
+    def firsts(self) -> Integers:
+        """The index of the best piece of each message that has any."""
+        return np.flatnonzero(np.diff(self.owners, prepend=-1))
 
 
 @dataclass(frozen=True)
@@ -23,7 +47,17 @@ class Words:
     weights: dict[str, float]  # The IDF of each column of `by_term`.
     by_term: Floats  # Each term's BM25 in each message.
     bm25: Floats  # Of each message's best chunk.
-    spans: dict[int, list[Span]]  # A message's best chunk, and then those that hold terms which that one lacks.
+    chunks: Pieces
+    chunk_terms: Bools  # Which terms each of those chunks holds.
+
+    def telling_chunks(self, place: int) -> list[Span]:
+        """A message's best chunk, and then those that hold terms which the better ones lack."""
+        spans, seen = [], set[int]()
+        for index in self.chunks.of(place):
+            if not (terms := set(np.flatnonzero(self.chunk_terms[index]).tolist())) <= seen:
+                spans.append(self.chunks.span(index))
+                seen |= terms
+        return spans
 
 
 @dataclass(frozen=True)
@@ -34,7 +68,10 @@ class Meanings:
     # The cosines of the user's messages at large. They make one model's scale like another's.
     usual: float
     spread: float
-    spans: dict[int, Span]
+    chunks: Pieces
+
+    def nearest_chunk(self, place: int) -> Span | None:
+        return next(map(self.chunks.span, self.chunks.of(place)), None)
 
 
 @dataclass(frozen=True)
@@ -45,7 +82,11 @@ class Sentences:
     best_kinds: Floats  # The probability of each `Kind`, for that sentence.
     mean_kinds: Floats  # The same, over all the sentences.
     states: Floats  # The probability that it states a fact about someone, by the sentence that most probably does.
-    spans: dict[int, list[Span]]  # The best sentence, and then any others that the question needs.
+    pieces: Pieces
+
+    def needed(self, place: int) -> list[Span]:
+        """The sentences of a message that the question probably needs, best first."""
+        return [self.pieces.span(index) for index in self.pieces.of(place) if self.pieces.scores[index] > LIKELY_COSINE]
 
     def of_best(self, *kinds: Kind) -> Floats:
         total: Floats = self.best_kinds[:, kinds].sum(axis=1)
@@ -68,7 +109,7 @@ class Pool:
     follows: Bools  # It comes straight after the entry before it, with no visible message between.
     opens: Bools  # Nothing visible comes before it in its conversation.
     length: Floats
-    traits: NDArray[np.int64]
+    traits: Integers
     refers: Floats  # Two columns: the first and last day that it refers to, or NaN.
     words: Words
     meanings: Meanings | None

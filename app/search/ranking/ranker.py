@@ -3,9 +3,8 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cached_property
 from typing import NamedTuple
-
-import numpy as np
 
 from app.access.authorised import AuthorisedId
 from app.db.budget import ReadBudget
@@ -19,7 +18,7 @@ from app.search.passages import Clues
 from app.search.ranking.candidates import Candidates, Gatherer
 from app.search.ranking.changes import nearness_to_best
 from app.search.ranking.ordering import Measured, in_order
-from app.search.ranking.pool import Floats, Pool
+from app.search.ranking.pool import Floats
 from app.search.ranking.question import Question
 from app.search.ranking.relevance import RELEVANCE_FILE, chances
 from app.search.ranking.scorer import Scorers
@@ -33,14 +32,24 @@ class Fact(NamedTuple):
     update: float  # The probability that it tells of a change.
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class Hit:
     message: Message
     score: float  # The log of how much likelier it is to be evidence than the average candidate.
     shares: Floats  # Each signal's part of the score.
-    clues: Clues
     fact: Fact | None
     answers_seq: int | None  # For a short answer, the turn without which it says nothing.
+    found: Candidates
+    place: int  # In the pool.
+
+    @cached_property
+    def clues(self) -> Clues:
+        """Worked out on demand, since most hits are never quoted."""
+        pool = self.found.pool
+        by_words = pool.words.telling_chunks(self.place)
+        needed = pool.sentences.needed(self.place) if pool.sentences else []
+        nearest = needed[0] if needed else pool.meanings.nearest_chunk(self.place) if pool.meanings else None
+        return Clues(self.found.weights, next(iter(by_words), None), nearest, by_words[1:], needed)
 
 
 @dataclass(frozen=True)
@@ -88,8 +97,8 @@ class Ranker:
 
         def chances_of_hits() -> list[float]:
             likely = chances(measured, order, scores, self._relevance[found.means]).tolist() if hits else []
-            of_seq = {found.pool.seqs[place]: chance for place, chance in zip(order, likely, strict=False)}
-            return [of_seq[hit.message.seq] for hit in hits]
+            by_place = dict(zip(order.tolist(), likely, strict=False))
+            return [by_place[hit.place] for hit in hits]
 
         considered, warnings = len(found.pool.seqs), found.warnings + budget.warnings()
         return Ranking(
@@ -119,31 +128,20 @@ class Ranker:
         found, pool, scorer = measured.found, measured.found.pool, self._scorers[measured.found.means]
         columns = scorer.columns(measured.signals)
         shares = scorer.shares(columns[best], columns.mean(axis=0)).round(6)
-        answered = _answered_seqs(pool)
+        scores, facts = shares.sum(axis=1).tolist(), _facts(measured, best)
+        answered = [pool.seqs[place - 1] if pool.short_answers[place] else None for place in best]
         messages = await by_seq(self._db, user_id, [pool.seqs[place] for place in best], budget)
         return [
-            Hit(messages[seq], float(own.sum()), own, _clues(found, seq), _fact(measured, place), answered.get(seq))
-            for place, own in zip(best, shares, strict=True)
-            if (seq := pool.seqs[place]) in messages
+            Hit(messages[pool.seqs[place]], score, own_shares, fact, answers_seq, found, place)
+            for place, score, own_shares, fact, answers_seq in zip(best, scores, shares, facts, answered, strict=True)
+            if pool.seqs[place] in messages
         ]
 
 
-def _answered_seqs(pool: Pool) -> dict[int, int]:
-    return {pool.seqs[place]: pool.seqs[place - 1] for place in np.flatnonzero(pool.short_answers)}
-
-
-def _fact(measured: Measured, place: int) -> Fact | None:
+def _facts(measured: Measured, places: list[int]) -> list[Fact | None]:
     pool = measured.found.pool
-    if not pool.sentences or pool.roles[place] != "user" or measured.echoes[place]:
-        return None
-    kinds = pool.sentences.best_kinds[place]
-    states = kinds[Kind.SAID] + kinds[Kind.UPDATE] > 0.5
-    return Fact(float(pool.sentences.cosine[place]), float(kinds[Kind.UPDATE])) if states else None
-
-
-def _clues(found: Candidates, seq: int) -> Clues:
-    pool = found.pool
-    by_words = pool.words.spans.get(seq, [])
-    needed = pool.sentences.spans.get(seq, []) if pool.sentences else []
-    nearest = pool.meanings.spans.get(seq) if pool.meanings else None
-    return Clues(found.weights, next(iter(by_words), None), next(iter(needed), nearest), by_words[1:], needed)
+    if not (sentences := pool.sentences):
+        return [None] * len(places)
+    states = (pool.roles == "user") & ~measured.echoes & (sentences.of_best(Kind.SAID, Kind.UPDATE) > 0.5)
+    needs, updates = sentences.cosine.tolist(), sentences.of_best(Kind.UPDATE).tolist()
+    return [Fact(needs[place], updates[place]) if states[place] else None for place in places]
