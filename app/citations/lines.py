@@ -26,7 +26,7 @@ def attribution(message: Message, chinese: bool = False) -> str:
     """Who spoke and when, on the speaker's own clock."""
     moment = message.local_time
     weekday = (_CHINESE_WEEKDAYS if chinese else _WEEKDAYS)[moment.weekday()]
-    return f"{moment.date().isoformat()} {weekday} {moment:%H:%M} {speaker(message)}"
+    return f"{moment.date().isoformat()} {weekday} {moment.hour:02}:{moment.minute:02} {speaker(message)}"
 
 
 def brief_attribution(message: Message) -> str:

@@ -1,10 +1,9 @@
 """A fenced block of memory, which takes as many of its lines as fit."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import lru_cache
 from itertools import groupby
-from typing import Any
+from typing import Any, NamedTuple
 
 from app.context.omissions import Omissions
 from app.context.schemas import Section, SectionName
@@ -12,8 +11,7 @@ from app.text.fences import Fences, defused, fence_tokens
 from app.text.tokens import MESSAGE_TOKENS, count_tokens
 
 
-@dataclass(frozen=True)
-class Line:
+class Line(NamedTuple):
     id: str
     text: str
     tokens: int

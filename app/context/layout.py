@@ -23,6 +23,7 @@ from app.search.passages import chars_near_clues
 from app.text.fences import Fences
 
 _ESSENTIAL, _WHOLE, _FLEXIBLE = range(3)
+_QUOTED_WHOLE_CHARS = 400  # A message this short is only counted, and not searched for its best passage.
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,9 @@ class Material:
         chars += total_chars(line.text for block in blocks for line in block.lines)
         chars += total_chars(mark.quote for mark in self.profile.selection.chosen) if self.profile else 0
         observed_tokens = sum(batch.tokens for batch in self.observed.stream.batches) if self.observed else 0
-        passages = chars_near_clues(message.content for message in self.found.messages()) if self.found else 0
+        quoted = [message.content for message in self.found.messages()] if self.found else []
+        chars += total_chars(text for text in quoted if len(text) <= _QUOTED_WHOLE_CHARS)
+        passages = chars_near_clues(text for text in quoted if len(text) > _QUOTED_WHOLE_CHARS)
         return chars // COUNTING_SPEED + observed_tokens + passages
 
 

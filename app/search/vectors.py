@@ -1,7 +1,7 @@
 """Nearest vectors within one user. The scan is exact: a shared HNSW index would starve small users."""
 
-from dataclasses import dataclass
 from itertools import islice
+from typing import NamedTuple
 
 from asyncpg import Record
 from pgvector import HalfVector
@@ -12,8 +12,7 @@ from app.models.embedder import Vector
 from app.text.chunking import Span
 
 
-@dataclass(frozen=True)
-class SemanticMatch:
+class SemanticMatch(NamedTuple):
     seq: int
     cosine: float
     span: Span

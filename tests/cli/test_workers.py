@@ -3,7 +3,7 @@
 import json
 import signal
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 
 import httpx
 import psutil
@@ -12,7 +12,6 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support.endpoints import ChatEndpoint, submit
 from tests.support.processes import Server, postgres_processes, run, wait_for
-from tests.support.quoth import ok
 
 SERVE = ("quoth", "serve", "--workers", "2")
 
@@ -30,16 +29,16 @@ def workers_of(server):
 
 @contextmanager
 def clients_of_each_worker(server):
-    """A connection goes to the one worker that is not paused, and stays with it."""
-    clients = []
-    for paused in reversed(workers_of(server)):
-        paused.suspend()
-        clients.append(httpx.Client(base_url=server.url, trust_env=False, timeout=60, limits=httpx.Limits()))
-        ok(clients[-1].get("/healthz"))
-        paused.resume()
-    yield clients
-    for client in clients:
-        client.close()
+    """Connects until each worker has one client. A connection stays with the worker that took it."""
+    workers, clients = workers_of(server), {}
+    with ExitStack() as stack:
+        while len(clients) < len(workers):
+            client = stack.enter_context(httpx.Client(base_url=server.url, trust_env=False, limits=httpx.Limits()))
+            address = client.get("/healthz").extensions["network_stream"].get_extra_info("client_addr")
+            clients |= {
+                worker: client for worker in workers if address in [tcp.raddr for tcp in worker.net_connections()]
+            }
+        yield [clients[worker] for worker in workers]
 
 
 def samples(server, name):
@@ -58,6 +57,8 @@ def test_a_rate_limit_and_the_metrics_count_all_workers(open_folder, variables):
         assert [sample.value for sample in counts if sample.labels["route"] == "/v1/skills"] == [5]
         assert len(samples(server, "process_resident_memory_bytes")) == 2
         assert [sample.value for sample in samples(server, "quoth_ready")] == [1]
+        second = run(*SERVE, "--port", server.url.rpartition(":")[2], cwd=open_folder, **variables)
+        assert second.returncode == 1 and "is in use" in second.stderr
         assert server.stop(signal.SIGINT) == 0 and "Traceback" not in server.output
         assert server.output.count("is serving on") == 1
 

@@ -2,6 +2,7 @@
 
 import errno
 import socket
+import sys
 
 from app.errors import SetupError
 from app.settings import Settings
@@ -21,6 +22,23 @@ def bind(host: str, port: int) -> socket.socket:
     # Until it listens, a socket with this option on would let a second Quoth bind the same port.
     listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 0)
     return listener
+
+
+def for_workers(listener: socket.socket, count: int) -> list[socket.socket]:
+    """A socket on the same port for each worker. Linux spreads new connections over them.
+
+    From one socket, the first worker to wake takes all the connections that a client's pool opens together. Other
+    systems do not spread them, so there the workers share one.
+    """
+    if sys.platform != "linux":
+        return [listener] * count
+    sockets = [listener, *(socket.socket(listener.family, proto=listener.proto) for _ in range(count - 1))]
+    for own in sockets:
+        own.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, 1)
+        if own is not listener:
+            own.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            own.bind(listener.getsockname())
+    return sockets
 
 
 def start_listening(listener: socket.socket, backlog: int) -> None:

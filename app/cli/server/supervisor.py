@@ -1,4 +1,4 @@
-"""Keeps several worker processes serving on one socket. It serves nothing itself."""
+"""Keeps several worker processes serving on one port. It serves nothing itself."""
 
 import asyncio
 import gc
@@ -13,7 +13,7 @@ from pathlib import Path
 
 from app.access.throttle import Tally
 from app.cli.running import run_until_stopped
-from app.cli.server.listener import announce
+from app.cli.server.listener import announce, for_workers
 from app.db.address import Address
 from app.db.locate import locate_database
 from app.errors import SetupError
@@ -32,31 +32,31 @@ def supervise(settings: Settings, listener: socket.socket, count: int, demo: boo
         raise SetupError("Several workers need Linux or macOS. Leave out --workers.")
     gc.enable()
     with tempfile.TemporaryDirectory(prefix="quoth-workers-") as folder:
-        supervisor = _Supervisor(settings, listener, Path(folder))
-        run_until_stopped(settings, supervisor.run(count, demo), is_service=True)
+        supervisor = _Supervisor(settings, for_workers(listener, count), Path(folder))
+        run_until_stopped(settings, supervisor.run(demo), is_service=True)
 
 
 class _Supervisor:
-    def __init__(self, settings: Settings, listener: socket.socket, shared_folder: Path) -> None:
+    def __init__(self, settings: Settings, listeners: list[socket.socket], shared_folder: Path) -> None:
         self._settings = settings
-        self._listener = listener
+        self._listeners = listeners
         self._shared_folder = shared_folder
         self._tally_file = shared_folder / "limits.sqlite"
 
-    async def run(self, count: int, demo: bool) -> None:
+    async def run(self, demo: bool) -> None:
         # This process keeps the embedded database running while workers come and go.
         async with locate_database(self._settings) as address:
             if not self._settings.database_url:
-                await _check_connections(address, count, self._settings.database_pool_size)
+                await _check_connections(address, len(self._listeners), self._settings.database_pool_size)
             Tally(self._tally_file).close()
             try:
                 async with asyncio.TaskGroup() as workers:
-                    ready = [asyncio.Event() for _ in range(count)]
+                    ready = [asyncio.Event() for _ in self._listeners]
                     for number, is_ready in enumerate(ready):
                         workers.create_task(self._keep_running(number, is_ready, demo and number == 0))
                         await ready[0].wait()  # The first starts alone: it may have to migrate, and to fetch the model.
                     await asyncio.gather(*(is_ready.wait() for is_ready in ready))
-                    announce(self._listener, self._settings)
+                    announce(self._listeners[0], self._settings)
             except* SetupError as failures:
                 raise failures.exceptions[0] from None
 
@@ -78,7 +78,7 @@ class _Supervisor:
         """A process, and the line on which it says that it is ready. Closing the line asks it to stop."""
         line, far_end = socket.socketpair()
         line.setblocking(False)
-        inherited = [self._listener.fileno(), far_end.fileno()]
+        inherited = [self._listeners[number].fileno(), far_end.fileno()]
         arguments = [*map(str, inherited), str(self._tally_file), *(["--demo"] if demo else [])]
         with far_end:
             # In a session of its own, Ctrl-C does not reach it as a second request to stop, which would cut it short.

@@ -25,8 +25,9 @@ from app.text.tsvector import any_of
 
 Result = TypeVar("Result")
 
-# Signs only estimate a cosine, so this many times more messages are shortlisted than are wanted.
-_SPARE_BY_MEANING, _LEAST_BY_MEANING = 8, 200
+# Signs only estimate a cosine, so many more messages are shortlisted than are wanted: more still in a longer history,
+# where more of them are nearly as good.
+_SPARE_BY_MEANING, _LEAST_BY_MEANING, _SHARE_BY_MEANING = 4, 250, 1 / 800
 # A scan's BM25 is exact but for rounding, which can reorder messages that are all but equal.
 _SPARE_BY_WORDS = 2
 
@@ -97,7 +98,7 @@ class ShortlistRetriever(ExactRetriever):
         return await self._scan(scope, best) + self._uncovered if terms else []
 
     async def _shortlist_by_meaning(self, scope: Visibility, vector: Vector, is_tuned: bool, limit: int) -> list[int]:
-        limit = max(_LEAST_BY_MEANING, _SPARE_BY_MEANING * limit)
+        limit = max(_LEAST_BY_MEANING, _SPARE_BY_MEANING * limit) + int(_SHARE_BY_MEANING * self._user.messages)
         best = partial(scan.best_by_meaning, vector=vector, is_tuned=is_tuned, limit=limit)
         return await self._scan(scope, best) + self._uncovered
 

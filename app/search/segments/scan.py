@@ -12,7 +12,8 @@ from app.search import bm25
 from app.search.segments.segment import Array, Messages, Segment, Signs, sign_words, term_keys
 
 # For each message that is wanted, so many vectors pass the first and roughest comparison.
-_ROUGH_VECTORS = 16
+_ROUGH_VECTORS = 5
+_SAMPLING_STEP = 7  # The bar for that comparison is set from every seventh vector.
 # Reducing a vector to its signs shrinks its products by 2/pi on average, when the values are normally distributed.
 _SIGN_SHRINKAGE = 2 / np.pi
 
@@ -71,9 +72,11 @@ def best_by_words(parts: Sequence[Scanned], terms: list[str], stats: bm25.Statis
 def best_by_meaning(parts: Sequence[Scanned], vector: Vector, is_tuned: bool, limit: int) -> list[int]:
     """The seqs of the messages that seem nearest: first by the query's signs, and then, of the best, by its values."""
     signs = [part.segment.tuned if is_tuned else part.segment.plain for part in parts]
-    query_words = sign_words(vector)[:, None]
+    query_words = sign_words(vector)
     rough = [_rough_cosines(own, part.shown, vector, query_words) for own, part in zip(signs, parts, strict=True)]
-    least = _least_of_best(rough, _ROUGH_VECTORS * limit)
+    least = _least_of_best(
+        [estimates[::_SAMPLING_STEP] for estimates in rough], _ROUGH_VECTORS * limit // _SAMPLING_STEP
+    )
     seqs, cosines = [], []
     for own, part, estimates in zip(signs, parts, rough, strict=True):
         rows = np.flatnonzero(estimates >= least)
@@ -84,16 +87,18 @@ def best_by_meaning(parts: Sequence[Scanned], vector: Vector, is_tuned: bool, li
 
 def _rough_cosines(signs: Signs, shown: Array | None, vector: Vector, query_words: Array) -> Array:
     """Minus infinity for the vectors of hidden messages."""
-    differing = np.bitwise_count(signs.words ^ query_words).sum(axis=0, dtype=np.int16)
-    per_agreement = np.float32(np.abs(vector).mean() / _SIGN_SHRINKAGE**2)
-    cosines: Array = (len(vector) - 2 * differing) * signs.scales * per_agreement + signs.centre @ vector
+    differing = np.zeros(len(signs.owners), np.uint16)
+    for words, query_word in zip(signs.words, query_words, strict=True):  # A row at a time stays in the CPU's cache.
+        differing += np.bitwise_count(words ^ query_word)
+    cosines: Array = (np.float32(len(vector) / 2) - differing) * signs.scales
+    cosines *= 2 * np.abs(vector).sum() / len(vector) / _SIGN_SHRINKAGE**2
+    cosines += signs.centre @ vector
     return cosines if shown is None else np.where(shown[signs.owners], cosines, -np.inf)
 
 
 def _closer_cosines(signs: Signs, rows: Array, vector: Vector) -> Array:
     packed = np.ascontiguousarray(signs.words[:, rows].T).view(np.uint8)
-    # Not the @ operator, whose library would start threads of its own beside the model's.
-    positive = np.einsum("ij,j->i", np.unpackbits(packed, axis=1, count=len(vector)).astype(np.float32), vector)
+    positive = np.unpackbits(packed, axis=1, count=len(vector)).astype(np.float32) @ vector
     cosines: Array = (2 * positive - vector.sum()) * signs.scales[rows] / _SIGN_SHRINKAGE + signs.centre @ vector
     return cosines
 
