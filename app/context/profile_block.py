@@ -1,11 +1,13 @@
 """The profile in a prompt. It does not depend on the query, so a provider's cache can keep it."""
 
 from collections import defaultdict
+from functools import lru_cache
 
 from app.context.blocks import Block, Line
 from app.context.omissions import Omissions
 from app.context.window import Window
 from app.profile import lines
+from app.profile.marks import Mark
 from app.profile.selection import Selection
 from app.text.chunking import Span
 
@@ -15,14 +17,16 @@ _LEAD = (
 )
 
 
+@lru_cache(maxsize=4096)  # Every turn of a chat meets the same marks.
+def _line(mark: Mark) -> Line:
+    return Line.of(mark.message_id, lines.line(mark), lines.place(mark), lines.heading(mark.topic))
+
+
 class ProfileBlock(Block):
     def __init__(self, selection: Selection, window: Window) -> None:
         self._selection = selection
         self._window = window
-        self._marks = {
-            Line.of(mark.message_id, lines.line(mark), lines.place(mark), lines.heading(mark.topic)): mark
-            for mark in selection.chosen
-        }
+        self._marks = {_line(mark): mark for mark in selection.chosen}
         super().__init__("profile", _LEAD, list(self._marks))
 
     def offered(self) -> list[Line]:
