@@ -1,6 +1,7 @@
 """Runs the graphs of a prepared folder on onnxruntime."""
 
 import json
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,10 @@ from numpy.typing import NDArray
 from app.models.embedder import Vector
 from app.models.tokenizer import load_tokenizer
 from app.models.tuning import MAX_TOKENS, Reading
+
+# This fused operator is slower than the two that it replaces, by a tenth of the whole run. The tuned graph keeps it,
+# because it also rounds differently, and the profile's classifier and its thresholds were fitted with it.
+_SLOW_FUSIONS = ["SkipLayerNormFusion"]
 
 
 class Runtime:
@@ -22,7 +27,7 @@ class Runtime:
             description = json.loads((folder / "model.json").read_bytes())
             self._token_ids = load_tokenizer(folder, description["max_tokens"])
             self.tuning: str | None = description.get("tuning")
-            self._plain = _open(folder / "model.onnx")
+            self._plain = _open(folder / "model.onnx", _SLOW_FUSIONS)
             # With a tuning, the plain and the tuned graph both start from the output of a shared one.
             self._shared = _open(folder / "shared.onnx") if self.tuning else None
             self._tuned = _open(folder / "tuned.onnx") if self.tuning else None
@@ -58,11 +63,10 @@ class Runtime:
         return {"states": self._shared.run(None, inputs)[0]} if self._shared else inputs
 
 
-def _open(graph: Path) -> Any:
+def _open(graph: Path, disabled_optimizers: Sequence[str] = ()) -> Any:
     import onnxruntime  # Slow to import, and a remote embedder never needs it.
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     options.log_severity_level = 3
-    # That fused operator is slower than the two it replaces, by a tenth of the whole run.
-    return onnxruntime.InferenceSession(graph, options, disabled_optimizers=["SkipLayerNormFusion"])
+    return onnxruntime.InferenceSession(graph, options, disabled_optimizers=list(disabled_optimizers))
