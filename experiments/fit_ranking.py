@@ -33,6 +33,9 @@ _PRIORS = {
     "words.share_of_all": 1.0,
     "answer.to_matching_question": 1.5,
 }
+# Everyday questions avoid their answers' words, so plain vectors learn to distrust a match. Without this, the only
+# message that holds all of a question's words can rank below its unrelated neighbours.
+_PRIORS_WITH_VECTORS = {"words.rare_full_match": 6.0}
 _HITS_JUDGED = 20
 _RELEVANCE_UNITS = 6
 # No labelled request goes unanswered, so some questions are also asked with their evidence withheld.
@@ -50,7 +53,8 @@ def fit_ranking(cases: list[Case], without: str | None = None, **options: Any) -
         signals = {name: values[rivals] for name, values in case.measured.signals.items()}
         examples.append(Example(signals, case.is_evidence[rivals] / len(case.question.evidence), weight))
     scorer = fit(examples, [name for name in examples[0].signals if not name.startswith(f"{without}.")], **options)
-    return replace(scorer, direct=scorer.direct + np.array([_PRIORS.get(name, 0) for name in scorer.signals]))
+    priors = _PRIORS | (_PRIORS_WITH_VECTORS if cases[0].measured.found.means is Means.VECTORS else {})
+    return replace(scorer, direct=scorer.direct + np.array([priors.get(name, 0) for name in scorer.signals]))
 
 
 def fit_relevance(cases: list[Case], rankings: Mapping[str, Scorer]) -> Scorer:

@@ -62,8 +62,10 @@ def reindex(
         return done
 
     done = with_core(rebuild, embedder=wait)
+    counts = {"messages": done.messages, "notes": done.notes}
+    indexed = "".join(f" The terms of {count} {things} are new." for things, count in counts.items() if count)
     summary = (
-        f"Reindexed {done.users} users: {done.messages} messages, {done.notes} notes. {done.jobs_left} jobs are left."
+        f"Reindexed {done.users} users: {', '.join(only or upkeep.PARTS)}.{indexed} {done.jobs_left} jobs are left."
     )
     show(done, as_json, lambda _: say(summary))
     raise typer.Exit(int(bool(done.warnings)))

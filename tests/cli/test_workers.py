@@ -83,10 +83,12 @@ def test_a_killed_worker_is_replaced_and_its_slots_are_freed(open_folder, variab
 
 
 def test_the_workers_and_the_database_stop_if_the_supervisor_is_killed(open_folder, variables):
-    with Server(open_folder, *SERVE, **variables).ready() as server:
+    with Server(open_folder, *SERVE, TMPDIR=open_folder, **variables).ready() as server:
+        assert list(open_folder.glob("quoth-workers-*"))
         workers = workers_of(server)
         server.stop(signal.SIGKILL)
         wait_for(lambda: all(not worker.is_running() or worker.status() == "zombie" for worker in workers))
+    assert not list(open_folder.glob("quoth-workers-*"))
 
 
 def test_more_workers_than_the_embedded_database_can_serve_are_refused(open_folder, variables):

@@ -152,3 +152,28 @@ def test_shares_add_up_to_the_difference_in_score():
 def test_a_bad_weights_file_names_its_setting(tmp_path):
     with pytest.raises(SetupError, match="QUOTH_RANKING_WEIGHTS"):
         Scorers.load(tmp_path / "missing.json")
+
+
+async def test_with_another_embedder_the_only_message_with_all_the_words_comes_first(start):
+    topics = ["the garden", "my laptop", "the yearly report", "our holiday", "a leaking tap", "the school play"]
+    frames = [
+        "Could you help with {}?",
+        "Take {} one step at a time.",
+        "I spent all day on {}.",
+        "A break from {} may help.",
+    ]
+    talk = [
+        {
+            "role": ["user", "assistant"][at % 2],
+            "content": frames[at % 4].format(topics[at // 2 * 5 % 6]),
+            "ts": 1_700_000_000 + 3600 * at,
+            "conversation_id": f"c{at // 40}",
+        }
+        for at in range(160)
+    ]
+    talk[80]["content"] = "My bike padlock is 9052"
+    async with start(embedding_model="Xenova/all-MiniLM-L6-v2") as quoth:
+        await (user := quoth.user()).say(*talk)
+        await user.embedded()
+        for query in ("bike padlock", "What is my bike padlock?"):
+            assert contents(await user.search(query))[0] == "My bike padlock is 9052"

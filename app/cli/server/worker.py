@@ -7,6 +7,7 @@ ready. When the other end closes, it stops: so it also stops if the supervisor i
 import argparse
 import gc
 import os
+import shutil
 import signal
 import socket
 import sys
@@ -41,7 +42,11 @@ if __name__ == "__main__":
     parser.add_argument("line", type=int)
     parser.add_argument("tally_file", type=Path)
     parser.add_argument("--demo", action="store_true")
+    options, supervisor = parser.parse_args(), os.getppid()
     try:
-        _serve(parser.parse_args())
+        _serve(options)
     except QuothError as error:
         sys.exit(f"quoth: {error.message}")
+    finally:
+        if os.getppid() != supervisor:  # It was killed, and so cannot remove the folder that it made.
+            shutil.rmtree(options.tally_file.parent, ignore_errors=True)

@@ -20,6 +20,7 @@ _NEIGHBOURS = {-2: "two_before", -1: "before", 1: "after", 2: "two_after"}
 # The cosine of a good match lies about this many spreads above the usual one.
 _SPREADS = 4
 _SHORT_QUESTION_TOKENS = 12
+_ALL_WORDS = 0.999  # A share of 1, but for rounding.
 
 
 def measure(found: Candidates, echoes: Bools) -> dict[str, Floats]:
@@ -30,6 +31,7 @@ def measure(found: Candidates, echoes: Bools) -> dict[str, Floats]:
     # Holding the only known word of a question is not the same as holding all of its words.
     known_share = sum(pool.words.weights.values()) / (sum(found.weights.values()) or 1)
     signals["words.share_of_all"] = signals["words.share"] * known_share
+    signals["words.rare_full_match"] = _rare_full_match(signals["words.share_of_all"])
     signals["neighbours.answers_same_question"] = _answers_an_echo(found.pool, echoes)
     # A follow-up's subject, such as a name, stands in the turns before it.
     is_subject = np.array([term not in question.final_terms for term in pool.words.weights], dtype=float)
@@ -50,6 +52,13 @@ def measure(found: Candidates, echoes: Bools) -> dict[str, Floats]:
     signals |= _surroundings(_over_best(match), layout)
     signals |= [*_speaker(pool, question), *_dates(pool, question), *_form(pool, question)]
     return signals
+
+
+def _rare_full_match(share_of_all: Floats) -> Floats:
+    """1 for the only message that holds every word of the question. Several such messages share that."""
+    is_full = share_of_all > _ALL_WORDS
+    shares: Floats = is_full / max(1, is_full.sum())
+    return shares
 
 
 def _answers_a_match(pool: Pool, words: Floats) -> Floats:
