@@ -11,7 +11,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from app.api.application import create_app
 from app.errors import SetupError, load_settings
 from app.interpreter import tune_interpreter
-from app.logs import configure_logging
+from app.process_log import configure_logging
 from app.service import Service, open_service
 
 _SETUP_ERROR = f"{SetupError.__module__}.{SetupError.__name__}: "

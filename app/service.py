@@ -12,9 +12,9 @@ from app.access.grant import Grant
 from app.access.keys import Keys
 from app.access.throttle import RateLimiter, Slots, Tally
 from app.citations.claims import Submission
-from app.context.assembler import Assembler
+from app.context.assembler import ContextAssembler
 from app.context.continuation import Continuation
-from app.context.finding import Finder
+from app.context.finding import EvidenceFinder
 from app.context.schemas import Context, ContextRequest
 from app.db.cursors import Cursors
 from app.db.instance import secret_key
@@ -29,7 +29,7 @@ from app.log.erase import Eraser
 from app.log.erasures import Erasures
 from app.log.fields import check_id_length, check_query_length
 from app.log.loading import attach
-from app.log.read import Reader
+from app.log.read import MessageReader
 from app.log.retention import EVERYONE, RETENTION_JOB, Retention
 from app.log.retraction import Retractor
 from app.log.schemas import ErasedMessages, ErasureQuery
@@ -45,7 +45,7 @@ from app.observations.condenser import Condenser
 from app.observations.observations import Observations
 from app.observations.observer import Observer
 from app.observations.store import OBSERVE_JOB
-from app.profile.marker import PROFILE_JOB, Marker
+from app.profile.marker import PROFILE_JOB, ProfileMarker
 from app.profile.profiles import Profiles
 from app.recall.agent.budget import Budget
 from app.recall.agent.submission import check_from_outside
@@ -59,7 +59,7 @@ from app.recall.view import View
 from app.search.backlog import EMBED_JOB
 from app.search.embeddings import Embeddings
 from app.search.lexical import LexicalSearch
-from app.search.ranking.candidates import Gatherer
+from app.search.ranking.candidates import CandidateGatherer
 from app.search.ranking.ranker import Ranker
 from app.search.ranking.scorer import Scorers
 from app.search.schemas import (
@@ -82,10 +82,10 @@ from app.text.fences import Fences
 from app.transfer.export import export
 from app.transfer.importer import Importer
 from app.transfer.restore import Stores
-from app.turn.chatting import Chatter
-from app.turn.committer import Committer
-from app.turn.placing import Placer
-from app.turn.preparer import Preparer
+from app.turn.chatting import TurnChat
+from app.turn.committer import TurnCommitter
+from app.turn.placing import ConversationFinder
+from app.turn.preparer import TurnPreparer
 from app.working_memory.keeper import WorkingMemory
 
 if TYPE_CHECKING:
@@ -120,7 +120,7 @@ class Service:
         cursors, fences, erasures = Cursors(secrets.cursor), Fences(secrets.fence), Erasures(secrets.erasure)
 
         self.transactions = transactions = UserTransactions(db, queue, erasures, settings)
-        self.reader = Reader(db, cursors)
+        self.reader = MessageReader(db, cursors)
         self.summaries = Summaries(db, cursors, erasures)
         self.appender = Appender(db, transactions, settings, fences)
         self.retractor = Retractor(transactions, settings)
@@ -130,11 +130,11 @@ class Service:
         segment_cache = SegmentCache(db, settings.search_cache_mib * MIB)
         self.segments = SegmentBuilder(db, transactions, queue, self.model, segment_cache)
         self.embeddings = Embeddings(db, transactions, queue, self.model, settings.embedding_max_chunks, self.segments)
-        gatherer = Gatherer(db, self.model, self.embeddings, Retrievers(db, queue, segment_cache))
+        gatherer = CandidateGatherer(db, self.model, self.embeddings, Retrievers(db, queue, segment_cache))
         self.ranker = Ranker(db, self.model, gatherer, Scorers.load(settings.ranking_weights))
         self._lexical = LexicalSearch(db, cursors)
         self._semantic = SemanticSearch(db, self.model, self.embeddings)
-        self.marker = Marker(db, transactions, queue, self.model)
+        self.marker = ProfileMarker(db, transactions, queue, self.model)
         self.profiles = Profiles(db, self.marker, self.embeddings)
         self.embeddings.followers.append(self.marker.follow_readings)
         self._sources = Sources(self.reader, self.summaries, self.ranker, self._lexical, self._semantic, self.profiles)
@@ -153,20 +153,22 @@ class Service:
         self._recaller = Recaller(
             self._sources, self.notes.recaller.bearing_on, self.skills, self.chat_model, Budget.from_settings(settings)
         )
-        self._assembler = Assembler(
+        self._assembler = ContextAssembler(
             settings,
             db,
             self.reader,
-            Finder(self.reader, self.ranker),
+            EvidenceFinder(self.reader, self.ranker),
             self.profiles,
             self.working_memory,
             self.observations,
             self.notes,
             fences,
         )
-        self.turn_preparer = Preparer(db, settings, cursors, self.appender, Placer(db, erasures), self._assembler)
-        self.turn_committer = Committer(cursors, transactions, self.appender, self.retractor)
-        self.chatter = Chatter(self.reader, self.turn_preparer, self.turn_committer, self.chat_model)
+        self.turn_preparer = TurnPreparer(
+            db, settings, cursors, self.appender, ConversationFinder(db, erasures), self._assembler
+        )
+        self.turn_committer = TurnCommitter(cursors, transactions, self.appender, self.retractor)
+        self.chatter = TurnChat(self.reader, self.turn_preparer, self.turn_committer, self.chat_model)
         self.proxy = _proxy(settings, self.turn_preparer, self.turn_committer)
         stores = Stores(db, transactions, self.appender, self.retractor, self.notes.book)
         self.importer = Importer(stores, settings, tally)
@@ -295,7 +297,7 @@ def _chat_model(settings: Settings | None) -> ChatModel | None:
     return ChatClient(settings)
 
 
-def _proxy(settings: Settings, preparer: Preparer, committer: Committer) -> "Proxy | None":
+def _proxy(settings: Settings, preparer: TurnPreparer, committer: TurnCommitter) -> "Proxy | None":
     if not settings.proxy:
         return None
     from app.proxy.proxy import Proxy  # httpx is slow to import.
@@ -303,7 +305,7 @@ def _proxy(settings: Settings, preparer: Preparer, committer: Committer) -> "Pro
     return Proxy(settings, preparer, committer)
 
 
-def _condenser(settings: Settings | None, reader: Reader) -> Condenser | None:
+def _condenser(settings: Settings | None, reader: MessageReader) -> Condenser | None:
     model = _chat_model(settings)
     return Condenser(model, settings, reader) if model and settings else None
 

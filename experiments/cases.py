@@ -8,9 +8,9 @@ import numpy as np
 from app.access.grant import OPERATOR
 from app.log.visibility import Visibility
 from app.search.ranking.followups import earlier_turns
-from app.search.ranking.ordering import Measured
+from app.search.ranking.ordering import MeasuredCandidates
 from app.search.ranking.pool import Floats
-from app.search.ranking.scorer import Means
+from app.search.ranking.scorer import RankingMode
 from app.search.ranking.signals import measure
 from app.service import Service
 from app.text.times import parse_time
@@ -26,22 +26,22 @@ class Case:
     variant: str
     history: str
     question: Question
-    measured: Measured
+    measured: MeasuredCandidates
     is_evidence: Floats  # 1 or 0 for each candidate.
 
     def withheld(self) -> "Case":
         """The same question, had its evidence never been said. The replies to it go too, as they may repeat it."""
         found, said = self.measured.found, self.is_evidence > 0
         hidden = self.measured.echoes | said | (np.roll(said, 1) & found.pool.replies)
-        measured = Measured(found, hidden, measure(found, hidden))
+        measured = MeasuredCandidates(found, hidden, measure(found, hidden))
         unanswerable = self.question.model_copy(update={"evidence": []})
         return replace(
             self, variant="withheld", question=unanswerable, measured=measured, is_evidence=np.zeros(len(said))
         )
 
 
-async def collect(paths: list[Path]) -> dict[Means, list[Case]]:
-    cases: dict[Means, list[Case]] = {}
+async def collect(paths: list[Path]) -> dict[RankingMode, list[Case]]:
+    cases: dict[RankingMode, list[Case]] = {}
     async with open_core() as (service, driver):
         for path in paths:
             versions = [each for history in load(path) if history.fit is not False for each in variants(history)]
@@ -58,20 +58,20 @@ async def collect(paths: list[Path]) -> dict[Means, list[Case]]:
     return cases
 
 
-async def _measure(service: Service, user: str, history: History, question: Question) -> list[Measured]:
+async def _measure(service: Service, user: str, history: History, question: Question) -> list[MeasuredCandidates]:
     """Once for each of the means that the configured embedder allows."""
     earlier, visible = [], Visibility(OPERATOR.authorise(user))
     if question.conversation_id:
         earlier = await earlier_turns(service.reader, visible.user_id, question.conversation_id, None)
     now, measured = parse_time(history.now(question)), []
-    for means in Means:
+    for means in RankingMode:
         found = await service.ranker.gatherer.gather(visible, question.question, now, 10, earlier, means)
         if found.pool.seqs and found.means is means:
-            measured.append(Measured.of(found))
+            measured.append(MeasuredCandidates.of(found))
     return measured
 
 
-def _labels(history: History, question: Question, measured: Measured) -> Floats:
+def _labels(history: History, question: Question, measured: MeasuredCandidates) -> Floats:
     seqs = [
         seq for seq, message in enumerate(history.messages, 1) if str(message.get("message_id")) in question.evidence
     ]

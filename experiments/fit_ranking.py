@@ -17,7 +17,7 @@ import numpy as np
 
 from app.search.ranking.ordering import in_order
 from app.search.ranking.relevance import RELEVANCE_FILE, features
-from app.search.ranking.scorer import WEIGHTS_FILE, Means, Scorer
+from app.search.ranking.scorer import WEIGHTS_FILE, RankingMode, Scorer
 from experiments.cases import Case, collect
 from experiments.training import Example, fit
 
@@ -53,7 +53,7 @@ def fit_ranking(cases: list[Case], without: str | None = None, **options: Any) -
         signals = {name: values[rivals] for name, values in case.measured.signals.items()}
         examples.append(Example(signals, case.is_evidence[rivals] / len(case.question.evidence), weight))
     scorer = fit(examples, [name for name in examples[0].signals if not name.startswith(f"{without}.")], **options)
-    priors = _PRIORS | (_PRIORS_WITH_VECTORS if cases[0].measured.found.means is Means.VECTORS else {})
+    priors = _PRIORS | (_PRIORS_WITH_VECTORS if cases[0].measured.found.means is RankingMode.VECTORS else {})
     return replace(scorer, direct=scorer.direct + np.array([priors.get(name, 0) for name in scorer.signals]))
 
 
@@ -80,7 +80,7 @@ def _everyday(cases: list[Case]) -> set[str]:
 
 def _teachable(cases: list[Case]) -> list[Case]:
     """Everyday questions avoid their answers' words. By keywords alone, most would only teach that a match is bad."""
-    if cases[0].measured.found.means is not Means.KEYWORDS:
+    if cases[0].measured.found.means is not RankingMode.KEYWORDS:
         return cases
     everyday = _everyday(cases)
     return [
@@ -105,7 +105,7 @@ def folds(cases: list[Case]) -> list[set[str]]:
     return [held for fold in range(FOLDS) if (held := {history for _, history in histories[fold::FOLDS]})]
 
 
-def write(path: Path, scorers: Mapping[Means, Scorer], **also: Any) -> None:
+def write(path: Path, scorers: Mapping[RankingMode, Scorer], **also: Any) -> None:
     stored = also | {means.value: scorer.to_json() for means, scorer in scorers.items()}
     # One line a signal.
     text = re.sub(r"\[[^\[\]{}]*\]", lambda row: "".join(row[0].split()), json.dumps(stored, indent=1))
@@ -141,7 +141,7 @@ def ablate(cases: list[Case]) -> None:
         cross_validate(f"Without {group}", cases, without=group)
 
 
-def transfer(by_means: dict[Means, list[Case]], cases: list[Case]) -> None:
+def transfer(by_means: dict[RankingMode, list[Case]], cases: list[Case]) -> None:
     """How the ranking does with less to go on, and on a kind of chat that its weights have never seen."""
     for means, own in by_means.items():
         cross_validate(means.value, own)
@@ -155,11 +155,11 @@ def fit_folds(cases: list[Case], held: list[set[str]]) -> list[Scorer]:
     return [fit_ranking([case for case in cases if case.history not in held_out]) for held_out in held]
 
 
-def refit(cases: dict[Means, list[Case]], out: Path, fold_folder: Path | None) -> None:
+def refit(cases: dict[RankingMode, list[Case]], out: Path, fold_folder: Path | None) -> None:
     write(out, {means: fit_ranking(own) for means, own in cases.items()})
     if not (fold_folder or out == WEIGHTS_FILE):
         return
-    held = folds(cases[Means.VECTORS])
+    held = folds(cases[RankingMode.VECTORS])
     by_fold = {means: fit_folds(own, held) for means, own in cases.items()}
     if fold_folder:
         fold_folder.mkdir(parents=True, exist_ok=True)
@@ -186,7 +186,7 @@ def main() -> None:
     parser.add_argument("--transfer", action="store_true", help="only print recall by means, and on files left out")
     options = parser.parse_args()
     cases = asyncio.run(collect(options.files))
-    best = cases.get(Means.TUNED) or cases[Means.VECTORS]
+    best = cases.get(RankingMode.TUNED) or cases[RankingMode.VECTORS]
     if options.ablate:
         ablate(best)
     if options.transfer:

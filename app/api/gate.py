@@ -11,7 +11,7 @@ from starlette.datastructures import Headers
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from app import logs
+from app import process_log
 from app.api.access import identify
 from app.api.errors import error_response
 from app.api.streaming import EVENT_STREAM, error_event
@@ -65,10 +65,10 @@ class _Exchange:
         route = path if path in _OWN_ROUTES else getattr(self._scope.get("route"), "path", "other")
         REQUEST_SECONDS.labels(method, route, status).observe(seconds)
         level = logging.DEBUG if route in _POLLED and status == 200 else logging.INFO
-        if logs.requests.isEnabledFor(level):
+        if process_log.requests.isEnabledFor(level):
             fields = {"method": method, "route": route, "status": status, "ms": round(1000 * seconds, 1)}
             extra = {"fields": fields | {"key_id": self.key_id}}
-            logs.requests.log(level, "%s %s %s", method, route, status, extra=extra)
+            process_log.requests.log(level, "%s %s %s", method, route, status, extra=extra)
 
 
 class Gate:
@@ -79,13 +79,13 @@ class Gate:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
         exchange = _Exchange(scope, send)
-        token = logs.request_id.set(exchange.id)
+        token = process_log.request_id.set(exchange.id)
         try:
             if failure := await self._serve(scope, receive, exchange):
                 await exchange.fail(failure, receive)
         finally:
             exchange.report()
-            logs.request_id.reset(token)
+            process_log.request_id.reset(token)
         return None
 
     async def _serve(self, scope: Scope, receive: Receive, exchange: _Exchange) -> QuothError | None:

@@ -7,8 +7,8 @@ from fastapi import Header, Query
 from app.api.routing import Caller, Core, PathUser, make_router, needs, path_id
 from app.log.fields import Change, Deletion, Revert
 from app.log.schemas import Page
-from app.notes.dream_schemas import DreamReport, DreamRequest, Expired, ExpireRequest
-from app.notes.graph import Graph, GraphQuery, RelatedNotes, RelationQuery, Relations
+from app.notes.dreams.schemas import DreamReport, DreamRequest, Expired, ExpireRequest
+from app.notes.relations.graph import Graph, GraphQuery, RelatedNotes, RelationQuery, Relations
 from app.notes.schemas import (
     NewNote,
     Note,

@@ -11,9 +11,9 @@ from pydantic import BaseModel
 from starlette.requests import ClientDisconnect
 
 from app.api.errors import error_body
-from app.db.pool import dump_json
 from app.errors import QuothError, describe_bug
 from app.text.clean import one_line_json
+from app.text.json_text import dump_json
 
 logger = logging.getLogger(__name__)
 

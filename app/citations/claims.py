@@ -14,7 +14,7 @@ from app.citations.schemas import Citation, Claim, Finding
 from app.citations.submit_tool import SUBMIT
 from app.errors import InvalidArgument, invalid_fields
 from app.log.message import Message
-from app.log.read import Reader
+from app.log.read import MessageReader
 from app.log.visibility import Visibility
 from app.metrics import DROPPED_CITATIONS
 from app.models.chat import Json
@@ -75,7 +75,9 @@ def submission_in(text: str) -> Json | None:
     return found if isinstance(found, dict) and "claims" in found else None
 
 
-async def check_claims(reader: Reader, visible: Visibility, evidence: Evidence, submission: Submission) -> Checked:
+async def check_claims(
+    reader: MessageReader, visible: Visibility, evidence: Evidence, submission: Submission
+) -> Checked:
     cited = {evidence.real_id(each.message_id) for claim in submission.claims for each in claim.citations}
     # Read again, because a message may have been erased since the model saw it.
     stored = await reader.messages(visible, list(cited & evidence.shown.keys()))

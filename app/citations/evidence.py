@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from app.citations.lines import as_quotable, attribution, brief_attribution
-from app.db.pool import dump_json
 from app.log.message import Message
 from app.offload import in_thread
 from app.search.passages import Clues, best_passage, chars_near_clues
 from app.text.chunking import Span
 from app.text.clean import one_line
+from app.text.json_text import dump_json
 from app.text.tokens import count_tokens
 
 PASSAGE_TOKENS = 150

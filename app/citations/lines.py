@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from typing import get_args
 
 from app.citations.schemas import Citation
-from app.db.pool import dump_json
 from app.log.fields import StoredRole
 from app.log.message import Message
 from app.search.passages import Clues, best_passage
 from app.text.chunking import Span
 from app.text.clean import one_line, one_line_json
+from app.text.json_text import dump_json
 
 BETWEEN_QUOTES = " … "
 

@@ -40,7 +40,7 @@ class Cited(BaseModel):
         return any(citation.retracted for citation in self.evidence)
 
 
-class Source(NamedTuple):
+class CitedSpan(NamedTuple):
     seq: int
     start: int
     end: int
@@ -48,9 +48,9 @@ class Source(NamedTuple):
 
 async def check_evidence(
     connection: Connection, user_id: AuthorisedId, given: Sequence[GivenCitation], may_be_retracted: bool = False
-) -> list[Source]:
+) -> list[CitedSpan]:
     """Call this while writing, so that no cited message is erased before the commit."""
-    sources: dict[int, Source] = {}
+    sources: dict[int, CitedSpan] = {}
     for message_id in dict.fromkeys(citation.message_id for citation in given):
         own = {place: citation for place, citation in enumerate(given) if citation.message_id == message_id}
         field = f"evidence[{min(own)}].message_id"
@@ -62,16 +62,16 @@ async def check_evidence(
     return list(dict.fromkeys(sources[place] for place in sorted(sources)))
 
 
-def _find_each(seq: int, content: str, citations: Mapping[int, GivenCitation]) -> dict[int, Source]:
+def _find_each(seq: int, content: str, citations: Mapping[int, GivenCitation]) -> dict[int, CitedSpan]:
     text, sources = Quotable(content), {}
     for place, citation in citations.items():
         if not (span := text.find(citation.quote, citation.start)):
             raise InvalidArgument(f"evidence[{place}].quote: is not in that message. Copy whole words of it exactly.")
-        sources[place] = Source(seq, *span)
+        sources[place] = CitedSpan(seq, *span)
     return sources
 
 
-async def read_citations(db: Fetcher, user_id: AuthorisedId, sources: Sequence[Source]) -> dict[Source, Citation]:
+async def read_citations(db: Fetcher, user_id: AuthorisedId, sources: Sequence[CitedSpan]) -> dict[CitedSpan, Citation]:
     """Only the quotes are read, however long their messages. Those of erased messages are absent."""
     if not sources:
         return {}
@@ -83,7 +83,7 @@ async def read_citations(db: Fetcher, user_id: AuthorisedId, sources: Sequence[S
         user_id,
         *zip(*sources, strict=True),
     )
-    return {Source(row["seq"], row["start"], row["end"]): Citation(**row) for row in rows}
+    return {CitedSpan(row["seq"], row["start"], row["end"]): Citation(**row) for row in rows}
 
 
 class CitationTable:
@@ -112,7 +112,7 @@ class CitationTable:
             WHERE user_id = $1 AND c.{self._owner} = {alias}.{self._owner} AND c.version = {alias}.version
         ) END"""
 
-    async def insert(self, connection: Connection, key: tuple[str, str, int], sources: Sequence[Source]) -> None:
+    async def insert(self, connection: Connection, key: tuple[str, str, int], sources: Sequence[CitedSpan]) -> None:
         if sources:
             await connection.execute(
                 f"""INSERT INTO quoth.{self._name} (user_id, {self._owner}, version, seq, span_start, span_end, place)
@@ -121,13 +121,13 @@ class CitationTable:
                 *zip(*sources, strict=True),
             )
 
-    async def sources(self, connection: Connection, key: tuple[str, str, int]) -> list[Source]:
+    async def sources(self, connection: Connection, key: tuple[str, str, int]) -> list[CitedSpan]:
         rows = await connection.fetch(
             f"""SELECT seq, span_start, span_end FROM quoth.{self._name}
             WHERE user_id = $1 AND {self._owner} = $2 AND version = $3 ORDER BY place""",
             *key,
         )
-        return [Source(*row) for row in rows]
+        return [CitedSpan(*row) for row in rows]
 
 
 def with_losses(row: Mapping[str, Any]) -> dict[str, Any]:

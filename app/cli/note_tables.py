@@ -8,8 +8,8 @@ from app.cli.common import say, table
 
 if TYPE_CHECKING:
     from app.log.schemas import Page
-    from app.notes.dream_schemas import DreamReport, Expired
-    from app.notes.graph import Graph, RelatedNotes, Relations
+    from app.notes.dreams.schemas import DreamReport, Expired
+    from app.notes.relations.graph import Graph, RelatedNotes, Relations
     from app.notes.schemas import Note, NoteHits, NoteRevision, NotesStatus
 
 

@@ -173,7 +173,7 @@ def relations(
     note_id: NoteId, user: User, kind: RelationType = None, limit: Limit = None, as_json: AsJson = False
 ) -> None:
     """Show a note's relations, each with its reason."""
-    from app.notes.graph import RelationQuery
+    from app.notes.relations.graph import RelationQuery
 
     query = request(RelationQuery, type=kind, limit=limit)
     show(_with_vectors(user, lambda core: core.notes.graph.relations(user, note_id, query)), as_json, tables.relations)
@@ -184,7 +184,7 @@ def related(
     note_id: NoteId, user: User, kind: RelationType = None, limit: Limit = None, as_json: AsJson = False
 ) -> None:
     """Show the notes that a note is related to."""
-    from app.notes.graph import RelationQuery
+    from app.notes.relations.graph import RelationQuery
 
     query = request(RelationQuery, type=kind, limit=limit)
     show(_with_vectors(user, lambda core: core.notes.graph.related(user, note_id, query)), as_json, tables.related)
@@ -193,7 +193,7 @@ def related(
 @commands.command()
 def graph(user: User, kind: RelationType = None, limit: Limit = None, as_json: AsJson = False) -> None:
     """Show the graph of a user's notes."""
-    from app.notes.graph import GraphQuery
+    from app.notes.relations.graph import GraphQuery
 
     query = request(GraphQuery, type=kind, limit=limit)
     show(_with_vectors(user, lambda core: core.notes.graph.graph(user, query)), as_json, tables.graph)
@@ -227,7 +227,7 @@ def dream(
     as_json: AsJson = False,
 ) -> None:
     """Find duplicates, promote the notes that proved useful, and propose reflections."""
-    from app.notes.dream_schemas import DreamRequest
+    from app.notes.dreams.schemas import DreamRequest
 
     asked = request(DreamRequest, dry_run=dry_run, accept=accept)
     show(_with_vectors(user, lambda core: core.notes.dreamer.dream(user, asked)), as_json, tables.dream)
@@ -241,7 +241,7 @@ def expire(
     as_json: AsJson = False,
 ) -> None:
     """Archive old notes that were seldom used."""
-    from app.notes.dream_schemas import ExpireRequest
+    from app.notes.dreams.schemas import ExpireRequest
 
     asked = request(ExpireRequest, max_age_days=max_age_days, dry_run=dry_run)
     show(with_core(lambda core: core.notes.dreamer.expire(user, asked)), as_json, tables.expired)

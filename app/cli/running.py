@@ -5,7 +5,7 @@ import signal
 from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar
 
-from app.logs import configure_logging
+from app.process_log import configure_logging
 from app.settings import Settings
 
 Result = TypeVar("Result")

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from app.access.authorised import AuthorisedId
 from app.access.grant import Grant
 from app.context.continuation import Continuation
-from app.context.finding import Finder, Found
+from app.context.finding import EvidenceFinder, FoundEvidence
 from app.context.history import History
 from app.context.inventory import Inventory, read_inventory
-from app.context.layout import Assembled, Layout, Material
+from app.context.layout import Assembled, ContextParts, Layout
 from app.context.note_blocks import NoteBlocks, no_notes, read_note_blocks
 from app.context.schemas import ContextRequest
 from app.context.scratchpad import Scratchpad, read_scratchpad
@@ -17,10 +17,10 @@ from app.context.window import Window
 from app.context.window_reader import read_window
 from app.db.pool import Database
 from app.log.fields import check_id_length, check_query_length
-from app.log.read import Reader
+from app.log.read import MessageReader
 from app.log.visibility import Filter, Visibility
 from app.notes.notes import Notes
-from app.observations.observations import Observations, Observed
+from app.observations.observations import CurrentObservations, Observations
 from app.offload import in_thread
 from app.profile.profiles import Profiles, ProfileView
 from app.settings import Settings
@@ -31,11 +31,11 @@ _DEFAULT_TOKENS = 8000
 
 
 @dataclass(frozen=True)
-class Assembler:
+class ContextAssembler:
     settings: Settings
     db: Database
-    reader: Reader
-    finder: Finder
+    reader: MessageReader
+    finder: EvidenceFinder
     profiles: Profiles
     memory: WorkingMemory
     observations: Observations
@@ -59,20 +59,20 @@ class Assembler:
         if found:
             await self.finder.add_neighbours(found, window.seqs)
         material, budget = (
-            Material(window, observed, scratchpad, notes, found, profile),
+            ContextParts(window, observed, scratchpad, notes, found, profile),
             self._budget(request, observed),
         )
         return await in_thread(
             material.effort, lambda: Layout(material).assemble(request, budget, self.fences, inventory.read_at)
         )
 
-    def _budget(self, request: ContextRequest, observed: Observed | None) -> int:
+    def _budget(self, request: ContextRequest, observed: CurrentObservations | None) -> int:
         for_observing = observed.most_raw + self.settings.reflect_tokens if observed else 0
         return request.max_tokens or _DEFAULT_TOKENS + for_observing
 
     async def _history(
         self, user_id: AuthorisedId, request: ContextRequest, continuation: Continuation, inventory: Inventory
-    ) -> tuple[Window, Observed | None]:
+    ) -> tuple[Window, CurrentObservations | None]:
         observed, asked = None, "observations" in request.model_fields_set
         if (options := request.observations) and (asked or inventory.has_observations):
             by_user = (options.scope or self.settings.observe_scope) == "user"
@@ -99,7 +99,7 @@ class Assembler:
 
     async def _evidence_and_profile(
         self, user_id: AuthorisedId, request: ContextRequest
-    ) -> tuple[Found | None, ProfileView | None]:
+    ) -> tuple[FoundEvidence | None, ProfileView | None]:
         """One after the other, since each would have the tuned model read what was just said."""
         options, found = request.semantic_recall, None
         visible = Visibility(user_id, as_of=request.as_of).narrowed(options.filter if options else None)

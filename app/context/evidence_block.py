@@ -6,7 +6,7 @@ from typing import NamedTuple
 from app.citations.lines import as_data, as_string, attribution
 from app.citations.schemas import Match
 from app.context.blocks import Block, Line
-from app.context.finding import Found
+from app.context.finding import FoundEvidence
 from app.context.omissions import Omissions
 from app.context.window import Window
 from app.log.message import Message
@@ -30,7 +30,7 @@ class _Passage(NamedTuple):
 
 
 class EvidenceBlock(Block):
-    def __init__(self, found: Found, window: Window, quoted_above: Sequence[Quoted]) -> None:
+    def __init__(self, found: FoundEvidence, window: Window, quoted_above: Sequence[Quoted]) -> None:
         super().__init__("semantic_recall", _LEAD)
         self._found = found
         self._window = window

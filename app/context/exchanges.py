@@ -8,7 +8,6 @@ from functools import cached_property
 from typing import Any
 
 from app import formats
-from app.db.pool import dump_json
 from app.formats import openai_chat
 from app.formats.openai_chat import REASONING_KEYS
 from app.formats.utterance import Utterance
@@ -16,6 +15,7 @@ from app.log.loading import SMALL_BYTES
 from app.log.message import Message
 from app.models.chat import Json
 from app.text.clean import one_line
+from app.text.json_text import dump_json
 from app.text.tokens import MESSAGE_TOKENS, count_tokens
 
 # Of a message's `extra`. The last five are for an item of the Responses API.
@@ -54,7 +54,7 @@ class Exchange:
         return self.chars <= _MOST_CHARS_PER_TOKEN * room and self.tokens <= room
 
 
-class Pairer:
+class ToolCallPairer:
     """Takes messages newest first, and holds each tool result until its call comes."""
 
     def __init__(self) -> None:

@@ -8,12 +8,12 @@ from typing import NamedTuple
 from app.context.exchanges import USED_KEYS, trimmed
 from app.context.schemas import MOST_OMITTED
 from app.db.budget import READ_BYTES
-from app.db.pool import dump_json
 from app.log.loading import SMALL_BYTES, attached_bytes
 from app.log.message import Message, Order
-from app.log.read import Reader
+from app.log.read import MessageReader
 from app.log.visibility import Visibility
 from app.offload import in_thread
+from app.text.json_text import dump_json
 
 MOST_MESSAGES = 6000  # Read at all, even if they are all empty.
 PAGE = 200
@@ -21,7 +21,7 @@ PAGE = 200
 Run = tuple[list[Message], int]  # Some messages, newest first, and about how many characters they hold.
 
 
-class Older(NamedTuple):
+class OlderMessages(NamedTuple):
     """The messages before those that were wanted."""
 
     ids: list[str]  # Of the newest.
@@ -29,7 +29,7 @@ class Older(NamedTuple):
 
 
 class History:
-    def __init__(self, reader: Reader, visible: Visibility, max_tokens: int, ends_before: Order | None) -> None:
+    def __init__(self, reader: MessageReader, visible: Visibility, max_tokens: int, ends_before: Order | None) -> None:
         self._ends_before = ends_before
         self._reader = reader
         self._visible = visible
@@ -55,15 +55,15 @@ class History:
     async def before(self, anchor: Message, after_seq: int) -> list[Message]:
         return [message async for run, _ in self._page(PAGE, anchor.order, after_seq) for message in run]
 
-    async def passed_over(self, oldest: Message | None, taken: Collection[int]) -> tuple[list[str], Older]:
+    async def passed_over(self, oldest: Message | None, taken: Collection[int]) -> tuple[list[str], OlderMessages]:
         """The ids of the messages from `oldest` on whose seqs are not `taken`, and what lies before it."""
         left = {order: message_id for order, message_id in self._seen.items() if order[1] not in taken}
         skipped = [message_id for order, message_id in left.items() if not oldest or order > oldest.order]
         if not oldest or (self._is_all_seen and len(skipped) == len(left)):
-            return skipped, Older([], 0)
+            return skipped, OlderMessages([], 0)
         ids, total = await self._reader.ids_before(self._visible, oldest, MOST_OMITTED)
         late = {message_id for order, message_id in self._seen.items() if order < oldest.order and order[1] in taken}
-        return skipped, Older([message_id for message_id in ids if message_id not in late], total - len(late))
+        return skipped, OlderMessages([message_id for message_id in ids if message_id not in late], total - len(late))
 
     async def _page(self, size: int, anchor: Order | None, after_seq: int = 0) -> AsyncGenerator[Run, None]:
         async with aclosing(self._reader.newest_first(self._visible, size, anchor, after_seq)) as runs:

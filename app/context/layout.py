@@ -8,7 +8,7 @@ from app.context.allocator import Demand, Part, allocate
 from app.context.blocks import Block, text_of
 from app.context.evidence_block import EvidenceBlock
 from app.context.exchanges import Exchange
-from app.context.finding import Found
+from app.context.finding import FoundEvidence
 from app.context.note_blocks import NoteBlocks
 from app.context.observation_block import ObservationBlock
 from app.context.profile_block import ProfileBlock
@@ -16,7 +16,7 @@ from app.context.schemas import Context, ContextRequest, Section
 from app.context.scratchpad import Scratchpad
 from app.context.window import COUNTING_SPEED, Window
 from app.models.chat import Json
-from app.observations.observations import Observed
+from app.observations.observations import CurrentObservations
 from app.offload import total_chars
 from app.profile.profiles import ProfileView
 from app.search.passages import chars_near_clues
@@ -27,14 +27,14 @@ _QUOTED_WHOLE_CHARS = 400  # A message this short is only counted, and not searc
 
 
 @dataclass(frozen=True)
-class Material:
+class ContextParts:
     """All that was read for a context. A part that is switched off is None."""
 
     window: Window
-    observed: Observed | None
+    observed: CurrentObservations | None
     scratchpad: Scratchpad | None
     notes: NoteBlocks | None
-    found: Found | None
+    found: FoundEvidence | None
     profile: ProfileView | None
 
     @property
@@ -63,7 +63,7 @@ class Assembled(NamedTuple):
 
 
 class Layout:
-    def __init__(self, material: Material) -> None:
+    def __init__(self, material: ContextParts) -> None:
         self._material = material
         window, notes = material.window, material.notes
         self._rules = notes.rules if notes else None

@@ -9,15 +9,15 @@ from app.citations.lines import excerpt
 from app.context.blocks import Block, Line
 from app.context.omissions import Omissions
 from app.context.schemas import ContextRequest, NoteOptions, Reason, SectionName
-from app.db.pool import dump_json
 from app.notes.notes import Notes
+from app.notes.retrieval.standing import StandingNote
 from app.notes.schemas import NoteHit, NoteSearch
-from app.notes.standing import Standing
 from app.offload import in_thread, total_chars
 from app.search.passages import Clues, best_passage
 from app.text.analysis import topic_terms
 from app.text.chunking import Span
 from app.text.clean import one_line
+from app.text.json_text import dump_json
 
 _INDEX_TOKENS, _FOUND_TOKENS = 50, 250
 _SPARE_HITS = 3  # For copies of one text.
@@ -37,7 +37,7 @@ class NoteBlock(Block):
         for reason, note_ids, total in self.passed_over:
             omissions.add(reason, note_ids, total)
 
-    def account_for(self, notes: Iterable[Standing | NoteHit], reason: Reason) -> None:
+    def account_for(self, notes: Iterable[StandingNote | NoteHit], reason: Reason) -> None:
         """Those of the notes that have no line were left out for this reason."""
         with_line = {line.id for line in self.lines}
         self.passed_over.append((reason, [note.note_id for note in notes if note.note_id not in with_line], None))
@@ -82,7 +82,7 @@ async def read_note_blocks(
     return blocks
 
 
-def _standing_lines(notes: list[Standing], max_tokens: int | None, shown: dict[str, int]) -> list[Line]:
+def _standing_lines(notes: list[StandingNote], max_tokens: int | None, shown: dict[str, int]) -> list[Line]:
     lines = []
     for note in notes:
         if note.content not in shown:
@@ -99,11 +99,11 @@ def _found_lines(hits: list[NoteHit], query: str, shown: dict[str, int]) -> Iter
         start, shown[hit.content] = shown.get(hit.content, 0), len(hit.content)
         if (rest := hit.content[start:]).strip():
             text = "…" * bool(start) + excerpt(rest, replace(clues, by_words=Span(0, len(rest))), _FOUND_TOKENS)
-            note = Standing(hit.note_id, hit.number, hit.content, bool(hit.conflicts_with), hit.evidence_retracted)
+            note = StandingNote(hit.note_id, hit.number, hit.content, bool(hit.conflicts_with), hit.evidence_retracted)
             yield _line(note, text)
 
 
-def _line(note: Standing, text: str) -> Line:
+def _line(note: StandingNote, text: str) -> Line:
     doubt = " (another note contradicts this)" if note.in_conflict else ""
     doubt += " (it cites a message that was retracted)" if note.evidence_retracted else ""
     return Line.of(note.note_id, f"- {dump_json(one_line(text))}{doubt}", note.number)

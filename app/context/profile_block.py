@@ -8,7 +8,7 @@ from app.context.omissions import Omissions
 from app.context.window import Window
 from app.profile import lines
 from app.profile.marks import Mark
-from app.profile.selection import Selection
+from app.profile.selection import ProfileSelection
 from app.text.chunking import Span
 
 _LEAD = (
@@ -23,7 +23,7 @@ def _line(mark: Mark) -> Line:
 
 
 class ProfileBlock(Block):
-    def __init__(self, selection: Selection, window: Window) -> None:
+    def __init__(self, selection: ProfileSelection, window: Window) -> None:
         self._selection = selection
         self._window = window
         self._marks = {_line(mark): mark for mark in selection.chosen}

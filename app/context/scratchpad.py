@@ -9,10 +9,10 @@ from app.context.blocks import Block, Line
 from app.context.omissions import Omissions
 from app.context.schemas import ContextRequest, MemoryTarget, Section, WorkingMemoryOptions
 from app.context.window import COUNTING_SPEED
-from app.db.pool import dump_json
 from app.models.chat import Json, function_tool
 from app.offload import in_thread
 from app.text.json_schema import as_parameter, without_keyword
+from app.text.json_text import dump_json
 from app.text.tokens import count_tokens
 from app.working_memory.document import Document
 from app.working_memory.keeper import WorkingMemory

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from itertools import takewhile
 
 from app.context.exchanges import Exchange, cut_to, shortened
-from app.context.history import Older
+from app.context.history import OlderMessages
 from app.context.omissions import Omissions
 from app.context.schemas import Reason, Section
 from app.errors import InvalidArgument
@@ -82,7 +82,7 @@ class Window:
     earlier: EarlierTurns = field(default_factory=lambda: EarlierTurns([]))
     trimmed: int = 0  # Messages that are not yet observed, and too many to send raw.
     unusable: list[str] = field(default_factory=list)  # Ids of empty messages, and of halves of tool calls.
-    older: Older = field(default_factory=lambda: Older([], 0))
+    older: OlderMessages = field(default_factory=lambda: OlderMessages([], 0))
     older_reason: Reason = "limit"
     read_warnings: list[str] = field(default_factory=list)
     unquoted_seqs: frozenset[int] = frozenset()

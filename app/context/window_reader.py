@@ -4,21 +4,21 @@ from contextlib import aclosing
 from functools import partial
 
 from app.context.continuation import Continuation
-from app.context.exchanges import Exchange, Pairer
+from app.context.exchanges import Exchange, ToolCallPairer
 from app.context.history import MOST_MESSAGES, PAGE, History
 from app.context.window import COUNTING_SPEED, EarlierTurns, NewestTurn, Window
 from app.log.message import Message
-from app.observations.observations import Observed
+from app.observations.observations import CurrentObservations
 from app.offload import in_thread
 
 
 async def read_window(
-    history: History, count: int | None, observed: Observed | None, continuation: Continuation
+    history: History, count: int | None, observed: CurrentObservations | None, continuation: Continuation
 ) -> Window:
     """The last `count` messages, and with observations no more than they leave raw."""
     if count is None and not observed:
         count = continuation.default_messages
-    wanted, pairer = _Wanted(count, observed), Pairer()
+    wanted, pairer = _Wanted(count, observed), ToolCallPairer()
 
     def offer_each(run: list[Message]) -> bool:
         return all(map(wanted.offer, filter(None, map(pairer.take, run))))
@@ -32,7 +32,7 @@ async def read_window(
     if observed and count is None and oldest and not window.trimmed:
         # Messages with old times that are not yet observed lie behind observed ones, where the window ended.
         late = await history.before(oldest, observed.stream.active_seq)
-        window.earlier.exchanges[:0] = list(filter(None, map(Pairer().take, late)))[::-1]
+        window.earlier.exchanges[:0] = list(filter(None, map(ToolCallPairer().take, late)))[::-1]
         window.older_reason = "shown_elsewhere"
     window.unusable, window.older = await history.passed_over(oldest, window.seqs)
     window.unquoted_seqs, window.earlier.opens_on_user = continuation.unquoted_seqs, continuation.opens_on_user
@@ -48,7 +48,7 @@ async def read_window(
 class _Wanted:
     """Takes exchanges, newest first, until it has enough."""
 
-    def __init__(self, count: int | None, observed: Observed | None) -> None:
+    def __init__(self, count: int | None, observed: CurrentObservations | None) -> None:
         self._messages_left = MOST_MESSAGES if count is None else count
         self._observed = observed
         self._tokens = 0

@@ -13,6 +13,7 @@ from pgvector.asyncpg import register_vector
 from app.db.address import Address, Connection
 from app.errors import SetupError, Unavailable
 from app.settings import Settings
+from app.text.json_text import dump_json
 
 # For the few statements that touch all of a user's rows, and must finish however many there are.
 BULK_SECONDS = 3600
@@ -33,8 +34,6 @@ _AWAY = (
     asyncpg.InterfaceError,
     asyncpg.InternalClientError,
 )
-
-dump_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
 
 class Params(list[Any]):

@@ -18,7 +18,7 @@ _PROBE_PATIENCE_SECONDS, _PROBE_EVERY_SECONDS = 3, 30
 _RECONNECT_SECONDS = 2
 
 
-class Bell:
+class JobBell:
     def __init__(self, db: Database) -> None:
         self.rung = asyncio.Event()
         self.hears_others = False

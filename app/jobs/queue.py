@@ -7,7 +7,7 @@ from uuid import UUID, uuid4
 from app.access.authorised import AuthorisedId
 from app.db.address import Connection
 from app.db.pool import Database
-from app.jobs.bell import Bell
+from app.jobs.bell import JobBell
 
 # Short, because this is how long the work of a killed process waits. A running job renews it.
 LEASE_SECONDS = 10.0
@@ -48,7 +48,7 @@ class QueueState:
 class Queue:
     def __init__(self, db: Database) -> None:
         self._db = db
-        self.bell = Bell(db)
+        self.bell = JobBell(db)
 
     async def request(
         self, connection: Connection, kind: str, user_ids: Sequence[str], priority: int = FRESH, subject: str = ""

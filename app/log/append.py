@@ -17,7 +17,7 @@ from app.log.loading import COLUMNS, load_whole, row_bytes
 from app.log.message import Message
 from app.log.schemas import Batch, BatchResult, NewMessage
 from app.log.terms import Analysis, Owner, analysed, insert_terms
-from app.log.transactions import LogChange, UserTransactions, Watch
+from app.log.transactions import ErasureWatch, LogChange, UserTransactions
 from app.offload import LONG, in_thread, total_chars
 from app.settings import MIB, Settings
 from app.text.fences import Fences
@@ -56,7 +56,7 @@ class Appender:
         drafter = self.drafter(user_id, idempotency_key)
         by_item = await drafted(drafter, batch.items)
         drafts = list(chain.from_iterable(by_item))
-        watch = Watch(batch.unless_erased_since) if batch.unless_erased_since else None
+        watch = ErasureWatch(batch.unless_erased_since) if batch.unless_erased_since else None
         stored = await self.store(user_id, drafts, watch) if drafts else Sorted()
         return BatchResult(
             inserted=len(stored.new),
@@ -70,7 +70,11 @@ class Appender:
         return await _sort_out(self._db, user_id, drafts)
 
     async def store(
-        self, user_id: AuthorisedId, drafts: list[Draft], watch: Watch | None = None, import_id: UUID | None = None
+        self,
+        user_id: AuthorisedId,
+        drafts: list[Draft],
+        watch: ErasureWatch | None = None,
+        import_id: UUID | None = None,
     ) -> Sorted:
         """All or nothing, except in an import, where one bad record must not stop the rest."""
         watch = watch.also(draft.conversation_id for draft in drafts) if watch else None

@@ -8,7 +8,6 @@ from typing import Any
 
 from app import formats
 from app.access.authorised import AuthorisedId
-from app.db.pool import dump_json
 from app.errors import InvalidArgument, TooLarge
 from app.formats import ai_sdk, openai_chat, openai_responses
 from app.formats.fingerprint import fingerprint
@@ -21,6 +20,7 @@ from app.settings import Settings
 from app.text.analysis import count_unspaced
 from app.text.clean import clean_json, clean_text
 from app.text.fences import Fences
+from app.text.json_text import dump_json
 from app.text.secrets import Masker
 
 

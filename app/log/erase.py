@@ -16,7 +16,7 @@ from app.db.address import Connection
 from app.db.budget import leading
 from app.db.pool import BULK_SECONDS, Database, Params
 from app.jobs.queue import Queue
-from app.log.erasures import ANY_MESSAGE, WHOLE_USER, Erasures, Target, last_words
+from app.log.erasures import ANY_MESSAGE, WHOLE_USER, Erasures, ErasureTarget, last_words
 from app.log.schemas import Erased, ErasedMessages, ErasureQuery
 from app.log.terms import CHOSEN, count_terms
 from app.log.transactions import LogChange, UserTransactions
@@ -34,18 +34,18 @@ class _Selection:
     filter: Filter | None = None
     message_id: str | None = None
     import_id: UUID | None = None
-    whole: Target | None = None  # The user or the conversation, if all of it goes and not only its messages.
+    whole: ErasureTarget | None = None  # The user or the conversation, if all of it goes and not only its messages.
 
     def where(self, params: Params) -> str:
         tests = [Visibility(self.user_id, include_retracted=True).narrowed(self.filter).on_messages(params)]
         ids = {"message_id": self.message_id, "import_id": self.import_id}
         return " AND ".join([*tests, *(f"m.{column} = {params(value)}" for column, value in ids.items() if value)])
 
-    def targets(self, conversations: list[str]) -> list[Target]:
+    def targets(self, conversations: list[str]) -> list[ErasureTarget]:
         if self.whole:
             return [self.whole]
-        parts = [Target("part of conversation", name) for name in conversations]
-        return [*parts, Target("import", str(self.import_id))] if self.import_id else parts
+        parts = [ErasureTarget("part of conversation", name) for name in conversations]
+        return [*parts, ErasureTarget("import", str(self.import_id))] if self.import_id else parts
 
 
 class Eraser:
@@ -68,7 +68,7 @@ class Eraser:
         return erased
 
     async def conversation(self, user_id: AuthorisedId, conversation_id: str) -> Erased:
-        whole = Target("conversation", conversation_id)
+        whole = ErasureTarget("conversation", conversation_id)
         return await self._erase(_Selection(user_id, Filter(conversation_id=conversation_id), whole=whole))
 
     async def message(self, user_id: AuthorisedId, message_id: str) -> Erased:
@@ -128,7 +128,7 @@ class Eraser:
             return len(await connection.fetch(sql, user_id)) == _STEP_NOTES
 
 
-def _traces(rows: Sequence[Record]) -> list[Target]:
+def _traces(rows: Sequence[Record]) -> list[ErasureTarget]:
     """What lets a chat turn know erased messages again, also when its caller names no conversation."""
     asked = {row["conversation_id"]: row["fingerprint"] for row in rows if row["role"] == "user" and row["fingerprint"]}
     last = [last_words(name, fingerprint) for own, fingerprint in asked.items() for name in (own, None)]

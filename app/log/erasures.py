@@ -10,35 +10,36 @@ from typing import Literal, NamedTuple
 
 from app.access.authorised import AuthorisedId
 from app.db.address import Connection
-from app.db.pool import Fetcher, dump_json
+from app.db.pool import Fetcher
+from app.text.json_text import dump_json
 
 
-class Target(NamedTuple):
+class ErasureTarget(NamedTuple):
     """Something of one user's that can be erased."""
 
     kind: Literal["user", "conversation", "part of conversation", "import", "any message", "last words"]
     id: str = ""
 
 
-WHOLE_USER = Target("user")
-ANY_MESSAGE = Target("any message")
+WHOLE_USER = ErasureTarget("user")
+ANY_MESSAGE = ErasureTarget("any message")
 
 _CHECKSUMS = 4096
 
 
-def last_words(conversation_id: str | None, fingerprint: int) -> Target:
+def last_words(conversation_id: str | None, fingerprint: int) -> ErasureTarget:
     """The user's last message of those that were erased, which an app's Regenerate would send again as the newest.
 
     Only a short checksum is kept. It tells that message from the next one, and countless texts share it.
     """
-    return Target("last words", f"{fingerprint % _CHECKSUMS}:{conversation_id or ''}")
+    return ErasureTarget("last words", f"{fingerprint % _CHECKSUMS}:{conversation_id or ''}")
 
 
 class Erasures:
     def __init__(self, key: bytes) -> None:
         self._key = key
 
-    async def remember(self, connection: Connection, user_id: AuthorisedId, targets: Iterable[Target]) -> None:
+    async def remember(self, connection: Connection, user_id: AuthorisedId, targets: Iterable[ErasureTarget]) -> None:
         await connection.execute(
             """INSERT INTO quoth.erasures (digest, erased_at) SELECT unnest($1::bytea[]), clock_timestamp()
             ON CONFLICT (digest) DO UPDATE SET erased_at = excluded.erased_at""",
@@ -46,8 +47,8 @@ class Erasures:
         )
 
     async def find(
-        self, db: Fetcher, user_id: AuthorisedId, targets: Iterable[Target], since: datetime | None = None
-    ) -> Target | None:
+        self, db: Fetcher, user_id: AuthorisedId, targets: Iterable[ErasureTarget], since: datetime | None = None
+    ) -> ErasureTarget | None:
         """One of the targets that was erased, at any time or `since` one."""
         digests = self._digests(user_id, targets)
         rows = await db.fetch(
@@ -58,5 +59,5 @@ class Erasures:
         )
         return digests[rows[0]["digest"]] if rows else None
 
-    def _digests(self, user_id: AuthorisedId, targets: Iterable[Target]) -> dict[bytes, Target]:
+    def _digests(self, user_id: AuthorisedId, targets: Iterable[ErasureTarget]) -> dict[bytes, ErasureTarget]:
         return {hmac.digest(self._key, dump_json([user_id, *target]).encode(), "sha256"): target for target in targets}

@@ -18,7 +18,7 @@ from app.log.visibility import Filter, TimeRange, Visibility, is_retracted
 from app.settings import MIB
 
 
-class Reader:
+class MessageReader:
     """`message`, `range` and `neighbors` give messages whole. The others leave large attachments unread."""
 
     def __init__(self, db: Database, cursors: Cursors) -> None:

@@ -7,7 +7,7 @@ from app.access.authorised import AuthorisedId
 from app.access.grant import OPERATOR, Grant
 from app.db.cursors import Cursors
 from app.db.pool import Database, Params
-from app.log.erasures import WHOLE_USER, Erasures, Target
+from app.log.erasures import WHOLE_USER, Erasures, ErasureTarget
 from app.log.outline import Outline, read_outline
 from app.log.schemas import (
     Activity,
@@ -85,7 +85,11 @@ class Summaries:
         count = "SELECT count(*) FROM quoth.messages WHERE user_id = $1 AND conversation_id = $2"
         messages = await self._db.fetchval(count, user_id, conversation_id)
         # Read second, so that messages which an erasure took just now are never missed by both.
-        targets = [WHOLE_USER, Target("conversation", conversation_id), Target("part of conversation", conversation_id)]
+        targets = [
+            WHOLE_USER,
+            ErasureTarget("conversation", conversation_id),
+            ErasureTarget("part of conversation", conversation_id),
+        ]
         erased = await self._erasures.find(self._db, user_id, targets)
         return Conversation(conversation_id=conversation_id, messages=messages, erased=bool(erased))
 

@@ -25,7 +25,7 @@ from app.db.pool import Database, Fetcher
 from app.errors import ErasedMeanwhile, Unavailable
 from app.jobs.queue import Queue
 from app.keyed_locks import KeyedLocks
-from app.log.erasures import WHOLE_USER, Erasures, Target
+from app.log.erasures import WHOLE_USER, Erasures, ErasureTarget
 from app.log.users import user_state
 from app.settings import Settings
 
@@ -43,7 +43,7 @@ class LogChange:
     user_id: AuthorisedId
     seqs: Sequence[int]
     conversations: Sequence[str]  # Those of its messages.
-    erased_whole: Target | None = None  # The user or conversation that is going, with all else that it has.
+    erased_whole: ErasureTarget | None = None  # The user or conversation that is going, with all else that it has.
 
 
 # It runs in the change's transaction, so that the jobs it requests and the text it removes commit with the change.
@@ -52,15 +52,15 @@ Dependant = Callable[[Connection, LogChange], Awaitable[None]]
 
 
 @dataclass(frozen=True)
-class Watch:
+class ErasureWatch:
     """What a long write, such as an import, must not bring back if it is erased after `began`."""
 
     began: datetime
-    targets: Sequence[Target] = (WHOLE_USER,)
+    targets: Sequence[ErasureTarget] = (WHOLE_USER,)
 
-    def also(self, conversations: Iterable[str | None]) -> "Watch":
-        return Watch(
-            self.began, [*self.targets, *(Target("conversation", name) for name in set(conversations) if name)]
+    def also(self, conversations: Iterable[str | None]) -> "ErasureWatch":
+        return ErasureWatch(
+            self.began, [*self.targets, *(ErasureTarget("conversation", name) for name in set(conversations) if name)]
         )
 
 
@@ -75,10 +75,10 @@ class UserTransactions:
         self._connections = asyncio.Semaphore(max(1, int(_SHARE_OF_POOL * settings.database_pool_size)))
         self._large_writes = asyncio.Semaphore(_LARGE_WRITES_AT_ONCE)
 
-    async def watch(self, *targets: Target) -> Watch:
-        return Watch(await self._db.fetchval("SELECT clock_timestamp()"), [WHOLE_USER, *targets])
+    async def watch(self, *targets: ErasureTarget) -> ErasureWatch:
+        return ErasureWatch(await self._db.fetchval("SELECT clock_timestamp()"), [WHOLE_USER, *targets])
 
-    async def check(self, db: Fetcher, user_id: AuthorisedId, watch: Watch) -> None:
+    async def check(self, db: Fetcher, user_id: AuthorisedId, watch: ErasureWatch) -> None:
         if erased := await self._erasures.find(db, user_id, watch.targets, watch.began):
             name = f" '{erased.id}'" if erased.kind == "conversation" else ""
             kind = "message" if erased.kind == "last words" else erased.kind
@@ -88,7 +88,7 @@ class UserTransactions:
     async def writing(
         self,
         user_id: AuthorisedId,
-        watch: Watch | None = None,
+        watch: ErasureWatch | None = None,
         *,
         is_large: bool = False,
         dry_run: bool = False,

@@ -14,13 +14,13 @@ from starlette.types import Receive, Scope, Send
 from app import __version__
 from app.access.authorised import AuthorisedId
 from app.access.grant import Grant
-from app.db.pool import dump_json
 from app.errors import QuothError, describe_bug, invalid_fields
 from app.mcp.tools import TOOLS
 from app.recall.agent.prompts import host_prompt
 from app.service import Service
 from app.text.clean import clean_text
 from app.text.json_schema import without_keyword
+from app.text.json_text import dump_json
 
 logger = logging.getLogger(__name__)
 

@@ -6,11 +6,11 @@ import uuid
 from collections.abc import Mapping
 from typing import Any
 
-from app.db.pool import dump_json
 from app.models.chat import Json, ModelError, ModelRateLimited, ModelUnavailable, Reply, ToolCall
 from app.models.endpoint import error_code, retry_after
 from app.models.responses_api import as_completion, failure_status
 from app.text.clean import clean_json
+from app.text.json_text import dump_json
 
 _MAX_DEPTH = 64
 _MAX_JSON_STARTS = 20

@@ -36,7 +36,7 @@ _SAME_MODEL_COSINE = 0.98
 _QUERY_CHUNKS = 4
 
 
-class Space(BaseModel):
+class VectorSpace(BaseModel):
     """Vectors under one fingerprint can be compared with each other, and with no others."""
 
     fingerprint: str
@@ -65,14 +65,14 @@ class EmbeddingModel:
         self.embedder = embedder = _choose_embedder(settings)
         self._key = f"embedding:{embedder.provider}:{embedder.name}:{self._text_prefix}" if embedder else ""
         # Known from an earlier start even while the model is away, so that coverage stays true.
-        self.space: Space | None = None
+        self.space: VectorSpace | None = None
         self.problem: str | None = "No embedding model is set (QUOTH_EMBEDDING_MODEL=none)."
         self._recent_vectors = RecentQueries[Vector | EmbeddingFailed]()
         self._recent_readings = RecentQueries[Reading]()
 
     async def read_space(self) -> None:
         if self.embedder and (stored := await read_value(self._db, self._key)):
-            self.space = Space.model_validate(stored)
+            self.space = VectorSpace.model_validate(stored)
 
     async def load(self, is_awaited: bool = True) -> None:
         """Try once. Afterwards `problem` says what is missing, or is None.
@@ -107,7 +107,7 @@ class EmbeddingModel:
             delay = min(2 * delay, self.embedder.max_retry_seconds)
             await self.load(is_awaited=False)
 
-    def ready(self) -> tuple[Embedder, Space]:
+    def ready(self) -> tuple[Embedder, VectorSpace]:
         if self.problem or not self.embedder or not self.space:
             raise EmbedderDown(self.problem or "The embedding model is not loaded.")
         return self.embedder, self.space
@@ -205,16 +205,16 @@ def _checked(vector: Vector, dimensions: int) -> Vector:
         raise EmbeddingFailed(f"The embedder's vector {error}.") from None
 
 
-def _is_same_model(space: Space, probe: Vector) -> bool:
+def _is_same_model(space: VectorSpace, probe: Vector) -> bool:
     """A name can come to mean other weights, so the model is known by what it answers."""
     return space.dimensions == probe.size and float(np.dot(space.probe, probe)) > _SAME_MODEL_COSINE
 
 
-def _new_space(key: str, previous: Space | None, probes: list[Vector]) -> Space:
+def _new_space(key: str, previous: VectorSpace | None, probes: list[Vector]) -> VectorSpace:
     # Not random, so that servers which start together agree on it.
     identity = f"{key}:{probes[0].size}:{previous.fingerprint if previous else ''}"
     cosines = (np.array(probes) @ np.array(probes).T)[np.triu_indices(len(probes), 1)]
-    return Space(
+    return VectorSpace(
         fingerprint=hashlib.sha256(identity.encode()).hexdigest()[:12],
         probe=probes[0].tolist(),
         unrelated_cosine=min(0.95, float(cosines.mean())),

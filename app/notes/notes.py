@@ -13,18 +13,19 @@ from app.jobs.worker import Handler
 from app.log.transactions import UserTransactions
 from app.models.chat import ChatModel
 from app.models.embedding import EmbeddingModel
-from app.notes import links, store
-from app.notes.dreaming import DREAM_JOB, Dreamer
-from app.notes.graph import GraphReader
-from app.notes.notebook import Notebook
-from app.notes.recalled import NoteRecaller
-from app.notes.referee import COMPARE_JOB, CONFIRM_JOB, Referee
+from app.notes.conflicts.referee import COMPARE_JOB, CONFIRM_JOB, Referee
+from app.notes.dreams.dreamer import DREAM_JOB, Dreamer
+from app.notes.editing.notebook import Notebook
+from app.notes.relations import links
+from app.notes.relations.graph import GraphReader
+from app.notes.retrieval.recalled import NoteRecaller
+from app.notes.retrieval.search import NoteSearcher
+from app.notes.retrieval.standing import StandingNotes, read_standing
+from app.notes.retrieval.vectors import EMBED_NOTES_JOB, SET_PENDING, NoteBacklog
 from app.notes.schemas import NotesStatus
-from app.notes.search import NoteSearcher
-from app.notes.selection import Selection, in_conflict
-from app.notes.standing import Shelf, read_standing
-from app.notes.vectors import EMBED_NOTES_JOB, SET_PENDING, NoteBacklog
-from app.search.pipeline import Pipeline
+from app.notes.storage import store
+from app.notes.storage.selection import NoteSelection, in_conflict
+from app.search.pipeline import EmbeddingPipeline
 from app.settings import Settings
 
 _ALL_CHUNKS = 2**31  # A note is short enough to embed whole.
@@ -44,7 +45,7 @@ class Notes:
         self._db = db
         self._transactions = transactions
         self._queue = queue
-        self.vectors = Pipeline(db, queue, model, _ALL_CHUNKS, NoteBacklog(db, transactions, model))
+        self.vectors = EmbeddingPipeline(db, queue, model, _ALL_CHUNKS, NoteBacklog(db, transactions, model))
         self.book = Notebook(db, transactions, cursors, settings, self.follow_change, self._compare)
         self.searcher = NoteSearcher(db, transactions, model, self.vectors)
         self.recaller = NoteRecaller(db, transactions, model, self.searcher)
@@ -109,7 +110,7 @@ class Notes:
                     await step(connection, user_id, note_id)
         return len(rows)
 
-    async def standing(self, user_id: AuthorisedId, as_of: datetime | None) -> Shelf:
+    async def standing(self, user_id: AuthorisedId, as_of: datetime | None) -> StandingNotes:
         return await read_standing(self._db, user_id, as_of)
 
     async def status(self, user_id: AuthorisedId) -> NotesStatus:
@@ -153,5 +154,5 @@ async def _reindex(connection: Connection, user_id: AuthorisedId, note_id: str) 
 
 
 async def _relink(connection: Connection, user_id: AuthorisedId, note_id: str) -> None:
-    for note in await store.read_notes(connection, Selection(user_id, note_ids=[note_id])):
+    for note in await store.read_notes(connection, NoteSelection(user_id, note_ids=[note_id])):
         await links.link(connection, user_id, note, is_new_text=False)

@@ -5,10 +5,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from app.citations.claims import Checked, check_claims, parse_submission, submission_in
 from app.citations.evidence import Evidence
 from app.citations.submit_tool import SUBMIT, repair_prompt, submit_tool
-from app.db.pool import dump_json
 from app.errors import InvalidArgument
 from app.log.message import Message
-from app.log.read import Reader
+from app.log.read import MessageReader
 from app.log.visibility import Visibility
 from app.models.chat import ChatModel, Json, ModelError, Reply
 from app.observations.observation import Observation, passages
@@ -16,6 +15,7 @@ from app.offload import in_thread, total_chars
 from app.settings import Settings
 from app.text.chunking import Span
 from app.text.clean import one_line
+from app.text.json_text import dump_json
 from app.text.tokens import count_tokens
 
 SECONDS = 300
@@ -42,7 +42,7 @@ _SHARE = 0.2
 
 
 class Condenser:
-    def __init__(self, model: ChatModel, settings: Settings, reader: Reader) -> None:
+    def __init__(self, model: ChatModel, settings: Settings, reader: MessageReader) -> None:
         self.model = model
         self.name = settings.llm_model
         self._reader = reader

@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from app.citations.lines import speaker
-from app.citations.stored import Source
-from app.db.pool import dump_json
+from app.citations.stored import CitedSpan
 from app.log.message import Message
 from app.text.chunking import Span, both_ends, chunks
 from app.text.clean import one_line
 from app.text.fences import defused
+from app.text.json_text import dump_json
 from app.text.tokens import count_tokens
 
 PASSAGE_TOKENS = 500
@@ -20,7 +20,7 @@ _MAX_PASSAGES = 64
 @dataclass(frozen=True)
 class Observation:
     text: str
-    sources: list[Source]
+    sources: list[CitedSpan]
     days: str  # On the speakers' clocks.
     speaker: str | None  # Set when the text is a quote.
     by_user: bool
@@ -38,7 +38,7 @@ class Observation:
         days = dict.fromkeys(each.local_time.date().isoformat() for each in (messages[0], messages[-1]))
         observation = cls(
             text=text,
-            sources=list(dict.fromkeys(Source(message.seq, *span) for message, span in cited)),
+            sources=list(dict.fromkeys(CitedSpan(message.seq, *span) for message, span in cited)),
             days=" to ".join(days),
             speaker=speaker(messages[0]) if is_quote else None,
             by_user=any(each.role == "user" for each in messages),
@@ -49,7 +49,7 @@ class Observation:
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Observation":
-        return cls(**{**stored, "sources": [Source(*each) for each in stored["sources"]]})
+        return cls(**{**stored, "sources": [CitedSpan(*each) for each in stored["sources"]]})
 
 
 def total_tokens(observations: Sequence[Observation]) -> int:

@@ -8,7 +8,7 @@ from datetime import datetime
 
 from app.access.authorised import AuthorisedId
 from app.citations.schemas import Citation
-from app.citations.stored import Source, read_citations
+from app.citations.stored import CitedSpan, read_citations
 from app.db.address import Connection
 from app.db.cursors import Cursors
 from app.db.pool import Database
@@ -18,7 +18,7 @@ from app.observations.observation import Observation
 from app.observations.observer import Observer
 from app.observations.schemas import Dropped, ObservationItem, ObservationPage, ObservationQuery
 from app.observations.store import OBSERVE_JOB, StreamStore, drop_streams, subjects, unmake
-from app.observations.stream import STEP, Batch, Stream
+from app.observations.stream import STEP, ObservationBatch, Stream
 from app.settings import Settings
 
 _OVERDUE = 1.2  # Times the threshold.
@@ -28,7 +28,7 @@ _POLL_SECONDS = 0.03
 @dataclass(frozen=True)
 class _Listed:
     subject: str
-    batch: Batch
+    batch: ObservationBatch
     index: int
     observation: Observation
     active: bool
@@ -39,7 +39,7 @@ class _Listed:
 
 
 @dataclass(frozen=True)
-class Observed:
+class CurrentObservations:
     stream: Stream
     least_raw: int  # The tokens of the newest messages that are sent raw, even if they were observed.
     most_raw: int
@@ -65,7 +65,7 @@ class Observations:
 
     async def current(
         self, user_id: AuthorisedId, subject: str, enrol: bool, as_of: datetime | None, wait_ms: int
-    ) -> Observed | None:
+    ) -> CurrentObservations | None:
         """None if no one has asked to observe `subject`. It never fails for a model's sake."""
         store, threshold = self.observer.store(user_id, subject), self._settings.observe_tokens
         deadline = time.monotonic() + wait_ms / 1000
@@ -82,7 +82,7 @@ class Observations:
         warnings = await self._warnings(store, stream, overdue)
         stream = await store.load(as_of) if as_of else stream
         most_raw = threshold if overdue else int(_OVERDUE * threshold)
-        return Observed(stream, int(STEP * threshold), most_raw, warnings) if stream else None
+        return CurrentObservations(stream, int(STEP * threshold), most_raw, warnings) if stream else None
 
     async def page(self, user_id: AuthorisedId, query: ObservationQuery) -> ObservationPage:
         scope = ["observations", user_id, query.conversation_id]
@@ -158,7 +158,7 @@ def _listed(subject: str, stream: Stream, conversation_id: str | None) -> list[_
     ]
 
 
-def _item(listed: _Listed, cited: Mapping[Source, Citation]) -> ObservationItem:
+def _item(listed: _Listed, cited: Mapping[CitedSpan, Citation]) -> ObservationItem:
     batch, observation = listed.batch, listed.observation
     return ObservationItem(
         observation_id=batch.observation_id(listed.index),

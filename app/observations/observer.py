@@ -15,7 +15,7 @@ from app.observations.condenser import SECONDS, Condenser
 from app.observations.digest import digest, keep_best
 from app.observations.observation import Observation
 from app.observations.store import StreamStore
-from app.observations.stream import Batch, Stream
+from app.observations.stream import ObservationBatch, Stream
 from app.offload import in_thread, total_chars
 from app.settings import Settings
 
@@ -78,7 +78,7 @@ class Observer:
             return None
         return 0
 
-    async def _observe(self, job: Job, store: StreamStore, batch: Batch) -> Batch:
+    async def _observe(self, job: Job, store: StreamStore, batch: ObservationBatch) -> ObservationBatch:
         messages = await store.messages(batch)
         size = min(batch.source_tokens, self._settings.observe_tokens)
         model, made = await self._by_model(job, lambda condenser: condenser.observe(store.visible, messages))
@@ -89,7 +89,7 @@ class Observer:
             model, made = None, await in_thread(chars, lambda: digest(messages, int(_DIGEST_SHARE * size)))
         return replace(batch, model=model, observations=made)
 
-    async def _reflect(self, job: Job, store: StreamStore, run: list[Batch]) -> Batch:
+    async def _reflect(self, job: Job, store: StreamStore, run: list[ObservationBatch]) -> ObservationBatch:
         earlier = [each for batch in run for each in batch.observations or []]
 
         async def reflect(condenser: Condenser) -> list[Observation]:
@@ -100,7 +100,7 @@ class Observer:
 
         model, made = await self._by_model(job, reflect)
         room = int(_REFLECTED_SHARE * sum(batch.tokens for batch in run))
-        return replace(Batch.over(run), model=model, observations=await _keep_best(made or earlier, room))
+        return replace(ObservationBatch.over(run), model=model, observations=await _keep_best(made or earlier, room))
 
     async def _by_model(
         self, job: Job, ask: Callable[[Condenser], Awaitable[list[Observation]]]

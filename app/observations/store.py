@@ -17,7 +17,7 @@ from app.log.message import Message
 from app.log.transactions import LogChange, UserTransactions
 from app.log.visibility import Filter, Visibility
 from app.observations.observation import Observation
-from app.observations.stream import MAX_BATCH_MESSAGES, Arrival, Batch, Stream
+from app.observations.stream import MAX_BATCH_MESSAGES, Arrival, ObservationBatch, Stream
 from app.offload import in_thread, total_chars
 from app.text.tokens import MESSAGE_TOKENS, count_tokens
 
@@ -67,7 +67,7 @@ class StreamStore:
         arrivals = await in_thread(total_chars(row[2] for row in rows) // 4, lambda: [_arrival(*row) for row in rows])
         return arrivals, len(rows) == MAX_BATCH_MESSAGES
 
-    async def messages(self, batch: Batch) -> list[Message]:
+    async def messages(self, batch: ObservationBatch) -> list[Message]:
         params = Params()
         seqs = f"seq BETWEEN {params(batch.first_seq)} AND {params(batch.last_seq)}"
         sql = f"SELECT {COLUMNS} FROM quoth.messages m WHERE {self.visible.on_messages(params)} AND {seqs}"
@@ -92,7 +92,7 @@ class StreamStore:
         self._queue.bell.ring()
         return replace(after, stamp=stamp)
 
-    async def save_observations(self, batch: Batch) -> None:
+    async def save_observations(self, batch: ObservationBatch) -> None:
         """It stores nothing if one of the messages was erased meanwhile, or another worker was first."""
         async with self._deriving() as connection:
             await connection.execute(
@@ -105,7 +105,7 @@ class StreamStore:
                 _to_json(batch),
             )
 
-    async def save_reflection(self, reflection: Batch, run: Sequence[Batch]) -> None:
+    async def save_reflection(self, reflection: ObservationBatch, run: Sequence[ObservationBatch]) -> None:
         """Likewise. The batches that it covers stay, so that an erasure costs one batch and not all."""
         async with self._deriving() as connection:
             stream = await self._load(connection)
@@ -121,7 +121,7 @@ class StreamStore:
             return None
         return Stream(rows[0][0], rows[0][1], rows[0][2], [_batch(row) for row in rows if row["first_seq"]])
 
-    async def _insert(self, connection: Connection, batches: Sequence[Batch]) -> None:
+    async def _insert(self, connection: Connection, batches: Sequence[ObservationBatch]) -> None:
         await connection.executemany(
             """INSERT INTO quoth.observed_batches
                 (user_id, subject, first_seq, last_seq, last_ts, source_tokens, level, stamp, model, observations)
@@ -167,14 +167,14 @@ def _arrival(seq: int, ts: datetime, sample: str, size: int, calls_size: int) ->
     return Arrival(seq, ts, MESSAGE_TOKENS + tokens + calls_size // 2)
 
 
-def _to_json(batch: Batch) -> list[object] | None:
+def _to_json(batch: ObservationBatch) -> list[object] | None:
     return None if batch.observations is None else [vars(each) for each in batch.observations]
 
 
-def _batch(row: Record) -> Batch:
+def _batch(row: Record) -> ObservationBatch:
     *_, first_seq, last_seq, last_ts, source_tokens, level, stamp, model, stored = row
     observations = None if stored is None else [Observation.from_json(each) for each in stored]
-    return Batch(first_seq, last_seq, last_ts, source_tokens, level, stamp, model, observations)
+    return ObservationBatch(first_seq, last_seq, last_ts, source_tokens, level, stamp, model, observations)
 
 
 # In this order a reflection comes just before the batches that it covers.

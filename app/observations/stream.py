@@ -24,7 +24,7 @@ class Arrival(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Batch:
+class ObservationBatch:
     first_seq: int
     last_seq: int
     last_ts: datetime
@@ -42,7 +42,7 @@ class Batch:
         return f"{self.stamp.hex[:12]}-{index}"
 
     @classmethod
-    def over(cls, run: Sequence["Batch"]) -> "Batch":
+    def over(cls, run: Sequence["ObservationBatch"]) -> "ObservationBatch":
         last_ts, level = max(each.last_ts for each in run), 1 + max(each.level for each in run)
         return cls(run[0].first_seq, run[-1].last_seq, last_ts, sum(each.source_tokens for each in run), level)
 
@@ -52,10 +52,10 @@ class Stream:
     stamp: UUID
     planned_seq: int
     active_seq: int
-    batches: list[Batch]  # In order, without those that a reflection covers.
+    batches: list[ObservationBatch]  # In order, without those that a reflection covers.
     tail_tokens: int = 0  # Of the messages that are in no batch yet.
 
-    def is_settled(self, batch: Batch) -> bool:
+    def is_settled(self, batch: ObservationBatch) -> bool:
         """Whether its observations stand in for its messages."""
         return batch.observations is not None and batch.last_seq <= self.active_seq
 
@@ -66,7 +66,7 @@ class Stream:
     def unobserved_tokens(self) -> int:
         return self.tail_tokens + sum(each.source_tokens for each in self.batches if not self.is_settled(each))
 
-    def pending(self, buffering: bool) -> list[Batch]:
+    def pending(self, buffering: bool) -> list[ObservationBatch]:
         empty = (each for each in self.batches if each.observations is None)
         return [each for each in empty if buffering or each.last_seq <= self.active_seq]
 
@@ -79,7 +79,7 @@ class Stream:
             following = arrivals[at + 1].tokens if at + 1 < len(arrivals) else 0
             if tokens + following > size or at + 1 - start == MAX_BATCH_MESSAGES:
                 last_ts = max(each.ts for each in arrivals[start : at + 1])
-                batches.append(Batch(arrivals[start].seq, arrival.seq, last_ts, tokens))
+                batches.append(ObservationBatch(arrivals[start].seq, arrival.seq, last_ts, tokens))
                 start, tokens = at + 1, 0
         planned = max(self.planned_seq, batches[-1].last_seq if batches else 0)
         return replace(self, batches=batches, planned_seq=planned, tail_tokens=tokens)
@@ -96,7 +96,7 @@ class Stream:
             raw, active_seq = raw - batch.source_tokens, batch.last_seq
         return replace(self, active_seq=active_seq)
 
-    def due_for_reflection(self, threshold: int, most_tokens: int) -> list[Batch]:
+    def due_for_reflection(self, threshold: int, most_tokens: int) -> list[ObservationBatch]:
         """The oldest run of the level that weighs most, so that the oldest facts are not condensed every time."""
         settled = self.batches[: next((at for at, each in enumerate(self.batches) if not self.is_settled(each)), None)]
         if sum(each.tokens for each in settled) <= threshold:
@@ -105,7 +105,7 @@ class Stream:
         for batch in settled:
             weights[batch.level] += batch.tokens
         [(level, _)] = weights.most_common(1)
-        run: list[Batch] = []
+        run: list[ObservationBatch] = []
         for batch in settled[[each.level for each in settled].index(level) :]:
             run.append(batch)
             if sum(each.tokens for each in run) >= most_tokens and _count(run) > 1:
@@ -113,5 +113,5 @@ class Stream:
         return run if _count(run) > 1 else []
 
 
-def _count(run: Sequence[Batch]) -> int:
+def _count(run: Sequence[ObservationBatch]) -> int:
     return sum(len(each.observations or []) for each in run)

@@ -41,13 +41,13 @@ _VITAL_PLACES = [place for place, subject in enumerate(SUBJECTS.values()) if sub
 _WORDS_BESIDE_VECTOR = 0.5
 
 
-class Verdict(NamedTuple):
+class SentenceVerdict(NamedTuple):
     span: Span
     chance: float
     subject: str
     is_update: bool
 
-    def doubted(self, log_odds: float) -> "Verdict":
+    def doubted(self, log_odds: float) -> "SentenceVerdict":
         return self._replace(chance=self.chance / (self.chance + (1 - self.chance) * math.exp(log_odds)))
 
 
@@ -56,7 +56,7 @@ class Classifier:
     weights: dict[str, Vector]
     version: str
 
-    def judge(self, content: str, span: Span, vectors: Mapping[Span, SentenceVector]) -> Verdict:
+    def judge(self, content: str, span: Span, vectors: Mapping[Span, SentenceVector]) -> SentenceVerdict:
         """`vectors` has the tuned readings of the message's sentences, if there are any."""
         lasting = self._by_words("lasting", hashed(sentence_features(content, span), WORD_PLACES))
         found = cues(content, span)
@@ -67,7 +67,7 @@ class Classifier:
             subjects = self._by_vector("subject", vector.statement) + _WORDS_BESIDE_VECTOR * subjects
         is_worded_so = CHANGE.search(text := span.of(content)) and not QUESTION_MARK.search(text)
         is_update = bool(is_worded_so or (vector and vector.kinds[Kind.UPDATE] > 0.5))
-        return Verdict(span, float(1 / (1 + np.exp(-lasting[0]))), _likeliest(subjects), is_update)
+        return SentenceVerdict(span, float(1 / (1 + np.exp(-lasting[0]))), _likeliest(subjects), is_update)
 
     def _by_words(self, output: str, places: list[int]) -> Vector:
         total = self.weights[f"{output}.words"][places].sum(axis=0)

@@ -25,11 +25,11 @@ from app.log.transactions import LogChange, UserTransactions
 from app.log.users import user_state
 from app.models.embedding import EmbeddingModel
 from app.offload import in_process, in_thread, total_chars
-from app.profile.classifier import Verdict, shipped_classifier
+from app.profile.classifier import SentenceVerdict, shipped_classifier
 from app.profile.cues import END_CHARS, doubt_after
 from app.profile.features import SentenceVector
 from app.profile.statements import is_worth_marking, lasting_statements
-from app.search.pipeline import Work
+from app.search.pipeline import PendingText
 from app.search.sentences import SENTENCES_TABLE, unpack_kinds
 from app.text.chunking import Span
 from app.text.embedded_spans import sentence_spans
@@ -50,7 +50,7 @@ class _Sentences(NamedTuple):
     spans: list[Span]
 
 
-class Marker:
+class ProfileMarker:
     def __init__(self, db: Database, transactions: UserTransactions, queue: Queue, model: EmbeddingModel) -> None:
         self._db = db
         self._transactions = transactions
@@ -63,7 +63,7 @@ class Marker:
         if change.kind == "append":
             await self._queue.request(connection, PROFILE_JOB, [change.user_id])
 
-    async def follow_readings(self, connection: Connection, user_id: AuthorisedId, done: Sequence[Work]) -> None:
+    async def follow_readings(self, connection: Connection, user_id: AuthorisedId, done: Sequence[PendingText]) -> None:
         read = [work for work in done if work.role == "user" and work.readings]
         messages = [_Sentences(work.seq, work.content, [span for span, _ in work.readings]) for work in read]
         await self._store(connection, user_id, messages)
@@ -146,7 +146,7 @@ class Marker:
 
     def _statements(
         self, messages: list[_Sentences], vectors: dict[int, dict[Span, SentenceVector]]
-    ) -> dict[int, list[Verdict]]:
+    ) -> dict[int, list[SentenceVerdict]]:
         return {
             seq: verdicts
             for seq, content, spans in messages
@@ -163,7 +163,7 @@ class Marker:
         return vectors
 
 
-def _marks(content: str, verdicts: list[Verdict], owner: Record) -> Iterator[tuple[object, ...]]:
+def _marks(content: str, verdicts: list[SentenceVerdict], owner: Record) -> Iterator[tuple[object, ...]]:
     *columns, earlier_turns = owner
     doubt = doubt_after(earlier_turns)
     for span, chance, subject, is_update in filter(is_worth_marking, (verdict.doubted(doubt) for verdict in verdicts)):

@@ -7,21 +7,21 @@ from app.db.pool import Database
 from app.log.visibility import Filter, TimeRange, Visibility
 from app.offload import in_thread, total_chars
 from app.profile.lines import in_reading_order
-from app.profile.marker import Marker
+from app.profile.marker import ProfileMarker
 from app.profile.marks import Mark, read_marks
 from app.profile.schemas import Profile, ProfileItem, ProfileQuery
-from app.profile.selection import Selection, select
+from app.profile.selection import ProfileSelection, select
 from app.search.embeddings import Embeddings
 
 
 @dataclass(frozen=True)
 class ProfileView:
-    selection: Selection
+    selection: ProfileSelection
     warnings: list[str]
 
 
 class Profiles:
-    def __init__(self, db: Database, marker: Marker, embeddings: Embeddings) -> None:
+    def __init__(self, db: Database, marker: ProfileMarker, embeddings: Embeddings) -> None:
         self._marker = marker
         self._db = db
         self._embeddings = embeddings

@@ -31,14 +31,14 @@ _OTHER_PEOPLE = re.compile(
 
 
 @dataclass
-class Selection:
+class ProfileSelection:
     chosen: list[Mark] = field(default_factory=list)  # The last is the first to cut.
     repeats: list[Mark] = field(default_factory=list)
     no_room: list[Mark] = field(default_factory=list)
 
 
-def select(marks: Sequence[Mark], max_tokens: int) -> Selection:
-    selection, room, topics = Selection(), max_tokens, set()
+def select(marks: Sequence[Mark], max_tokens: int) -> ProfileSelection:
+    selection, room, topics = ProfileSelection(), max_tokens, set()
     for mark in _by_worth(list(_without_repeats(list(_credible(marks)), selection.repeats))):
         if (tokens := line_tokens(mark) + HEADING_TOKENS * (mark.topic not in topics)) <= room:
             selection.chosen.append(mark)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 
-from app.profile.classifier import Classifier, Verdict
+from app.profile.classifier import Classifier, SentenceVerdict
 from app.profile.features import SentenceVector
 from app.profile.subjects import SUBJECTS
 from app.text.chunking import Span
@@ -17,7 +17,7 @@ _JOINED_TOKENS = 80
 _POINTS_BACK = re.compile(r"(?:(?:he|she|they|it|that|his|her|their|but|so)\b|[他她它]|但|所以)", re.IGNORECASE)
 
 
-def is_worth_marking(verdict: Verdict) -> bool:
+def is_worth_marking(verdict: SentenceVerdict) -> bool:
     """Any change is marked, since to miss one is to go on serving what it replaced. A profile checks doubtful ones."""
     least = _LEAST_CHANCE_IF_VITAL if SUBJECTS[verdict.subject].is_vital else _LEAST_CHANCE
     return verdict.is_update or verdict.chance >= least
@@ -25,11 +25,11 @@ def is_worth_marking(verdict: Verdict) -> bool:
 
 def lasting_statements(
     classifier: Classifier, content: str, spans: Sequence[Span], vectors: Mapping[Span, SentenceVector]
-) -> list[Verdict]:
+) -> list[SentenceVerdict]:
     """`spans` has the sentences, and for a short message also the whole. That counts only if no sentence does."""
     whole = spans[-1] if len(spans) > 1 and spans[-1].start == spans[0].start else None
     sentences = [span for span in spans if span != whole]
-    found: list[Verdict] = []
+    found: list[SentenceVerdict] = []
     for previous, span in zip([None, *sentences], sentences, strict=False):
         if is_worth_marking(verdict := classifier.judge(content, span, vectors)):
             _add(found, verdict, previous, content)
@@ -45,7 +45,7 @@ def _is_fragment(span: Span, content: str) -> bool:
     return span.of(content)[0].islower() and not FIRST_PERSON.search(span.of(content).lower())
 
 
-def _add(found: list[Verdict], verdict: Verdict, previous: Span | None, content: str) -> None:
+def _add(found: list[SentenceVerdict], verdict: SentenceVerdict, previous: Span | None, content: str) -> None:
     """A sentence is quoted with the one before if it goes on with that topic, or says "she" of someone named there."""
     last = found[-1] if found and previous and found[-1].span.end == previous.end else None
     points_back = _POINTS_BACK.match(verdict.span.of(content))

@@ -14,8 +14,8 @@ from app.errors import QuothError, SetupError, describe_bug, invalid_fields
 from app.formats.utterance import Json
 from app.proxy.callers import Chat
 from app.settings import Settings
-from app.turn.committer import Committer
-from app.turn.preparer import Preparer
+from app.turn.committer import TurnCommitter
+from app.turn.preparer import TurnPreparer
 from app.turn.schemas import Commit, PreparedTurn, TurnRequest
 
 logger = logging.getLogger(__name__)
@@ -36,7 +36,7 @@ def context_options(settings: Settings) -> ContextOptions:
 
 class TurnMemory:
     def __init__(
-        self, preparer: Preparer, committer: Committer, chat: Chat, grant: Grant, messages: list[Json]
+        self, preparer: TurnPreparer, committer: TurnCommitter, chat: Chat, grant: Grant, messages: list[Json]
     ) -> None:
         self._preparer, self._committer = preparer, committer
         self._chat, self._grant, self._messages = chat, grant, messages

@@ -17,8 +17,8 @@ from app.proxy.memory import STATE_HEADER, TurnMemory, context_options
 from app.proxy.replies import Reply
 from app.proxy.upstream import Upstream, passed_headers
 from app.settings import Settings
-from app.turn.committer import Committer
-from app.turn.preparer import Preparer
+from app.turn.committer import TurnCommitter
+from app.turn.preparer import TurnPreparer
 
 # Some apps switch to another API when they see a model's real name, so the list has a neutral one.
 ALIAS, WITHOUT_MEMORY = "quoth", "-no-memory"
@@ -36,7 +36,7 @@ class Output(Protocol):
 
 
 class Proxy:
-    def __init__(self, settings: Settings, preparer: Preparer, committer: Committer) -> None:
+    def __init__(self, settings: Settings, preparer: TurnPreparer, committer: TurnCommitter) -> None:
         self._settings, self._preparer, self._committer = settings, preparer, committer
         self._context = context_options(settings)
         self._upstream = Upstream(settings)

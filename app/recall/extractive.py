@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from app.citations.lines import BETWEEN_QUOTES, cite
 from app.citations.schemas import Citation, Claim
 from app.log.message import Message
-from app.recall.selection import Chosen
+from app.recall.selection import ChosenHit
 from app.recall.view import WEAK_HEADING, View, line_tokens, write_view
 from app.search.passages import best_passage, best_passages
 from app.search.ranking.ranker import Hit
@@ -25,7 +25,7 @@ def hits_wanted(max_tokens: int) -> int:
 
 
 def extract(
-    chosen: Sequence[Chosen], answered: Mapping[int, Message], question: str, max_tokens: int
+    chosen: Sequence[ChosenHit], answered: Mapping[int, Message], question: str, max_tokens: int
 ) -> tuple[View, int]:
     """The view, and how many of the chosen hits did not fit in it. `answered` has the turns before short answers."""
     chinese = is_chinese(question)

@@ -4,10 +4,10 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, BeforeValidator
 
-from app.db.pool import dump_json
 from app.log.fields import QueryText, Request, Text, Time
 from app.models.chat import ChatModel, ModelError
 from app.models.chat_replies import json_object
+from app.text.json_text import dump_json
 
 _SECONDS = 120
 _INSTRUCTIONS = """\

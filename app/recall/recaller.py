@@ -19,7 +19,7 @@ from app.recall.extractive import extract, hits_wanted
 from app.recall.note_lines import FindNotes, write_notes
 from app.recall.profile_view import profile_data, write_profile
 from app.recall.schemas import Limits, RecalledNote, RecallRequest, RecallResult, SearchedRange, Usage
-from app.recall.selection import Chosen, select
+from app.recall.selection import ChosenHit, select
 from app.recall.skills.library import SkillLibrary
 from app.recall.sources import Sources
 from app.recall.task import OnStep, Task
@@ -92,7 +92,7 @@ class Recaller:
         _add_notes(task, outcome, ranking, notes)
         return outcome, ranking
 
-    async def _quotes(self, task: Task, chosen: list[Chosen], room: int) -> _Outcome:
+    async def _quotes(self, task: Task, chosen: list[ChosenHit], room: int) -> _Outcome:
         answered = await self._sources.ranker.answered_turns(task.visible.user_id, [each.hit for each in chosen])
         chars = chars_near_clues(each.hit.message.content for each in chosen)
         view, left_out = await in_thread(chars, lambda: extract(chosen, answered, task.request.question, room))
@@ -100,7 +100,7 @@ class Recaller:
             task.warn(f"{left_out} more relevant passages did not fit in max_tokens.")
         return _Outcome("extractive", view, partial=bool(left_out) and not view.claims)
 
-    async def _profile(self, task: Task, chosen: list[Chosen], room: int) -> _Outcome | None:
+    async def _profile(self, task: Task, chosen: list[ChosenHit], room: int) -> _Outcome | None:
         """None if there is no profile to show. A narrower question's own answer comes before it."""
         question = task.request.question
         profile, warnings = await self._sources.profile(task.visible, room)

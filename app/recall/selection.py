@@ -25,13 +25,13 @@ _MOST_CHANGES = 2
 _ANOTHER_SELF, _OPENING_CHARS = 0.1, 500
 
 
-class Chosen(NamedTuple):
+class ChosenHit(NamedTuple):
     hit: Hit
     match: Match
     leads: bool  # It is part of the answer as far as there is one. Such lines come first, and in time order.
 
 
-async def select(ranker: Ranker, ranking: Ranking, limit: int, lenience: float = 1) -> list[Chosen]:
+async def select(ranker: Ranker, ranking: Ranking, limit: int, lenience: float = 1) -> list[ChosenHit]:
     """The best first. With `lenience`, a line needs so many times less chance."""
     weighed = sorted(zip(_chances(ranking), ranking.hits, strict=True), key=lambda pair: -pair[0])
     if not weighed or weighed[0][0] < LEAST_CHANCE / lenience:
@@ -42,11 +42,11 @@ async def select(ranker: Ranker, ranking: Ranking, limit: int, lenience: float =
     is_answered = sum(chance for chance, _ in kept if chance >= least) >= _STRONG_TOTAL
     leading = [hit for chance, hit in kept if is_answered and chance >= _STRONG_SHARE_OF_BEST * best_chance] or [best]
     same, maybe = await _changes(ranker, ranking, best) if best_chance >= _CHANCE_WORTH_FOLLOWING else ([], [])
-    chosen: dict[int, Chosen] = {}
+    chosen: dict[int, ChosenHit] = {}
     for hit in [*leading, *same]:
-        chosen.setdefault(hit.message.seq, Chosen(hit, "strong" if is_answered else "weak", leads=True))
+        chosen.setdefault(hit.message.seq, ChosenHit(hit, "strong" if is_answered else "weak", leads=True))
     for hit in [*maybe, *(hit for _, hit in kept)]:
-        chosen.setdefault(hit.message.seq, Chosen(hit, "weak", leads=False))
+        chosen.setdefault(hit.message.seq, ChosenHit(hit, "weak", leads=False))
     return list(chosen.values())[:limit]
 
 

@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Literal, NamedTuple
 
 from app.log.message import Message
-from app.log.read import Reader
+from app.log.read import MessageReader
 from app.log.summaries import Summaries
 from app.log.visibility import Visibility
 from app.profile.profiles import Profiles
@@ -29,7 +29,7 @@ class Matches(NamedTuple):
 
 @dataclass(frozen=True)
 class Sources:
-    reader: Reader
+    reader: MessageReader
     summaries: Summaries
     ranker: Ranker
     lexical: LexicalSearch

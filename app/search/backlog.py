@@ -22,8 +22,8 @@ from app.log.loading import by_seq, seqs_in_pages
 from app.log.terms import CHOSEN
 from app.log.transactions import UserTransactions
 from app.log.users import user_state
-from app.models.embedding import Space
-from app.search.pipeline import SLICE_TEXTS, Stage, Work
+from app.models.embedding import VectorSpace
+from app.search.pipeline import SLICE_TEXTS, PendingText, Stage
 from app.search.schemas import Coverage
 from app.search.segments.store import drop_segments
 from app.search.sentences import pack_kinds
@@ -34,7 +34,7 @@ _OWN = "user_id = $1 AND model = $2"
 _GAPS = f"quoth.embedding_gaps WHERE {_OWN}"
 
 # It runs in the transaction that stores the tuned model's readings of these messages.
-ReadingsFollower = Callable[[Connection, AuthorisedId, Sequence[Work]], Awaitable[None]]
+ReadingsFollower = Callable[[Connection, AuthorisedId, Sequence[PendingText]], Awaitable[None]]
 
 
 class MessageBacklog:
@@ -45,7 +45,7 @@ class MessageBacklog:
         self._db = db
         self._transactions = transactions
 
-    def stages(self, space: Space) -> list[Stage]:
+    def stages(self, space: VectorSpace) -> list[Stage]:
         plain = Stage(space.fingerprint, plain=True)
         return [Stage(space.tuned_fingerprint, tuned=True), plain] if space.tuned_fingerprint else [plain]
 
@@ -63,16 +63,16 @@ class MessageBacklog:
         rows = await self._db.fetch(_COVERAGE, user_id, fingerprints)
         return {model: Coverage.of(*counts) for model, *counts in rows}
 
-    async def take(self, user_id: AuthorisedId, epoch: UUID, fingerprint: str, most_bytes: int) -> list[Work]:
+    async def take(self, user_id: AuthorisedId, epoch: UUID, fingerprint: str, most_bytes: int) -> list[PendingText]:
         async with self._transactions.deriving(user_id, epoch) as connection:
             planned_seq = await connection.fetchval(_BEGIN_PROGRESS, user_id, fingerprint)
             await connection.execute(_PLAN, user_id, fingerprint, planned_seq, timeout=BULK_SECONDS)
             due = leading(await connection.fetch(_DUE, user_id, fingerprint), lambda row: row["size"], most_bytes)
         attempts = {row["seq"]: row["attempts"] for row in due}
         messages = await by_seq(self._db, user_id, list(attempts))
-        return [Work(seq, message.content, message.role, attempts[seq]) for seq, message in messages.items()]
+        return [PendingText(seq, message.content, message.role, attempts[seq]) for seq, message in messages.items()]
 
-    async def store(self, user_id: AuthorisedId, epoch: UUID, fingerprint: str, done: Sequence[Work]) -> None:
+    async def store(self, user_id: AuthorisedId, epoch: UUID, fingerprint: str, done: Sequence[PendingText]) -> None:
         """Close the gaps that are still open. Erased messages have none, nor have those that another run did."""
         key = (user_id, fingerprint)
         async with self._transactions.deriving(user_id, epoch) as connection:
@@ -133,7 +133,7 @@ class MessageBacklog:
 
 
 async def _insert_vectors(
-    connection: Connection, key: tuple[str, str], done: Sequence[Work], owners: dict[int, tuple[object, ...]]
+    connection: Connection, key: tuple[str, str], done: Sequence[PendingText], owners: dict[int, tuple[object, ...]]
 ) -> None:
     vectors = [(*owners[work.seq], *span, HalfVector(vector)) for work in done for span, vector in work.vectors]
     sentences = [

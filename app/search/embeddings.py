@@ -7,12 +7,12 @@ from app.jobs.queue import Job, Queue
 from app.log.transactions import LogChange, UserTransactions
 from app.models.embedding import EmbeddingModel
 from app.search.backlog import EMBED_JOB, MessageBacklog
-from app.search.pipeline import NO_MODEL, Pipeline
+from app.search.pipeline import NO_MODEL, EmbeddingPipeline
 from app.search.schemas import Coverage, EmbeddingStatus, EnqueueRequest, EnqueueResult, ModelChoice
 from app.search.segments.builder import SegmentBuilder
 
 
-class Embeddings(Pipeline):
+class Embeddings(EmbeddingPipeline):
     def __init__(
         self,
         db: Database,

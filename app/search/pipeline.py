@@ -14,7 +14,7 @@ from app.errors import ErasedMeanwhile, Unavailable
 from app.jobs.queue import BACKLOG, FRESH, Job, Queue
 from app.log.users import user_state
 from app.models.embedder import EmbeddingFailed, Vector
-from app.models.embedding import EmbeddingModel, Space
+from app.models.embedding import EmbeddingModel, VectorSpace
 from app.models.tuning import Reading
 from app.offload import in_process
 from app.search.schemas import Coverage
@@ -42,7 +42,7 @@ class Stage(NamedTuple):
 
 
 @dataclass
-class Work:
+class PendingText:
     """A text that is due, and then what the models made of it."""
 
     seq: int
@@ -64,17 +64,19 @@ class Backlog(Protocol):
 
     job: str
 
-    def stages(self, space: Space) -> list[Stage]: ...
+    def stages(self, space: VectorSpace) -> list[Stage]: ...
 
     async def stages_due(self, user_id: AuthorisedId, stages: list[Stage]) -> list[Stage]:
         """Those of `stages` that should each do a slice now."""
 
     async def coverage(self, user_id: AuthorisedId, fingerprints: list[str]) -> dict[str, Coverage]: ...
 
-    async def take(self, user_id: AuthorisedId, epoch: UUID, fingerprint: str, most_bytes: int) -> list[Work]:
+    async def take(self, user_id: AuthorisedId, epoch: UUID, fingerprint: str, most_bytes: int) -> list[PendingText]:
         """One slice of the texts that are due, the most urgent first."""
 
-    async def store(self, user_id: AuthorisedId, epoch: UUID, fingerprint: str, done: Sequence[Work]) -> None: ...
+    async def store(
+        self, user_id: AuthorisedId, epoch: UUID, fingerprint: str, done: Sequence[PendingText]
+    ) -> None: ...
 
     async def seconds_until_due(self, user_id: AuthorisedId, fingerprint: str) -> float | None:
         """None when nothing is left that will be tried without being asked."""
@@ -84,7 +86,7 @@ class Backlog(Protocol):
     async def users_behind(self, fingerprint: str, after: str, limit: int) -> list[AuthorisedId]: ...
 
 
-class Pipeline:
+class EmbeddingPipeline:
     def __init__(self, db: Database, queue: Queue, model: EmbeddingModel, max_chunks: int, backlog: Backlog) -> None:
         self._db = db
         self._queue = queue
@@ -180,8 +182,8 @@ class Pipeline:
             await self._read_sentences(user_id, texts, urgent)
         await self._backlog.store(user_id, epoch, stage.fingerprint, texts)
 
-    async def _embed_chunks(self, user_id: AuthorisedId, texts: list[Work], urgent: bool) -> None:
-        pieces: list[tuple[Work, Span]] = []
+    async def _embed_chunks(self, user_id: AuthorisedId, texts: list[PendingText], urgent: bool) -> None:
+        pieces: list[tuple[PendingText, Span]] = []
         limits = (self._model.ready()[0].chunk_tokens, self._max_chunks)
         for text in texts:
             spans, text.truncated = await in_process(len(text.content), spans_to_embed, text.content, *limits)
@@ -193,7 +195,7 @@ class Pipeline:
             elif not text.error:
                 text.vectors.append((span, result))
 
-    async def _read_sentences(self, user_id: AuthorisedId, texts: list[Work], urgent: bool) -> None:
+    async def _read_sentences(self, user_id: AuthorisedId, texts: list[PendingText], urgent: bool) -> None:
         pieces = [
             (text, span)
             for text in texts
@@ -204,7 +206,7 @@ class Pipeline:
             text.readings.append((span, reading))
 
 
-def _contents(pieces: Sequence[tuple[Work, Span]]) -> list[str]:
+def _contents(pieces: Sequence[tuple[PendingText, Span]]) -> list[str]:
     return [span.of(text.content) for text, span in pieces]
 
 

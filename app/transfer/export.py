@@ -7,14 +7,15 @@ from typing import Any
 from asyncpg import Record
 
 from app.access.authorised import AuthorisedId
-from app.db.pool import Database, dump_json
+from app.db.pool import Database
 from app.log.loading import load_whole, row_bytes, rows_by_seq, seqs_in_pages
 from app.log.message import Message
 from app.log.transactions import UserTransactions
 from app.log.users import user_state
-from app.notes import store as notes
+from app.notes.storage import store as notes
 from app.offload import in_thread
 from app.text.clean import one_line_json
+from app.text.json_text import dump_json
 from app.text.times import format_time
 from app.working_memory import keeper
 

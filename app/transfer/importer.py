@@ -20,9 +20,9 @@ from app.access.throttle import Slots, Tally
 from app.errors import Conflict, ErasedMeanwhile, InvalidArgument, NotFound, TooLarge, Unavailable
 from app.keyed_locks import KeyedLocks
 from app.log.drafts import Draft
-from app.log.erasures import Target
+from app.log.erasures import ErasureTarget
 from app.log.fields import check_id_length
-from app.log.transactions import Watch
+from app.log.transactions import ErasureWatch
 from app.settings import MIB, Settings
 from app.transfer.drafting import FileDrafter, Pending
 from app.transfer.files import TextFile, Unpacker
@@ -57,7 +57,7 @@ class Importer:
         check_id_length(user_id, "user_id", self._settings)
         with self._slots.taken(user_id):
             import_id = uuid4()
-            watch = await self._stores.transactions.watch(Target("import", str(import_id)))
+            watch = await self._stores.transactions.watch(ErasureTarget("import", str(import_id)))
             yield Import(self._stores, self._settings, user_id, import_id, watch, self._readers)
 
 
@@ -68,7 +68,7 @@ class Import:
         settings: Settings,
         user_id: AuthorisedId,
         import_id: UUID,
-        watch: Watch,
+        watch: ErasureWatch,
         readers: KeyedLocks,
     ) -> None:
         self._readers = readers

@@ -9,10 +9,10 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from app.db.pool import dump_json
 from app.errors import InvalidArgument
 from app.settings import Settings
 from app.text.clean import clean_text
+from app.text.json_text import dump_json
 from app.transfer.file_times import FileTimes
 from app.transfer.files import DAMAGE, TextFile, damaged
 from app.transfer.identities import Identities
@@ -34,7 +34,7 @@ from app.transfer.records import (
     WouldMisread,
 )
 from app.transfer.schemas import ImportOptions
-from app.transfer.source import Format, Source
+from app.transfer.source import ImportFormat, ImportSource
 from app.transfer.speakers import Speakers
 from app.transfer.staging import Staging
 
@@ -45,7 +45,7 @@ _EARLIEST = datetime(2000, 1, 1, tzinfo=UTC)
 @dataclass(frozen=True)
 class ReadFile:
     name: str
-    format: Format
+    format: ImportFormat
     numbers: range  # Of its records in the staging.
     is_newest_first: bool
 
@@ -64,14 +64,18 @@ class UploadReader:
 
     def read(self) -> Iterator[None]:
         """It yields after each step of work, so that its caller can report progress, or stop."""
-        formats: list[Format | Exception] = []
+        formats: list[ImportFormat | Exception] = []
         for file in self._files:
             formats.append(self._format_of(file))
             yield
-        has_strays = any(isinstance(each, Format) and each.comes_with_other_files for each in formats)
+        has_strays = any(isinstance(each, ImportFormat) and each.comes_with_other_files for each in formats)
         for file, format in zip(self._files, formats, strict=True):
             before = self.bytes_read
-            if has_strays and file.in_archive and not (isinstance(format, Format) and format.comes_with_other_files):
+            if (
+                has_strays
+                and file.in_archive
+                and not (isinstance(format, ImportFormat) and format.comes_with_other_files)
+            ):
                 self._ledger.skip(Skipped(OTHER_FILES))
             else:
                 for _ in self._read_file(file, format):
@@ -83,21 +87,21 @@ class UploadReader:
         if warning := self.speakers.check():
             self._ledger.warn(warning)
 
-    def _format_of(self, file: TextFile) -> Format | Exception:
+    def _format_of(self, file: TextFile) -> ImportFormat | Exception:
         """What is wrong with a file matters only if it turns out to be wanted."""
         try:
             return format_of(self._source(file))
         except (UnknownFormat, UnicodeError, OSError, *DAMAGE) as error:
             return error
 
-    def _source(self, file: TextFile) -> Source:
-        def beside(path: str) -> Source | None:
+    def _source(self, file: TextFile) -> ImportSource:
+        def beside(path: str) -> ImportSource | None:
             other = self._by_name.get(posixpath.normpath(posixpath.join(posixpath.dirname(file.name), path)))
             return self._source(other) if other else None
 
-        return Source(file, self._options.encoding or file.encoding(), self._options, self._max_chars, beside)
+        return ImportSource(file, self._options.encoding or file.encoding(), self._options, self._max_chars, beside)
 
-    def _read_file(self, file: TextFile, format: Format | Exception) -> Iterator[None]:
+    def _read_file(self, file: TextFile, format: ImportFormat | Exception) -> Iterator[None]:
         with self._explaining(file), closing(Identities()) as identities:
             if isinstance(format, Exception):
                 raise format
@@ -139,7 +143,13 @@ class UploadReader:
             raise InvalidArgument(f"{file.name}: cannot be read ({error.strerror}). It may be damaged.") from None
 
     def _stage(
-        self, name: str, format: Format, record: Said | Revised, times: FileTimes, ids: Identities, direction: Direction
+        self,
+        name: str,
+        format: ImportFormat,
+        record: Said | Revised,
+        times: FileTimes,
+        ids: Identities,
+        direction: Direction,
     ) -> None:
         if isinstance(record, Said):
             fields = record.fields
@@ -186,7 +196,7 @@ class UploadReader:
         return record.user_id in (None, self._source_user)
 
 
-def _records(source: Source, format: Format) -> Iterator[tuple[Format, Record]]:
+def _records(source: ImportSource, format: ImportFormat) -> Iterator[tuple[ImportFormat, Record]]:
     """Exports of two vendors can have been joined into one file."""
     for record in format.read(source):
         if not isinstance(record, Foreign):
@@ -199,12 +209,12 @@ def _records(source: Source, format: Format) -> Iterator[tuple[Format, Record]]:
             yield from ((other, each) for each in other.read(alone))
 
 
-def _as_source(item: Any, within: Source) -> Source:
+def _as_source(item: Any, within: ImportSource) -> ImportSource:
     data = clean_text(dump_json([item])).encode()
     return replace(within, file=TextFile(within.file.name, len(data), lambda: io.BytesIO(data)), encoding="utf-8")
 
 
-def _all_times(source: Source, format: Format) -> Iterator[Any]:
+def _all_times(source: ImportSource, format: ImportFormat) -> Iterator[Any]:
     again = replace(source, file=replace(source.file))  # With a count of its own, so that progress does not jump.
     if format.times_in_order:
         return format.times_in_order(again)

@@ -16,10 +16,10 @@ from app.log.append import Appender
 from app.log.fields import Id, QueryText, Text, Time, check_id_length
 from app.log.retraction import Retractor
 from app.log.schemas import Retraction
-from app.log.transactions import UserTransactions, Watch
+from app.log.transactions import ErasureWatch, UserTransactions
 from app.notes import schemas as note_schemas
-from app.notes import store
-from app.notes.notebook import Notebook
+from app.notes.editing.notebook import Notebook
+from app.notes.storage import store
 from app.settings import Settings
 from app.working_memory import keeper
 from app.working_memory.document import Document
@@ -76,7 +76,13 @@ class Restorer:
     """For one import. Each method returns whether the revision was new, and raises a QuothError for a bad one."""
 
     def __init__(
-        self, stores: Stores, settings: Settings, user_id: AuthorisedId, watch: Watch, dry_run: bool, import_id: UUID
+        self,
+        stores: Stores,
+        settings: Settings,
+        user_id: AuthorisedId,
+        watch: ErasureWatch,
+        dry_run: bool,
+        import_id: UUID,
     ) -> None:
         self._import_id = import_id
         self._stores, self._notebook, self._settings = stores, stores.notebook, settings

@@ -21,12 +21,14 @@ _SAMPLE_ITEMS, _SAMPLE_BYTES = 200, 2 * MIB
 
 
 @dataclass
-class Source:
+class ImportSource:
     file: TextFile
     encoding: str
     options: ImportOptions
     max_chars: int  # Of one record.
-    beside: Callable[[str], "Source | None"]  # Another file of the same upload, by its path from this one's folder.
+    beside: Callable[
+        [str], "ImportSource | None"
+    ]  # Another file of the same upload, by its path from this one's folder.
 
     def text(self) -> AbstractContextManager[IO[str]]:
         return self.file.text(self.encoding)
@@ -91,10 +93,10 @@ def _items_of(found: Value, lists: tuple[str, ...]) -> Iterator[Value]:
 
 
 @dataclass(frozen=True)
-class Format:
+class ImportFormat:
     name: str
-    recognises: Callable[[Source], bool]
-    read: Callable[[Source], Iterator[Record]]
+    recognises: Callable[[ImportSource], bool]
+    read: Callable[[ImportSource], Iterator[Record]]
     # If not, an id that another conversation has taken already is replaced by one that cannot collide.
     has_global_ids: bool = False
     # Its archive or folder also holds uploads, accounts or tools' output, which must not be read as chats.
@@ -102,7 +104,7 @@ class Format:
     may_be_newest_first: bool = False
     is_between_people: bool | None = False  # None if only the speakers' names can tell.
     # For a file that runs in time order: all its times, notices' too, which can settle the order of day and month.
-    times_in_order: Callable[[Source], Iterator[Any]] | None = None
+    times_in_order: Callable[[ImportSource], Iterator[Any]] | None = None
     holds_secrets: bool = False
 
 

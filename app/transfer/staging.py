@@ -5,8 +5,8 @@ import sqlite3
 from collections.abc import Iterator
 from typing import Any
 
-from app.db.pool import dump_json
 from app.text.clean import clean_text
+from app.text.json_text import dump_json
 from app.transfer.records import Revised, Said
 
 _TITLE_CHARS = 200

@@ -6,20 +6,20 @@ from app.access.authorised import AuthorisedId
 from app.access.grant import Grant
 from app.context.schemas import ContextOptions
 from app.log.fields import keyed_id
-from app.log.read import Reader
+from app.log.read import MessageReader
 from app.log.schemas import NewMessage
 from app.log.visibility import Visibility
 from app.models.chat import ChatModel, ModelError
-from app.turn.committer import Committer
-from app.turn.preparer import Preparer
+from app.turn.committer import TurnCommitter
+from app.turn.preparer import TurnPreparer
 from app.turn.schemas import ChatTurn, ChatTurnRequest, Commit, TurnRequest
 
 
 @dataclass(frozen=True)
-class Chatter:
-    reader: Reader
-    preparer: Preparer
-    committer: Committer
+class TurnChat:
+    reader: MessageReader
+    preparer: TurnPreparer
+    committer: TurnCommitter
     model: ChatModel | None
 
     async def chat(self, user_id: AuthorisedId, grant: Grant, request: ChatTurnRequest) -> ChatTurn:

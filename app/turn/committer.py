@@ -13,14 +13,14 @@ from app.log.drafts import Draft
 from app.log.erasures import WHOLE_USER, last_words
 from app.log.retraction import Retractor
 from app.log.terms import Analysis, analysed
-from app.log.transactions import UserTransactions, Watch
+from app.log.transactions import ErasureWatch, UserTransactions
 from app.turn.schemas import Commit, CommittedTurn
 from app.turn.stored import MOST_ROWS, StoredRow, last_rows
 from app.turn.ticket import Ticket
 
 
 @dataclass(frozen=True)
-class Committer:
+class TurnCommitter:
     cursors: Cursors
     transactions: UserTransactions
     appender: Appender
@@ -39,7 +39,7 @@ class Committer:
             return CommittedTurn(conversation_id=ticket.conversation_id, stored=True)
         # A commit that is sent again must not bring back its own message either.
         own = [last_words(draft.conversation_id, draft.fingerprint) for draft in drafts if draft.role == "user"]
-        watch = Watch(ticket.read_at, [WHOLE_USER, *own]).also(draft.conversation_id for draft in drafts)
+        watch = ErasureWatch(ticket.read_at, [WHOLE_USER, *own]).also(draft.conversation_id for draft in drafts)
         writing = self.transactions.writing(user_id, watch, is_large=is_large(drafts), retracts=ticket.replaces)
         try:
             async with analysed(texts_of(drafts)) as terms, writing as connection:

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 from app.access.authorised import AuthorisedId
 from app.db.pool import Database
-from app.log.erasures import ANY_MESSAGE, WHOLE_USER, Erasures, Target, last_words
+from app.log.erasures import ANY_MESSAGE, WHOLE_USER, Erasures, ErasureTarget, last_words
 from app.offload import in_thread
 from app.turn.alignment import MOST_COMPARED, Aligner, Alignment, Rules, history_length
 from app.turn.schemas import TurnRequest
@@ -33,7 +33,7 @@ class Place:
 
 
 @dataclass(frozen=True)
-class Placer:
+class ConversationFinder:
     db: Database
     erasures: Erasures
 
@@ -95,7 +95,7 @@ class Placer:
 
     async def _was_history_erased(self, user_id: AuthorisedId, place: Place) -> bool:
         name = place.conversation_id if place.is_known_id else None
-        own = [Target("conversation", name), Target("part of conversation", name)] if name else []
+        own = [ErasureTarget("conversation", name), ErasureTarget("part of conversation", name)] if name else []
         # With nothing stored to compare it with, the history may be a copy of any conversation's.
         own += [ANY_MESSAGE] if not (name and place.stored) else []
         return bool(await self.erasures.find(self.db, user_id, [WHOLE_USER, *own], _last_agreement(place)))
@@ -112,7 +112,7 @@ class Placer:
             return False
         # A developer who erases a user to start afresh sends the same first message again, and expects it to be stored.
         return rules.sends == "whole_history" or bool(
-            await self.erasures.find(self.db, user_id, [Target("conversation", name)])
+            await self.erasures.find(self.db, user_id, [ErasureTarget("conversation", name)])
         )
 
 

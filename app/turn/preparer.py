@@ -7,7 +7,7 @@ from functools import partial
 from app import formats
 from app.access.authorised import AuthorisedId
 from app.access.grant import Grant
-from app.context.assembler import Assembler
+from app.context.assembler import ContextAssembler
 from app.context.exchanges import Exchange
 from app.context.layout import Assembled
 from app.db.cursors import Cursors
@@ -23,7 +23,7 @@ from app.offload import in_thread, json_effort
 from app.settings import Settings
 from app.turn import prompt
 from app.turn.framing import Frame, frame
-from app.turn.placing import Place, Placer
+from app.turn.placing import ConversationFinder, Place
 from app.turn.prompt import Entry
 from app.turn.replay import replayed_calls, replayed_exchange
 from app.turn.schemas import PreparedTurn, TurnRequest
@@ -32,13 +32,13 @@ from app.turn.ticket import Ticket
 
 
 @dataclass(frozen=True)
-class Preparer:
+class TurnPreparer:
     db: Database
     settings: Settings
     cursors: Cursors
     appender: Appender
-    placer: Placer
-    assembler: Assembler
+    placer: ConversationFinder
+    assembler: ContextAssembler
 
     async def prepare(self, user_id: AuthorisedId, grant: Grant, request: TurnRequest) -> PreparedTurn:
         check_id_length(request.conversation_id, "conversation_id", self.settings)

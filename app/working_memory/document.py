@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
-from app.db.pool import dump_json
 from app.errors import InvalidArgument, NotFound, TooLarge
 from app.offload.schemas import schema_problem
 from app.text.clean import clean_json, one_line
+from app.text.json_text import dump_json
 from app.working_memory.schemas import Content, MemoryRevision, Replace, Write
 
 _LASTING = ("template", "json_schema", "ttl_seconds")

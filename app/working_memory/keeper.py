@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 from app.access.authorised import AuthorisedId
 from app.access.grant import Grant
-from app.citations.stored import CitationTable, Source, check_evidence, with_losses
+from app.citations.stored import CitationTable, CitedSpan, check_evidence, with_losses
 from app.db.address import Connection
 from app.db.budget import leading_rows
 from app.db.cursors import Cursors
-from app.db.pool import Database, Fetcher, dump_json
+from app.db.pool import Database, Fetcher
 from app.errors import InvalidArgument, NotFound, check_version
 from app.keyed_locks import KeyedLocks
 from app.log.fields import Change, Revert, check_id_length
@@ -19,6 +19,7 @@ from app.log.transactions import LogChange, UserTransactions
 from app.log.users import next_moment
 from app.offload import in_thread
 from app.settings import Settings
+from app.text.json_text import dump_json
 from app.working_memory.document import Document, replaced, written
 from app.working_memory.schemas import (
     DeleteQuery,
@@ -191,7 +192,7 @@ async def _append(
     current: MemoryRevision | None,
     operation: Operation,
     document: Document,
-    sources: Sequence[Source],
+    sources: Sequence[CitedSpan],
     lost: int = 0,
 ) -> MemoryRevision:
     version, now = (current.version + 1 if current else 1), next_moment(current.updated_at if current else None)
@@ -203,7 +204,7 @@ async def _append(
 
 
 async def insert(
-    connection: Connection, key: Key, stamp: Stamp, document: Document, sources: Sequence[Source], lost: int
+    connection: Connection, key: Key, stamp: Stamp, document: Document, sources: Sequence[CitedSpan], lost: int
 ) -> None:
     await connection.execute(
         """INSERT INTO quoth.working_memory (user_id, subject, version, operation, updated_at, expires_at,

@@ -11,8 +11,8 @@ import regex
 
 import app
 from app.citations.quotes import Quotable
-from app.notes.causes import cause_between
-from app.notes.statements import statements
+from app.notes.conflicts.statements import statements
+from app.notes.relations.causes import cause_between
 from app.working_memory.document import Document, replaced
 from app.working_memory.schemas import Replace
 

@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from app.notes.causes import cause_between
-from app.notes.conflicts import contradiction, frame_terms
-from app.notes.statements import statements
+from app.notes.conflicts.rules import contradiction, frame_terms
+from app.notes.conflicts.statements import statements
+from app.notes.relations.causes import cause_between
 from app.text.numbers import read_number
 from experiments import conflicts
 from tests.support.commands import Commands

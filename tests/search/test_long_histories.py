@@ -138,7 +138,9 @@ def test_signs_find_the_nearest_among_vectors_that_all_lean_one_way(dimensions):
 @given(st.lists(st.integers(1, 60), unique=True), st.integers(0, 70))
 def test_each_seq_is_in_a_segment_or_uncovered(bounds, last_seq):
     bounds.sort()
-    listed = [store.Listed(first, last, True, None) for first, last in zip(bounds[::2], bounds[1::2], strict=False)]
+    listed = [
+        store.SegmentEntry(first, last, True, None) for first, last in zip(bounds[::2], bounds[1::2], strict=False)
+    ]
     inside = {seq for segment in listed for seq in range(segment.first_seq, segment.last_seq + 1)}
     outside = [seq for run in store.uncovered(listed, last_seq) for seq in run]
     assert outside == [seq for seq in range(1, last_seq + 1) if seq not in inside]

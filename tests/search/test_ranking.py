@@ -5,9 +5,9 @@ import pytest
 
 from app.errors import SetupError
 from app.log.visibility import Visibility
-from app.search.ranking.ordering import Measured, in_order
+from app.search.ranking.ordering import MeasuredCandidates, in_order
 from app.search.ranking.relevance import RELEVANCE_FILE, features
-from app.search.ranking.scorer import Means, Scorers
+from app.search.ranking.scorer import RankingMode, Scorers
 from app.text.times import parse_time
 from experiments import retrieval
 from experiments.driver import Driver
@@ -118,12 +118,12 @@ async def test_no_question_and_no_present_is_an_error(user, question, now):
     assert all(np.isfinite(item["score"]) for item in result["items"])
 
 
-@pytest.mark.parametrize("means", Means)
+@pytest.mark.parametrize("means", RankingMode)
 async def test_the_shipped_weights_name_exactly_the_signals_that_are_measured(user, means):
     await user.say("I keep bees")
     gatherer, now = user.quoth.service.ranker.gatherer, parse_time("2026-01-01")
     measured, ranking = (
-        Measured.of(await gatherer.gather(Visibility(user.id), "bees", now, 10, (), means)),
+        MeasuredCandidates.of(await gatherer.gather(Visibility(user.id), "bees", now, 10, (), means)),
         Scorers.load(None),
     )
     assert list(measured.signals) == ranking[means].signals
@@ -144,7 +144,7 @@ async def test_weights_in_the_first_releases_form_still_load_and_decide(start, t
 
 
 def test_shares_add_up_to_the_difference_in_score():
-    scorer = Scorers.load(None)[Means.TUNED]
+    scorer = Scorers.load(None)[RankingMode.TUNED]
     x = np.random.default_rng(0).random((50, len(scorer.signals)))
     assert scorer.shares(x, x[0]).sum(axis=1) == pytest.approx(scorer.score(x) - scorer.score(x[0]))
 

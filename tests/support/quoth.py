@@ -9,9 +9,9 @@ import uvicorn
 
 from app.api.application import create_app
 from app.context.exchanges import chat_tokens
-from app.db.pool import dump_json
 from app.service import open_service
 from app.settings import Settings
+from app.text.json_text import dump_json
 from app.text.tokens import count_tokens
 from tests.support.endpoints import malformed
 

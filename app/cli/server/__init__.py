@@ -5,8 +5,8 @@ from functools import partial
 
 from app.cli.server.listener import announce, bind
 from app.errors import load_settings
-from app.logs import configure_logging
 from app.models.endpoint import is_loopback
+from app.process_log import configure_logging
 
 logger = logging.getLogger(__name__)
 

@@ -16,7 +16,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from app.errors import QuothError, load_settings
-from app.logs import configure_logging
+from app.process_log import configure_logging
 
 
 def _serve(options: argparse.Namespace) -> None:

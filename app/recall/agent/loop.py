@@ -5,7 +5,6 @@ import time
 from app.citations.claims import Checked, submission_in
 from app.citations.evidence import Evidence
 from app.citations.submit_tool import SUBMIT, repair_prompt
-from app.db.pool import dump_json
 from app.errors import InvalidArgument
 from app.models.chat import OUTPUT_ITEMS, ChatModel, Json, ModelError, Reply, ToolCall
 from app.recall.agent import prompts
@@ -16,6 +15,7 @@ from app.recall.agent.toolbox import Toolbox, ToolResult
 from app.recall.sources import Sources
 from app.recall.task import Task
 from app.search.ranking.ranker import Ranking
+from app.text.json_text import dump_json
 from app.text.tokens import count_tokens
 
 _RESULT_TOKENS = 2000

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from datetime import datetime
 
-from app.db.pool import dump_json
 from app.recall.skills.skill import Skill
+from app.text.json_text import dump_json
 
 _EVIDENCE_RULES = """\
 - Each claim needs a citation: a message's id, and a short quote copied exactly from it, untranslated. \

@@ -2,7 +2,7 @@
 
 from app.citations.claims import Checked, Submission, check_claims, parse_submission
 from app.citations.evidence import Evidence
-from app.log.read import Reader
+from app.log.read import MessageReader
 from app.log.visibility import Visibility
 from app.models.chat import Json
 from app.offload import in_thread, total_chars
@@ -13,7 +13,9 @@ from app.text.chunking import Span
 from app.text.clean import clean_text
 
 
-async def check_from_outside(reader: Reader, visible: Visibility, submission: Submission) -> tuple[View, list[str]]:
+async def check_from_outside(
+    reader: MessageReader, visible: Visibility, submission: Submission
+) -> tuple[View, list[str]]:
     """For a model that searched by itself, and so may cite any visible message. Returns the view and the problems."""
     evidence = Evidence(handles=False)
     cited = [clean_text(each.message_id) for claim in submission.claims for each in claim.citations]
@@ -26,7 +28,7 @@ async def check_from_outside(reader: Reader, visible: Visibility, submission: Su
 
 
 class Checker:
-    def __init__(self, reader: Reader, task: Task, evidence: Evidence) -> None:
+    def __init__(self, reader: MessageReader, task: Task, evidence: Evidence) -> None:
         self._reader = reader
         self._task = task
         self._evidence = evidence

@@ -26,7 +26,7 @@ from app.search.ranking.periods import DATED_DEPTH, by_time, dated_scopes
 from app.search.ranking.pool import Pool
 from app.search.ranking.pool_rows import Probe
 from app.search.ranking.question import MOST_TERMS, Question, read_question
-from app.search.ranking.scorer import Means
+from app.search.ranking.scorer import RankingMode
 from app.search.schemas import Coverage
 from app.search.segments.retrievers import ExactRetriever, Retrievers
 
@@ -48,8 +48,14 @@ class Candidates:
     is_by_meaning: bool  # False if the question could not be embedded.
 
     @property
-    def means(self) -> Means:
-        return Means.TUNED if self.pool.sentences else Means.VECTORS if self.pool.meanings else Means.KEYWORDS
+    def means(self) -> RankingMode:
+        return (
+            RankingMode.TUNED
+            if self.pool.sentences
+            else RankingMode.VECTORS
+            if self.pool.meanings
+            else RankingMode.KEYWORDS
+        )
 
 
 @dataclass
@@ -61,7 +67,7 @@ class _Meaning:
     lists: list[list[int]] = field(default_factory=list)
 
 
-class Gatherer:
+class CandidateGatherer:
     def __init__(self, db: Database, model: EmbeddingModel, embeddings: Embeddings, retrievers: Retrievers) -> None:
         self._retrievers = retrievers
         self._db = db
@@ -75,14 +81,14 @@ class Gatherer:
         now: datetime,
         limit: int,
         earlier: Sequence[Message] = (),
-        means: Means = Means.TUNED,
+        means: RankingMode = RankingMode.TUNED,
     ) -> Candidates:
         """`earlier` has the turns before the question, oldest first. `means` is the most that may be used."""
-        if means is Means.TUNED and not self._model.is_tuned:
-            means = Means.VECTORS
+        if means is RankingMode.TUNED and not self._model.is_tuned:
+            means = RankingMode.VECTORS
         question, replies_are_long, user = await self._read(visible, text, now)
         if earlier:
-            question = await with_conversation(question, earlier, self._model if means is Means.TUNED else None)
+            question = await with_conversation(question, earlier, self._model if means is RankingMode.TUNED else None)
         depth = max(_DEPTH, limit)
         dated = [(each, DATED_DEPTH) for each in dated_scopes(visible, question)]
         # An assistant's long replies match a little of everything, and would crowd out the user's own words.
@@ -90,7 +96,7 @@ class Gatherer:
         scopes = [(visible, depth), *dated, *own]
         # The two local models fill two cores, and statements beside them would only slow both. Any other embedder
         # leaves room for the search by words.
-        early = await self._understand(question, visible.user_id, means) if means is Means.TUNED else None
+        early = await self._understand(question, visible.user_id, means) if means is RankingMode.TUNED else None
         retriever = await self._retrievers.choose(visible, user, self._model.space)
         meaning, (by_words, stats), in_periods = await asyncio.gather(
             self._by_meaning(retriever, scopes, question, means, early),
@@ -136,13 +142,13 @@ class Gatherer:
         question = await in_thread(len(text), lambda: read_question(text, now, speakers or []))
         return question, bool(replies_are_long), UserState(None, *counters or ())
 
-    async def _understand(self, question: Question, user_id: AuthorisedId, means: Means) -> _Meaning:
+    async def _understand(self, question: Question, user_id: AuthorisedId, means: RankingMode) -> _Meaning:
         """The question's vectors. What was just said is embedded too, so that it can be found."""
-        if means is Means.KEYWORDS:
+        if means is RankingMode.KEYWORDS:
             return _Meaning(await self._embeddings.coverage(user_id), [])
         vector, reading, coverage = await asyncio.gather(
             self._embed(user_id, question.gist),
-            self._model.read_query(user_id, question.gist) if means is Means.TUNED else asyncio.sleep(0),
+            self._model.read_query(user_id, question.gist) if means is RankingMode.TUNED else asyncio.sleep(0),
             self._embeddings.coverage(user_id),
         )
         if isinstance(vector, EmbedderError):
@@ -156,7 +162,7 @@ class Gatherer:
         retriever: ExactRetriever,
         scopes: list[tuple[Visibility, int]],
         question: Question,
-        means: Means,
+        means: RankingMode,
         understood: _Meaning | None,
     ) -> _Meaning:
         visible = scopes[0][0]

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from app.db.pool import Database
 from app.log.visibility import Visibility
-from app.models.embedding import Space
+from app.models.embedding import VectorSpace
 from app.models.kinds import Kind
 from app.search import bm25
 from app.search.ranking.pool import Floats, Integers, Meanings, Pieces, Pool, Sentences, Words
@@ -97,7 +97,7 @@ def _words(columns: _Columns, probe: Probe) -> Words:
     return Words(probe.weights, by_term, best, chunks, counts[order] > 0)
 
 
-def _meanings(columns: _Columns, space: Space) -> Meanings:
+def _meanings(columns: _Columns, space: VectorSpace) -> Meanings:
     chunks, _ = columns.pieces("vector", columns.array("vector_cosines", float))
     owners = chunks.owners[chunks.firsts]
     cosine = columns.spread(owners, chunks.scores[chunks.firsts], np.nan)

@@ -7,7 +7,7 @@ from datetime import datetime
 
 from app.access.authorised import AuthorisedId
 from app.log.message import Message
-from app.log.read import Reader
+from app.log.read import MessageReader
 from app.log.visibility import Filter, Visibility
 from app.models.embedding import EmbeddingModel
 from app.models.kinds import Kind
@@ -26,7 +26,7 @@ _POINTS_BACK = re.compile(
 
 
 async def earlier_turns(
-    reader: Reader, user_id: AuthorisedId, conversation_id: str | None, as_of: datetime | None
+    reader: MessageReader, user_id: AuthorisedId, conversation_id: str | None, as_of: datetime | None
 ) -> list[Message]:
     """They only say what a question means, so they are read even if a filter keeps them from being quoted."""
     visible = Visibility(user_id, as_of=as_of).narrowed(Filter(conversation_id=conversation_id))

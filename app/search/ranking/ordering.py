@@ -17,7 +17,7 @@ _BEST_FEW = 3
 
 
 @dataclass(frozen=True)
-class Measured:
+class MeasuredCandidates:
     """All that is known of the candidates before any weights are applied."""
 
     found: Candidates
@@ -25,7 +25,7 @@ class Measured:
     signals: dict[str, Floats]
 
     @classmethod
-    def of(cls, found: Candidates) -> "Measured":
+    def of(cls, found: Candidates) -> "MeasuredCandidates":
         echoes = find_echoes(found.pool, found.question)
         return cls(found, echoes, measure(found, echoes))
 
@@ -38,7 +38,7 @@ class Measured:
         return has_words
 
 
-def in_order(measured: Measured, scorer: Scorer) -> tuple[NDArray[np.intp], Floats]:
+def in_order(measured: MeasuredCandidates, scorer: Scorer) -> tuple[NDArray[np.intp], Floats]:
     """The places in the pool of the possible hits, best first, and the scores of the whole pool."""
     pool, question = measured.found.pool, measured.found.question
     scores = scorer.score(scorer.columns(measured.signals))

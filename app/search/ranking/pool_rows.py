@@ -12,7 +12,7 @@ from pgvector import HalfVector
 from app.db.pool import Database, Params, among
 from app.log.visibility import Visibility
 from app.models.embedder import Vector
-from app.models.embedding import Space
+from app.models.embedding import VectorSpace
 from app.search import bm25
 from app.search.sentences import SENTENCES_TABLE
 from app.text.tsvector import any_of
@@ -30,7 +30,7 @@ class Probe:
     stats: bm25.Statistics
     vector: Vector | None
     tuned_vector: Vector | None
-    space: Space | None
+    space: VectorSpace | None
 
 
 async def read_runs(db: Database, visible: Visibility, centres: list[int]) -> list[tuple[list[int], bool]]:

@@ -15,9 +15,9 @@ from app.log.visibility import Visibility
 from app.models.embedding import EmbeddingModel
 from app.models.kinds import Kind
 from app.search.passages import Clues
-from app.search.ranking.candidates import Candidates, Gatherer
+from app.search.ranking.candidates import CandidateGatherer, Candidates
 from app.search.ranking.changes import nearness_to_best
-from app.search.ranking.ordering import Measured, in_order
+from app.search.ranking.ordering import MeasuredCandidates, in_order
 from app.search.ranking.pool import Floats
 from app.search.ranking.question import Question
 from app.search.ranking.relevance import RELEVANCE_FILE, chances
@@ -66,7 +66,7 @@ class Ranking:
 
 
 class Ranker:
-    def __init__(self, db: Database, model: EmbeddingModel, gatherer: Gatherer, scorers: Scorers) -> None:
+    def __init__(self, db: Database, model: EmbeddingModel, gatherer: CandidateGatherer, scorers: Scorers) -> None:
         self.gatherer = gatherer
         self._db = db
         self._model = model
@@ -90,7 +90,7 @@ class Ranker:
             return Ranking(
                 found.question, [], scorer.signals, 0, found.coverage, found.warnings, found.is_by_meaning, list
             )
-        measured = Measured.of(found)
+        measured = MeasuredCandidates.of(found)
         order, scores = in_order(measured, scorer)
         budget = ReadBudget()
         hits = await self._hits(visible.user_id, measured, order[:limit].tolist(), budget)
@@ -123,7 +123,9 @@ class Ranker:
         seqs, message = [hit.message.seq for hit in others], best.message
         return await nearness_to_best(self._db, message.user_id, model, question.reading.as_question, message.seq, seqs)
 
-    async def _hits(self, user_id: AuthorisedId, measured: Measured, best: list[int], budget: ReadBudget) -> list[Hit]:
+    async def _hits(
+        self, user_id: AuthorisedId, measured: MeasuredCandidates, best: list[int], budget: ReadBudget
+    ) -> list[Hit]:
         """`best` has places in the pool. A message that was erased meanwhile is left out."""
         found, pool, scorer = measured.found, measured.found.pool, self._scorers[measured.found.means]
         columns = scorer.columns(measured.signals)
@@ -138,7 +140,7 @@ class Ranker:
         ]
 
 
-def _facts(measured: Measured, places: list[int]) -> list[Fact | None]:
+def _facts(measured: MeasuredCandidates, places: list[int]) -> list[Fact | None]:
     pool = measured.found.pool
     if not (sentences := pool.sentences):
         return [None] * len(places)

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from app.search.ranking.echoes import telling_turns
-from app.search.ranking.ordering import Measured
+from app.search.ranking.ordering import MeasuredCandidates
 from app.search.ranking.pool import Floats
 from app.search.ranking.scorer import Scorer
 
@@ -31,7 +31,7 @@ _LARGE_HISTORY = 2000
 _CHANCE_OF_EARLIER_TURN = 0.1  # Not fitted: no labelled follow-up is answered by the turn before it.
 
 
-def chances(measured: Measured, order: NDArray[np.intp], scores: Floats, scorer: Scorer) -> Floats:
+def chances(measured: MeasuredCandidates, order: NDArray[np.intp], scores: Floats, scorer: Scorer) -> Floats:
     """One for each hit in `order`."""
     if measured.found.question.is_open:  # It has no topic, so whatever was said then is what it asks for.
         return (~measured.echoes[order]).astype(float)
@@ -42,7 +42,7 @@ def chances(measured: Measured, order: NDArray[np.intp], scores: Floats, scorer:
     return likely
 
 
-def features(measured: Measured, order: NDArray[np.intp], scores: Floats) -> dict[str, Floats]:
+def features(measured: MeasuredCandidates, order: NDArray[np.intp], scores: Floats) -> dict[str, Floats]:
     found, pool = measured.found, measured.found.pool
     values = {
         name: signal[order] for name, signal in measured.signals.items() if name in _SIGNALS or name.startswith(_GROUPS)

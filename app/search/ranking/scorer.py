@@ -59,7 +59,7 @@ class Scorer:
         )
 
 
-class Means(Enum):
+class RankingMode(Enum):
     """What a ranking has to go on. Each has weights of its own, under the key that is its value."""
 
     KEYWORDS = "keywords_only"
@@ -67,17 +67,17 @@ class Means(Enum):
     TUNED = "tuned"
 
 
-class Scorers(dict[Means, Scorer]):
+class Scorers(dict[RankingMode, Scorer]):
     @property
-    def most_means(self) -> Means:
+    def most_means(self) -> RankingMode:
         """Weights that were fitted without the tuned model go on ranking without it."""
-        return Means.TUNED if Means.TUNED in self else Means.VECTORS
+        return RankingMode.TUNED if RankingMode.TUNED in self else RankingMode.VECTORS
 
     @classmethod
     def load(cls, path: Path | None) -> "Scorers":
         try:
             stored = json.loads((path or WEIGHTS_FILE).read_bytes())
-            present = [means for means in Means if means is not Means.TUNED or means.value in stored]
+            present = [means for means in RankingMode if means is not RankingMode.TUNED or means.value in stored]
             return cls({means: Scorer.from_json(stored[means.value]) for means in present})
         except (OSError, ValueError, LookupError, TypeError) as error:
             raise SetupError(

@@ -6,10 +6,10 @@ import numpy as np
 
 from app.search.ranking.candidates import Candidates
 from app.search.ranking.echoes import without_matches
-from app.search.ranking.layout import Layout
 from app.search.ranking.periods import TOLD_WITHIN_DAYS
 from app.search.ranking.pool import Bools, Floats, Meanings, Pool
 from app.search.ranking.question import Question, named_speakers
+from app.search.ranking.timeline import Timeline
 from app.search.ranking.tuned_signals import need, need_signals
 from app.text.traits import Trait
 
@@ -25,7 +25,7 @@ _ALL_WORDS = 0.999  # A share of 1, but for rounding.
 
 def measure(found: Candidates, echoes: Bools) -> dict[str, Floats]:
     pool, question = without_matches(found.pool, echoes), found.question
-    layout = Layout(pool)
+    layout = Timeline(pool)
     words = _over_best(pool.words.bm25)
     signals = dict([*_words(pool, question, layout), *_mentions(pool), *_around("words", words, pool, layout)])
     # Holding the only known word of a question is not the same as holding all of its words.
@@ -75,7 +75,7 @@ def _answers_an_echo(pool: Pool, echoes: Bools) -> Floats:
     return answers
 
 
-def _words(pool: Pool, question: Question, layout: Layout) -> Signals:
+def _words(pool: Pool, question: Question, layout: Timeline) -> Signals:
     weights = np.array(list(pool.words.weights.values()))
     held = (pool.words.by_term > 0) * weights / (weights.sum() or 1)
     is_final = np.array([term in question.final_terms for term in pool.words.weights], dtype=float)
@@ -104,7 +104,7 @@ def _mentions(pool: Pool) -> Signals:
     yield "mention.last", _over_best((held / (so_far[-1] - so_far + 1) @ weights)[back])
 
 
-def _around(kind: str, match: Floats, pool: Pool, layout: Layout) -> Signals:
+def _around(kind: str, match: Floats, pool: Pool, layout: Timeline) -> Signals:
     is_user = pool.roles == "user"
     yield f"role.{kind}_within_role", _over_best(match * is_user) + _over_best(match * ~is_user)
     for step, name in _NEIGHBOURS.items():
@@ -113,7 +113,7 @@ def _around(kind: str, match: Floats, pool: Pool, layout: Layout) -> Signals:
     yield f"sitting.best_{kind}", layout.sitting_best(match)
 
 
-def _surroundings(match: Floats, layout: Layout) -> Signals:
+def _surroundings(match: Floats, layout: Timeline) -> Signals:
     yield "neighbours.matches_nearby", _over_best(layout.nearby(match))
     yield "neighbours.strong_matches_nearby", _over_best(layout.nearby(match**3))
     yield "sitting.strong_matches", _over_best(layout.sitting_sum(match**3))

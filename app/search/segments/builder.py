@@ -7,11 +7,11 @@ from app.db.pool import Database
 from app.jobs.queue import Job, Queue
 from app.log.transactions import LogChange, UserTransactions
 from app.log.users import user_state
-from app.models.embedding import EmbeddingModel, Space
+from app.models.embedding import EmbeddingModel, VectorSpace
 from app.search.segments import store
 from app.search.segments.cache import SegmentCache
 from app.search.segments.extraction import extract
-from app.search.segments.store import LONG_HISTORY, MOST_UNCOVERED, SEGMENT_JOB, Listed
+from app.search.segments.store import LONG_HISTORY, MOST_UNCOVERED, SEGMENT_JOB, SegmentEntry
 from app.settings import MIB
 
 # Building one takes a few tenths of a second, during which the user's other derived data waits.
@@ -60,7 +60,7 @@ class SegmentBuilder:
         return bool(await db.fetchval(_IS_BEHIND, user_id, store.model_of(self._model.space)))
 
 
-def _next_run(listed: list[Listed], last_seq: int) -> range | None:
+def _next_run(listed: list[SegmentEntry], last_seq: int) -> range | None:
     """The first uncovered run that is worth building, with the segment before it if that has room."""
     for run in store.uncovered(listed, last_seq):
         if run[-1] < last_seq or len(run) >= MOST_UNCOVERED:
@@ -69,7 +69,7 @@ def _next_run(listed: list[Listed], last_seq: int) -> range | None:
     return None
 
 
-async def _build(connection: Connection, user_id: AuthorisedId, seqs: range, space: Space | None) -> None:
+async def _build(connection: Connection, user_id: AuthorisedId, seqs: range, space: VectorSpace | None) -> None:
     """One segment, from as many of the first of `seqs` as it holds."""
     found = await connection.fetch(_MESSAGES, user_id, seqs[0], seqs[-1])
     rows = leading(found, lambda row: row["size"], _SEGMENT_BYTES)
@@ -79,7 +79,7 @@ async def _build(connection: Connection, user_id: AuthorisedId, seqs: range, spa
     await store.replace_segments(connection, user_id, store.model_of(space), seqs, is_full, segment.pack())
 
 
-async def _embedded_through(connection: Connection, user_id: AuthorisedId, space: Space) -> int:
+async def _embedded_through(connection: Connection, user_id: AuthorisedId, space: VectorSpace) -> int:
     """No message up to this seq is waiting for a vector."""
     models = filter(None, [space.fingerprint, space.tuned_fingerprint])
     return min([int(await connection.fetchval(_EMBEDDED_THROUGH, user_id, model)) for model in models])

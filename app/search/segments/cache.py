@@ -9,7 +9,7 @@ from app.access.authorised import AuthorisedId
 from app.db.pool import Database
 from app.keyed_locks import KeyedLocks
 from app.search.segments.segment import Segment
-from app.search.segments.store import Listed
+from app.search.segments.store import SegmentEntry
 
 _KEPT_SECONDS = 3600
 
@@ -24,7 +24,7 @@ class SegmentCache:
         )
         self._loading = KeyedLocks()
 
-    async def load(self, user_id: AuthorisedId, listed: Sequence[Listed]) -> dict[Listed, Segment]:
+    async def load(self, user_id: AuthorisedId, listed: Sequence[SegmentEntry]) -> dict[SegmentEntry, Segment]:
         """A segment that was dropped meanwhile is left out."""
         async with self._loading.taken(user_id):  # Requests that come together share one read.
             # Those in memory are taken first. In a history larger than the cache, reading the others evicts them.
@@ -36,7 +36,7 @@ class SegmentCache:
         for stamp in stamps:
             self._segments.pop(stamp, None)
 
-    async def _read(self, user_id: AuthorisedId, entry: Listed) -> Segment | None:
+    async def _read(self, user_id: AuthorisedId, entry: SegmentEntry) -> Segment | None:
         sql = "SELECT arrays FROM quoth.segments WHERE user_id = $1 AND first_seq = $2 AND stamp = $3"
         if not (packed := await self._db.fetchval(sql, user_id, entry.first_seq, entry.stamp)):
             return None

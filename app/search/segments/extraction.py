@@ -10,7 +10,7 @@ from asyncpg import Record
 
 from app.access.authorised import AuthorisedId
 from app.db.address import Connection
-from app.models.embedding import Space
+from app.models.embedding import VectorSpace
 from app.offload import LONG, in_thread
 from app.search.segments.segment import TERM_KEY, Array, Messages, Postings, Segment, Signs
 from app.search.sentences import SENTENCES_TABLE
@@ -20,7 +20,7 @@ _IN_RUN = "user_id = $1 AND seq BETWEEN $2 AND $3"
 
 
 async def extract(
-    connection: Connection, user_id: AuthorisedId, rows: Sequence[Record], space: Space | None
+    connection: Connection, user_id: AuthorisedId, rows: Sequence[Record], space: VectorSpace | None
 ) -> Segment:
     """`rows` has the `seq`, `microseconds` and `role` of each message, by seq."""
     seqs = np.array([row["seq"] for row in rows], np.int64)

@@ -12,7 +12,7 @@ from app.jobs.queue import Queue
 from app.log.users import UserState
 from app.log.visibility import Visibility
 from app.models.embedder import Vector
-from app.models.embedding import Space
+from app.models.embedding import VectorSpace
 from app.offload import in_thread
 from app.search import bm25
 from app.search.query import LexicalQuery
@@ -52,7 +52,7 @@ class ExactRetriever:
         return [match.seq for match in found], stats
 
     async def by_meaning(
-        self, scope: Visibility, space: Space, vector: Vector, is_tuned: bool, limit: int
+        self, scope: Visibility, space: VectorSpace, vector: Vector, is_tuned: bool, limit: int
     ) -> list[int]:
         among = await self._shortlist_by_meaning(scope, vector, is_tuned, limit)
         model, table = (space.tuned_fingerprint or "", SENTENCES_TABLE) if is_tuned else (space.fingerprint, None)
@@ -114,7 +114,7 @@ class Retrievers:
         self._queue = queue
         self._cache = cache
 
-    async def choose(self, visible: Visibility, user: UserState, space: Space | None) -> ExactRetriever:
+    async def choose(self, visible: Visibility, user: UserState, space: VectorSpace | None) -> ExactRetriever:
         exact = ExactRetriever(self._db, user)
         if user.messages < store.LONG_HISTORY or not _can_be_scanned(visible):
             return exact

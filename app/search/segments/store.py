@@ -7,7 +7,7 @@ from uuid import UUID, uuid4
 from app.access.authorised import AuthorisedId
 from app.db.address import Connection
 from app.db.pool import Fetcher
-from app.models.embedding import Space
+from app.models.embedding import VectorSpace
 
 SEGMENT_JOB = "segments"
 # A shorter history is searched as quickly without segments.
@@ -16,24 +16,25 @@ LONG_HISTORY = 2000
 MOST_UNCOVERED = 256
 
 
-class Listed(NamedTuple):
+class SegmentEntry(NamedTuple):
     first_seq: int
     last_seq: int
     is_full: bool
     stamp: UUID
 
 
-def model_of(space: Space | None) -> str:
+def model_of(space: VectorSpace | None) -> str:
     """Names the vectors that a segment holds. A segment of other vectors is passed over, and then replaced."""
     return (space.tuned_fingerprint or space.fingerprint) if space else ""
 
 
-async def list_segments(db: Fetcher, user_id: AuthorisedId, model: str) -> list[Listed]:
-    sql = f"SELECT {', '.join(Listed._fields)} FROM quoth.segments WHERE user_id = $1 AND model = $2 ORDER BY first_seq"
-    return [Listed(**row) for row in await db.fetch(sql, user_id, model)]
+async def list_segments(db: Fetcher, user_id: AuthorisedId, model: str) -> list[SegmentEntry]:
+    sql = """SELECT first_seq, last_seq, is_full, stamp FROM quoth.segments
+        WHERE user_id = $1 AND model = $2 ORDER BY first_seq"""
+    return [SegmentEntry(**row) for row in await db.fetch(sql, user_id, model)]
 
 
-def uncovered(listed: Sequence[Listed], last_seq: int) -> list[range]:
+def uncovered(listed: Sequence[SegmentEntry], last_seq: int) -> list[range]:
     """The runs of seqs, up to `last_seq`, that lie in no segment."""
     starts = [1, *(segment.last_seq + 1 for segment in listed)]
     stops = [*(segment.first_seq for segment in listed), last_seq + 1]

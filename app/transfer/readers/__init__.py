@@ -22,7 +22,7 @@ from app.transfer.readers import (
     whatsapp,
 )
 from app.transfer.records import UnknownFormat
-from app.transfer.source import Format, Source
+from app.transfer.source import ImportFormat, ImportSource
 
 GENERIC = (generic_json.FORMAT, generic_csv.FORMAT)
 # The first that recognises a file reads it. Those that go by a file's opening text come before those that parse it.
@@ -48,7 +48,7 @@ FORMATS = (
 )
 
 
-def format_of(source: Source) -> Format:
+def format_of(source: ImportSource) -> ImportFormat:
     if not source.opening:
         raise UnknownFormat("is empty")
     return next(format for format in FORMATS if format.recognises(source))

@@ -7,7 +7,7 @@ from typing import Any
 from app.transfer.json_stream import LISTS
 from app.transfer.readers.threads import Node, Thread, joined, visible_branch
 from app.transfer.records import NOT_DIALOGUE, Bad, Record, Remark, Skipped
-from app.transfer.source import Format, Json, array_at, object_at
+from app.transfer.source import ImportFormat, Json, array_at, object_at
 
 _CITATION_MARK = re.compile("\ue200[^\ue200\ue201]*+\ue201|【[^【】†]*+†[^【】]*+】|[\ue203-\ue206]")
 _ENTITY_MARK = re.compile('\ue200entity\ue202\\["[^"]*+", ?"([^"]*+)"[^\ue200\ue201]*+\ue201')
@@ -59,7 +59,7 @@ def _text(role: Any, content: Json) -> str:
     return text if role == "user" else _CITATION_MARK.sub("", _ENTITY_MARK.sub(r"\1", text))
 
 
-FORMAT = Format(
+FORMAT = ImportFormat(
     "chatgpt",
     lambda source: source.has(_is_conversation, *LISTS),
     lambda source: source.objects(_is_conversation, _read, *LISTS),

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from app.transfer.json_stream import LISTS
 from app.transfer.readers.threads import Node, Thread, joined, linked, moment, sorting_time, visible_branch
 from app.transfer.records import Bad, Noted, Record
-from app.transfer.source import Format, Json, objects_at
+from app.transfer.source import ImportFormat, Json, objects_at
 
 
 def _is_conversation(value: Json) -> bool:
@@ -44,7 +44,7 @@ def _text(message: Json) -> str:
     return joined([said or (None if has_no_speech else message.get("text")), *pasted], "\n\n")
 
 
-FORMAT = Format(
+FORMAT = ImportFormat(
     "claude",
     lambda source: source.has(_is_conversation, *LISTS),
     lambda source: source.objects(_is_conversation, _read, *LISTS),

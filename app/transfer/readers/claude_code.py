@@ -6,7 +6,7 @@ from app.formats.utterance import string_at
 from app.transfer.readers.injected import typed_by_user
 from app.transfer.readers.threads import Thread, joined
 from app.transfer.records import NOT_DIALOGUE, Bad, Record, Skipped
-from app.transfer.source import Format, Json, Source, object_at, objects_at
+from app.transfer.source import ImportFormat, ImportSource, Json, object_at, objects_at
 
 _NOT_SPOKEN = ("isMeta", "isCompactSummary", "isSidechain", "isApiErrorMessage", "isVisibleInTranscriptOnly")
 # The keys of the lines that give a title. The person's own comes last, and so wins.
@@ -18,7 +18,7 @@ def _is_line(value: Json) -> bool:
     return ("sessionId" in value and is_message) or value.keys() >= {"leafUuid", "summary"}
 
 
-def _read(source: Source) -> Iterator[Record]:
+def _read(source: ImportSource) -> Iterator[Record]:
     thread, session = None, None
     titles: Json = {}
     for item in source.items():
@@ -53,4 +53,6 @@ def _speech(line: Json) -> tuple[str, str]:
     return "assistant", joined(texts).strip() if role == "assistant" else ""
 
 
-FORMAT = Format("claude_code", lambda source: source.has(_is_line), _read, has_global_ids=True, holds_secrets=True)
+FORMAT = ImportFormat(
+    "claude_code", lambda source: source.has(_is_line), _read, has_global_ids=True, holds_secrets=True
+)

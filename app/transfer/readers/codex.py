@@ -6,7 +6,7 @@ from app.formats.utterance import string_at
 from app.transfer.readers.injected import typed_by_user
 from app.transfer.readers.threads import Thread, joined
 from app.transfer.records import NOT_DIALOGUE, Bad, Record, Skipped
-from app.transfer.source import Format, Json, Source, object_at, objects_at
+from app.transfer.source import ImportFormat, ImportSource, Json, object_at, objects_at
 
 _EVENT_ROLES = {"user_message": "user", "agent_message": "assistant"}
 
@@ -16,7 +16,7 @@ def _is_line(value: Json) -> bool:
     return is_wrapped or value.get("record_type") == "state"  # The first releases wrote their items bare.
 
 
-def _read(source: Source) -> Iterator[Record]:
+def _read(source: ImportSource) -> Iterator[Record]:
     lines = (object_at(item.value) for item in source.items() if not isinstance(item, Bad))
     with_events = {role for line in lines if (role := _event_role(line))}
     thread, is_subagent = None, False
@@ -56,4 +56,4 @@ def _speech(line: Json, payload: Json, with_events: set[str]) -> tuple[str, str]
     return role or "", joined(map(typed_by_user, texts) if role == "user" else texts)
 
 
-FORMAT = Format("codex", lambda source: source.has(_is_line), _read, has_global_ids=True, holds_secrets=True)
+FORMAT = ImportFormat("codex", lambda source: source.has(_is_line), _read, has_global_ids=True, holds_secrets=True)

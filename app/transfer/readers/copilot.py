@@ -5,14 +5,14 @@ from collections.abc import Iterator
 from app.transfer.readers.columns import Columns
 from app.transfer.readers.tables import Row, has_header, read_rows
 from app.transfer.records import Record, Said, Titled
-from app.transfer.source import Format, Source
+from app.transfer.source import ImportFormat, ImportSource
 
 
 def _is_header(columns: set[str]) -> bool:
     return columns == {"conversation", "time", "author", "message"}
 
 
-def _read(source: Source) -> Iterator[Record]:
+def _read(source: ImportSource) -> Iterator[Record]:
     columns = Columns(source.options)
     for found in read_rows(source, _is_header):
         for record in columns.messages_of_cells(found.position, found.cells) if isinstance(found, Row) else [found]:
@@ -21,7 +21,7 @@ def _read(source: Source) -> Iterator[Record]:
             yield record
 
 
-FORMAT = Format(
+FORMAT = ImportFormat(
     "copilot",
     lambda source: has_header(source, _is_header),
     _read,

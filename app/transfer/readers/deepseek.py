@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from app.transfer.readers.threads import Node, Thread, joined, visible_branch
 from app.transfer.records import NOT_DIALOGUE, Record, Skipped
-from app.transfer.source import Format, Json, object_at, objects_at
+from app.transfer.source import ImportFormat, Json, object_at, objects_at
 
 _ROLES = {"REQUEST": "user", "RESPONSE": "assistant"}
 _CITATION = re.compile(r"\[(?:citation|reference):\d{1,4}\]")
@@ -40,7 +40,7 @@ def _read(position: str, conversation: Json) -> Iterator[Record]:
             )
 
 
-FORMAT = Format(
+FORMAT = ImportFormat(
     "deepseek",
     lambda source: source.has(_is_conversation, "conversations", "data"),
     lambda source: source.objects(_is_conversation, _read, "conversations", "data"),

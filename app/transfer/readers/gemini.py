@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from app.formats.utterance import string_at
 from app.transfer.readers.markup import text_of_html
 from app.transfer.records import Noted, Record, Said, Skipped, UnknownFormat
-from app.transfer.source import Format, Json, Source, array_at, objects_at
+from app.transfer.source import ImportFormat, ImportSource, Json, array_at, objects_at
 
 _PRODUCT = re.compile(r"Gemini|Bard")
 _VERB = re.compile(r"(?:Prompted|Asked)\s")
@@ -20,7 +20,7 @@ def _is_activity(value: Json) -> bool:
     )
 
 
-def _recognises(source: Source) -> bool:
+def _recognises(source: ImportSource) -> bool:
     if source.opening[:20].lower().startswith(("<html", "<!doctype")) and "mdl-" in source.opening:
         raise UnknownFormat("is Google Takeout as HTML. Export My Activity again, with JSON as its format")
     return source.has(_is_activity)
@@ -42,4 +42,4 @@ def _read(position: str, activity: Json) -> Iterator[Record]:
         yield from [Said(position, fields, made_up_conversation=conversation)] if text.strip() else []
 
 
-FORMAT = Format("gemini", _recognises, lambda source: source.objects(_is_activity, _read), has_global_ids=True)
+FORMAT = ImportFormat("gemini", _recognises, lambda source: source.objects(_is_activity, _read), has_global_ids=True)

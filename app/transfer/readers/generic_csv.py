@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from app.transfer.readers.columns import Columns
 from app.transfer.readers.tables import Row, has_header, read_rows
 from app.transfer.records import Bad, Record, Remark, Said, UnknownFormat
-from app.transfer.source import Format, Source
+from app.transfer.source import ImportFormat, ImportSource
 
 _LONGEST_COLUMN = 60
 _DATED = re.compile(r"\d[-/.]\d\d?[-/.]\d|\d:\d\d(?!\))")
 
 
-def _read(source: Source) -> Iterator[Record]:
+def _read(source: ImportSource) -> Iterator[Record]:
     columns = Columns(source.options)
 
     def sureness(names: set[str]) -> int:
@@ -48,6 +48,6 @@ def _messages(row: Row, columns: Columns) -> list[Said | Bad]:
     return columns.messages_of_cells(row.position, row.cells, None if columns.has_speaker(row.header) else "user")
 
 
-FORMAT = Format(
+FORMAT = ImportFormat(
     "csv", lambda _: True, _read, comes_with_other_files=False, may_be_newest_first=True, is_between_people=None
 )

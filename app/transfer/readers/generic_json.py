@@ -9,7 +9,7 @@ from typing import Any
 from app.transfer.json_stream import LISTS
 from app.transfer.readers.columns import Columns
 from app.transfer.records import Bad, Record, Said, Titled, UnknownFormat
-from app.transfer.source import Format, Json, Source
+from app.transfer.source import ImportFormat, ImportSource, Json
 
 _MAX_NESTING = 4
 # A title, or a broken first line, may stand before JSON Lines. The header of a CSV file may not.
@@ -19,7 +19,7 @@ Numbered = Iterable[tuple[int, Any]]
 
 
 class _Reader:
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: ImportSource) -> None:
         self._source, self._columns = source, Columns(source.options)
         self._openings: Counter[bytes] = Counter()
 
@@ -97,7 +97,7 @@ def _oldest_first(page: dict[str, Any], key: str) -> Numbered:
     return reversed(list(enumerate(items, 1))) if is_descending else enumerate(items, 1)
 
 
-FORMAT = Format(
+FORMAT = ImportFormat(
     "messages",
     lambda source: bool(_JSON_START.match(source.opening[:4096])),
     lambda source: _Reader(source).read(),

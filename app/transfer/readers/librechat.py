@@ -7,7 +7,7 @@ from app.formats.utterance import string_at
 from app.text.reasoning import without_reasoning
 from app.transfer.readers.threads import Node, Thread, joined, linked, visible_branch
 from app.transfer.records import NOT_DIALOGUE, Record, Skipped
-from app.transfer.source import Format, Json, Source, object_at, objects_at
+from app.transfer.source import ImportFormat, ImportSource, Json, object_at, objects_at
 
 
 def _roots(conversation: Json) -> list[Json]:
@@ -18,7 +18,7 @@ def _is_conversation(value: Json) -> bool:
     return any("isCreatedByUser" in message for message in _roots(value)[:1])
 
 
-def _recognises(source: Source) -> bool:
+def _recognises(source: ImportSource) -> bool:
     """A long conversation shows only its messages, and the keys before them."""
     is_long = source.has(lambda value: "isCreatedByUser" in value) and source.has(lambda value: "recursive" in value)
     return is_long or source.has(_is_conversation)
@@ -59,4 +59,4 @@ def _text(message: Json, role: str) -> str:
     return without_reasoning(text) if role == "assistant" else text
 
 
-FORMAT = Format("librechat", _recognises, lambda source: source.objects(_is_conversation, _read))
+FORMAT = ImportFormat("librechat", _recognises, lambda source: source.objects(_is_conversation, _read))

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from app.formats.utterance import string_at
 from app.transfer.readers.threads import moment
 from app.transfer.records import Record, Revised, Skipped
-from app.transfer.source import Format, Json, array_at
+from app.transfer.source import ImportFormat, Json, array_at
 
 _LISTS = ("results", "memories")
 _MOST_TAGS, _TAG_CHARS = 32, 64
@@ -41,6 +41,6 @@ def _read(position: str, memory: Json) -> Iterator[Record]:
     yield Revised(position, note | unknown, string_at(memory, "user_id") or None)
 
 
-FORMAT = Format(
+FORMAT = ImportFormat(
     "mem0", lambda source: source.has(_is_memory, *_LISTS), lambda source: source.objects(_is_memory, _read, *_LISTS)
 )

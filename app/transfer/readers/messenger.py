@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from app.formats.utterance import string_at
 from app.transfer.records import NOTICES, Bad, Record, Said, Skipped, Titled
-from app.transfer.source import Format, Json, Source
+from app.transfer.source import ImportFormat, ImportSource, Json
 
 _ATTACHED = re.compile(r".{1,100} sent an attachment\.|Liked a message|Reacted .{1,20} to your message ?")
 
@@ -15,7 +15,7 @@ def _is_message(value: Json) -> bool:
     return value.keys() >= {"sender_name", "timestamp_ms"}
 
 
-def _read(source: Source) -> Iterator[Record]:
+def _read(source: ImportSource) -> Iterator[Record]:
     # A long file is streamed, and names its chat only after its messages. Its folder has that name too.
     chat = next((item.around for item in source.items("messages") if not isinstance(item, Bad)), {})
     name = string_at(chat, "thread_path").rpartition("/")[2] or source.file.name.rpartition("/")[0].rpartition("/")[2]
@@ -40,7 +40,7 @@ def _mended(text: str) -> str:
     return text
 
 
-FORMAT = Format(
+FORMAT = ImportFormat(
     "messenger",
     lambda source: source.has(_is_message, "messages"),
     _read,

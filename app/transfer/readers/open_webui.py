@@ -6,7 +6,7 @@ from app.formats.utterance import string_at
 from app.text.reasoning import without_reasoning
 from app.transfer.readers.threads import Node, Thread, visible_branch
 from app.transfer.records import Record
-from app.transfer.source import Format, Json, object_at
+from app.transfer.source import ImportFormat, Json, object_at
 
 
 def _is_chat(value: Json) -> bool:
@@ -28,4 +28,4 @@ def _read(position: str, row: Json) -> Iterator[Record]:
         yield from thread.said(key, role, without_reasoning(text) if role == "assistant" else text, nodes[key].time)
 
 
-FORMAT = Format("open_webui", lambda source: source.has(_is_chat), lambda source: source.objects(_is_chat, _read))
+FORMAT = ImportFormat("open_webui", lambda source: source.has(_is_chat), lambda source: source.objects(_is_chat, _read))

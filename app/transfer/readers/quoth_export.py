@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from app.errors import InvalidArgument
 from app.transfer.export import FORMAT_VERSION
 from app.transfer.records import Bad, Record, Revised, Said
-from app.transfer.source import Format, Source, object_at
+from app.transfer.source import ImportFormat, ImportSource, object_at
 
 _HEADING = re.compile(r'(?:^|[{,] ?)\s{0,20}"record" ?: ?"quoth_export"', re.MULTILINE)
 
 
-def _read(source: Source) -> Iterator[Record]:
+def _read(source: ImportSource) -> Iterator[Record]:
     is_open = False
     for item in source.items():
         if isinstance(item, Bad):
@@ -34,7 +34,7 @@ def _read(source: Source) -> Iterator[Record]:
         yield Bad("the end", "the export is cut short: its closing record is missing. Export it again.")
 
 
-FORMAT = Format(
+FORMAT = ImportFormat(
     "quoth",
     lambda source: bool(_HEADING.search(source.opening[:500])),
     _read,

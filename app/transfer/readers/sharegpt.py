@@ -8,7 +8,7 @@ from app.text.reasoning import without_reasoning
 from app.transfer.readers.markup import text_of_html
 from app.transfer.readers.threads import Thread
 from app.transfer.records import NOT_DIALOGUE, Bad, Record, Skipped
-from app.transfer.source import Format, Json, array_at, object_at, objects_at
+from app.transfer.source import ImportFormat, Json, array_at, object_at, objects_at
 
 _ROLES = {"human": "user", "user": "user", "system": "system"}
 _ROLES |= dict.fromkeys(["gpt", "assistant", "chatgpt", "bard", "bing", "model"], "assistant")
@@ -42,7 +42,7 @@ def _reply(text: str) -> str:
     return text_of_html(text) if text.startswith('<div class="markdown') else without_reasoning(text)
 
 
-FORMAT = Format(
+FORMAT = ImportFormat(
     "sharegpt",
     lambda source: source.has(_is_conversation),
     lambda source: source.objects(_is_conversation, _read),

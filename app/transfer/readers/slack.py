@@ -7,7 +7,7 @@ from typing import Any
 
 from app.formats.utterance import string_at
 from app.transfer.records import NOTICES, OTHER_FILES, Bad, Record, Said, Skipped, Titled
-from app.transfer.source import Format, Json, Source, object_at
+from app.transfer.source import ImportFormat, ImportSource, Json, object_at
 
 _DAY_FILE = re.compile(r"\d{4}-\d\d-\d\d\.json")
 _TS = re.compile(r"\d{10}\.\d{6}")
@@ -19,13 +19,13 @@ def _is_message(value: Json) -> bool:
     return value.get("type") == "message" and bool(_TS.fullmatch(string_at(value, "ts"))) and "role" not in value
 
 
-def _recognises(source: Source) -> bool:
+def _recognises(source: ImportSource) -> bool:
     """The lists beside the channels are Slack's too, so that a workspace with no message is still known."""
     is_list = source.file.name.endswith("/channels.json") and source.beside("users.json") is not None
     return is_list or source.has(_is_message, "messages")
 
 
-def _read(source: Source) -> Iterator[Record]:
+def _read(source: ImportSource) -> Iterator[Record]:
     if source.file.name.endswith("/channels.json"):
         yield Skipped(OTHER_FILES)
         return
@@ -37,7 +37,7 @@ def _read(source: Source) -> Iterator[Record]:
         yield item if isinstance(item, Bad) else _message(item.position, object_at(item.value), channel, people)
 
 
-def _people(source: Source) -> dict[str, str]:
+def _people(source: ImportSource) -> dict[str, str]:
     """Each one's name by their id."""
     users = source.beside("../users.json")
     if users and "people" not in users.file.remembered:
@@ -82,4 +82,4 @@ def _plain(text: str, people: dict[str, str]) -> str:
     return html.unescape(_MARKUP.sub(shown, text))
 
 
-FORMAT = Format("slack", _recognises, _read, has_global_ids=True, is_between_people=True)
+FORMAT = ImportFormat("slack", _recognises, _read, has_global_ids=True, is_between_people=True)

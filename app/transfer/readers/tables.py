@@ -7,7 +7,7 @@ from itertools import chain, islice
 from typing import NamedTuple
 
 from app.transfer.records import Bad, Skipped
-from app.transfer.source import Source
+from app.transfer.source import ImportSource
 
 _DELIMITERS = ",;\t|"
 _HEADER_WITHIN = 50
@@ -22,11 +22,11 @@ class Row(NamedTuple):
     header: list[str]
 
 
-def has_header(source: Source, test: HeaderTest) -> bool:
+def has_header(source: ImportSource, test: HeaderTest) -> bool:
     return _find_header(source.opening.split("\n")[:_HEADER_WITHIN], test) is not None
 
 
-def read_rows(source: Source, test: HeaderTest) -> Iterator[Row | Bad | Skipped]:
+def read_rows(source: ImportSource, test: HeaderTest) -> Iterator[Row | Bad | Skipped]:
     csv.field_size_limit(max(source.max_chars, csv.field_size_limit()))
     with source.text() as text:
         lines = iter(partial(text.readline, source.max_chars), "")

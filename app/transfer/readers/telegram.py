@@ -10,18 +10,18 @@ from app.formats.utterance import string_at
 from app.transfer.file_times import on_local_clock
 from app.transfer.json_stream import JsonStream, Value
 from app.transfer.records import NOTICES, Bad, Record, Said, Skipped, Titled
-from app.transfer.source import Format, Json, Source, object_at
+from app.transfer.source import ImportFormat, ImportSource, Json, object_at
 
 _OWN_KEY = re.compile(r'"(date_unixtime|from_id|actor_id|personal_information)" ?:|"about": ?"Here is the data')
 _PATH = ("chats", "left_chats", "list", "messages")
 
 
-def _messages(source: Source) -> Iterator[Value | Bad]:
+def _messages(source: ImportSource) -> Iterator[Value | Bad]:
     with source.text() as text:
         yield from JsonStream(text, source.max_chars, _PATH).innermost()
 
 
-def _recognises(source: Source) -> bool:
+def _recognises(source: ImportSource) -> bool:
     if not (source.opening.startswith("{") and _OWN_KEY.search(source.opening)):
         return False
     first = [found for found in islice(_messages(source), 1) if isinstance(found, Value)]
@@ -29,7 +29,7 @@ def _recognises(source: Source) -> bool:
     return any("type" in each and each.keys() & {"date_unixtime", "from_id", "actor_id"} for each in messages)
 
 
-def _read(source: Source) -> Iterator[Record]:
+def _read(source: ImportSource) -> Iterator[Record]:
     begun: Json | None = None
     chat: Json = {}
     number, whole_chats = -1, cache(partial(_chats, source))
@@ -44,7 +44,7 @@ def _read(source: Source) -> Iterator[Record]:
         yield _message(found.position, object_at(found.value), chat)
 
 
-def _chats(source: Source) -> list[Json]:
+def _chats(source: ImportSource) -> list[Json]:
     """With the keys that follow their messages, as they do in a file that a tool has sorted."""
     return list({id(found.around): found.around for found in _messages(source) if isinstance(found, Value)}.values())
 
@@ -92,4 +92,4 @@ def _is_me(speaker_id: str, name: Any, chat: Json) -> bool | None:
     return None
 
 
-FORMAT = Format("telegram", _recognises, _read, is_between_people=True)
+FORMAT = ImportFormat("telegram", _recognises, _read, is_between_people=True)

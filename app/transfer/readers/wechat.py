@@ -10,7 +10,7 @@ from app.transfer.file_times import on_local_clock
 from app.transfer.readers.columns import plain_name
 from app.transfer.readers.tables import Row, has_header, read_rows
 from app.transfer.records import NOTICES, Bad, Record, Said, Skipped, Titled
-from app.transfer.source import Format, Source
+from app.transfer.source import ImportFormat, ImportSource
 
 _PYWXDUMP = frozenset(["issender", "talker", "createtime"])
 _WECHATMSG = frozenset(["issender", "strcontent", "createtime"])
@@ -26,7 +26,7 @@ def _is_header(columns: set[str]) -> bool:
     return names >= _PYWXDUMP or names >= _WECHATMSG or names >= _WECHATMSG_3
 
 
-def _read(source: Source) -> Iterator[Record]:
+def _read(source: ImportSource) -> Iterator[Record]:
     for found in read_rows(source, _is_header):
         if not isinstance(found, Row):
             yield found
@@ -106,7 +106,7 @@ def _of_wechatmsg_3(position: str, cells: dict[str, str], file_name: str) -> Rec
     return Said(position, fields, speaker_id=cells["发送人"].strip(), made_up_conversation=PurePath(file_name).stem)
 
 
-FORMAT = Format(
+FORMAT = ImportFormat(
     "wechat",
     lambda source: has_header(source, _is_header),
     _read,

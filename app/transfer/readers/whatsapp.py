@@ -7,7 +7,7 @@ from functools import partial
 from typing import NamedTuple
 
 from app.transfer.records import NOTICES, Bad, Record, Said, Skipped, Titled, UnknownFormat
-from app.transfer.source import Format, Source
+from app.transfer.source import ImportFormat, ImportSource
 
 _DATE = r"\d{1,4}[-/.] ?\d{1,2}[-/.] ?\d{1,4}\.?"
 _TIME = r"(?:[上中下早晚凌清傍半][午上晨晚夜] ?)?\d{1,2}[:.]\d\d(?:[:.]\d\d)?(?:\s?[AaPp]\.?\s?[Mm]\.?)?"
@@ -40,13 +40,13 @@ class _Entry(NamedTuple):
     text: str
 
 
-def _style(source: Source) -> re.Pattern[str] | None:
+def _style(source: ImportSource) -> re.Pattern[str] | None:
     """Only the file's own style begins a message, since people paste chats into chats."""
     lines = source.opening[:2000].translate(_INVISIBLE).split("\n")[:4]
     return next((style for line in lines for style in _STYLES if style.match(line)), None)
 
 
-def _recognises(source: Source) -> bool:
+def _recognises(source: ImportSource) -> bool:
     """A table can have a date at the start of each row too, and then has a header."""
     style, first = _style(source), source.opening[:2000].translate(_INVISIBLE).partition("\n")[0]
     if not style and _OTHER_STYLE.match(first):
@@ -57,7 +57,7 @@ def _recognises(source: Source) -> bool:
     return style is not None and (bool(style.match(first)) or not any(mark in first for mark in ',;\t|{"'))
 
 
-def _read(source: Source) -> Iterator[Record]:
+def _read(source: ImportSource) -> Iterator[Record]:
     title = next(filter(None, found.groups())) if (found := _TITLE.search(source.file.name)) else None
     owner, conversation = _owner(source, title), None
     for entry in _entries(source):
@@ -83,7 +83,7 @@ def _said(entry: _Entry, owner: str | None, conversation: str) -> Said:
     return said(fields | {"name": entry.speaker}, is_me=entry.speaker == owner if owner else None)
 
 
-def _owner(source: Source, title: str | None) -> str | None:
+def _owner(source: ImportSource, title: str | None) -> str | None:
     """A chat of two is named after the other person."""
     speakers: set[str] = set()
     for entry in _entries(source) if title else ():
@@ -93,7 +93,7 @@ def _owner(source: Source, title: str | None) -> str | None:
     return (speakers - {title}).pop() if len(speakers) == 2 and title in speakers else None
 
 
-def _entries(source: Source) -> Iterator[_Entry]:
+def _entries(source: ImportSource) -> Iterator[_Entry]:
     """A line with no date goes on with the message before it."""
     style, pieces, chars = _style(source), [], 0
     entry = _Entry(1, "", None, "")
@@ -127,7 +127,7 @@ def _spoken(text: str) -> str:
     return _EDITED.sub("", "\n".join([*kept, rest.translate(_INVISIBLE)]).strip())
 
 
-FORMAT = Format(
+FORMAT = ImportFormat(
     "whatsapp",
     _recognises,
     _read,

@@ -8,14 +8,14 @@ from app.db.pool import Database, Params
 from app.log.transactions import UserTransactions
 from app.models.embedder import EmbedderError, Vector
 from app.models.embedding import EmbeddingModel
-from app.notes import store
 from app.notes.schemas import Note, NoteHit, NoteHits, NoteSearch
-from app.notes.selection import Selection
-from app.notes.usage import count_use
+from app.notes.storage import store
+from app.notes.storage.selection import NoteSelection
+from app.notes.storage.usage import count_use
 from app.offload import in_thread, total_chars
 from app.search import bm25
 from app.search.passages import Clues
-from app.search.pipeline import Pipeline, gap_warnings
+from app.search.pipeline import EmbeddingPipeline, gap_warnings
 from app.search.query import LexicalQuery
 from app.search.vectors import nearest
 from app.text.analysis import topic_terms
@@ -28,14 +28,16 @@ _USEFUL_SCORE, _USEFUL_SHARE = 0.35, 0.8
 
 
 class NoteSearcher:
-    def __init__(self, db: Database, transactions: UserTransactions, model: EmbeddingModel, vectors: Pipeline) -> None:
+    def __init__(
+        self, db: Database, transactions: UserTransactions, model: EmbeddingModel, vectors: EmbeddingPipeline
+    ) -> None:
         self._transactions = transactions
         self._db = db
         self._model = model
         self._vectors = vectors
 
     async def search(self, user_id: AuthorisedId, request: NoteSearch) -> NoteHits:
-        selection, depth = Selection(user_id, request), request.top_k + _SPARE
+        selection, depth = NoteSelection(user_id, request), request.top_k + _SPARE
         (by_words, clues), (vector, by_meaning, warnings) = await asyncio.gather(
             self._by_words(selection, request.query_text, depth), self._by_meaning(selection, request.query_text, depth)
         )
@@ -58,14 +60,14 @@ class NoteSearcher:
             )
         return NoteHits(items=hits, coverage=coverage, warnings=warnings or gap_warnings(coverage, "notes"))
 
-    async def _by_words(self, selection: Selection, text: str, depth: int) -> tuple[list[int], Clues]:
+    async def _by_words(self, selection: NoteSelection, text: str, depth: int) -> tuple[list[int], Clues]:
         terms = await in_thread(len(text), lambda: topic_terms(text))
         stats = await bm25.count_statistics(self._db, selection, 2**63 - 1)
         matches, stats = await bm25.best_matches(self._db, selection, LexicalQuery(terms, any_of(terms)), stats, depth)
         return [match.seq for match in matches], Clues(stats.weights(terms))
 
     async def _by_meaning(
-        self, selection: Selection, text: str, depth: int
+        self, selection: NoteSelection, text: str, depth: int
     ) -> tuple[Vector | None, dict[int, float], list[str]]:
         try:
             vector = await self._model.embed_query(selection.user_id, text)
@@ -74,11 +76,11 @@ class NoteSearcher:
         await self._vectors.catch_up(selection.user_id)
         return vector, await self._cosines(selection, vector, depth), []
 
-    async def _cosines(self, selection: Selection, vector: Vector, limit: int) -> dict[int, float]:
+    async def _cosines(self, selection: NoteSelection, vector: Vector, limit: int) -> dict[int, float]:
         matches = await nearest(self._db, selection, self._model.ready()[1].fingerprint, vector, limit)
         return {match.seq: match.cosine for match in matches}
 
-    async def notes_by_seq(self, selection: Selection, seqs: set[int]) -> list[Note]:
+    async def notes_by_seq(self, selection: NoteSelection, seqs: set[int]) -> list[Note]:
         """A reflection whose sources were withdrawn is found only by a search that names a status."""
         params = Params()
         sql = f"SELECT note_id {selection.source(params)} AND seq = ANY({params(list(seqs))}::bigint[])"

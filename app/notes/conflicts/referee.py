@@ -2,18 +2,19 @@
 
 from app.access.authorised import AuthorisedId
 from app.db.address import Connection
-from app.db.pool import Database, dump_json
+from app.db.pool import Database
 from app.errors import Unavailable
 from app.jobs.queue import Job
 from app.log.transactions import UserTransactions
 from app.log.users import user_state
 from app.models.chat import ChatModel, Json, ModelError
 from app.models.chat_replies import json_object
-from app.notes import store
-from app.notes.links import Link, can_conflict, save
+from app.notes.relations.links import Link, can_conflict, save
+from app.notes.retrieval.search import NoteSearcher
 from app.notes.schemas import Note, NoteSearch
-from app.notes.search import NoteSearcher
-from app.notes.selection import Selection
+from app.notes.storage import store
+from app.notes.storage.selection import NoteSelection
+from app.text.json_text import dump_json
 
 CONFIRM_JOB = "confirm_conflicts"
 COMPARE_JOB = "compare_note"  # Its subject is the note.
@@ -69,7 +70,7 @@ class Referee:
     async def compare(self, job: Job) -> None:
         """One call judges a note against those nearest in meaning, so a conflict in other words is found."""
         user_id, epoch = job.user_id, (await user_state(self._db, job.user_id)).epoch
-        notes = await store.read_notes(self._db, Selection(user_id, note_ids=[job.subject]))
+        notes = await store.read_notes(self._db, NoteSelection(user_id, note_ids=[job.subject]))
         if not (notes and (others := await self._nearest(user_id, note := notes[0]))):
             return
         shown = {str(number): other.content[:_SHOWN_CHARS] for number, other in enumerate(others, 1)}
@@ -111,7 +112,7 @@ def _may_conflict(note: Note, other: Note) -> bool:
 async def _open_conflicts(connection: Connection, user_id: AuthorisedId, note: Note, rivals: list[Note]) -> None:
     """Only between notes that still stand as the model saw them."""
     seqs = {each.note_id: each.seq for each in (note, *rivals)}
-    current = await store.read_notes(connection, Selection(user_id, note_ids=list(seqs)))
+    current = await store.read_notes(connection, NoteSelection(user_id, note_ids=list(seqs)))
     standing = {each.note_id: each for each in current if each.seq == seqs[each.note_id]}
     if not (own := standing.pop(note.note_id, None)):
         return

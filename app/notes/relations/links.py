@@ -5,12 +5,12 @@ from typing import Literal, NamedTuple
 
 from app.access.authorised import AuthorisedId
 from app.db.address import Connection
-from app.notes import store
-from app.notes.causes import cause_between, states_cause
-from app.notes.conflicts import contradiction, frame_terms
+from app.notes.conflicts.rules import contradiction, frame_terms
+from app.notes.conflicts.statements import Statement, statements
+from app.notes.relations.causes import cause_between, states_cause
 from app.notes.schemas import Note
-from app.notes.selection import Selection
-from app.notes.statements import Statement, statements
+from app.notes.storage import store
+from app.notes.storage.selection import NoteSelection
 from app.offload import in_thread
 from app.search import bm25
 from app.search.query import LexicalQuery
@@ -119,11 +119,11 @@ async def _candidates(connection: Connection, user_id: AuthorisedId, own: _Readi
     # A rival has another value, so among many notes it is found by the words around the value.
     for terms in dict.fromkeys(tuple(each[:_MOST_TERMS]) for each in (own.terms, own.frame)):
         query = LexicalQuery(list(terms), any_of(terms))
-        matches, _ = await bm25.best_matches(connection, Selection(user_id), query, stats, _CANDIDATES)
+        matches, _ = await bm25.best_matches(connection, NoteSelection(user_id), query, stats, _CANDIDATES)
         seqs |= {match.seq for match in matches} - {own.note.seq}
     sql = "SELECT note_id FROM quoth.notes WHERE user_id = $1 AND seq = ANY($2::bigint[])"
     note_ids = [row[0] for row in await connection.fetch(sql, user_id, list(seqs))]
-    return await store.read_notes(connection, Selection(user_id, note_ids=note_ids)) if note_ids else []
+    return await store.read_notes(connection, NoteSelection(user_id, note_ids=note_ids)) if note_ids else []
 
 
 def _effort(notes: list[Note]) -> int:

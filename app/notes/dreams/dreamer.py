@@ -10,8 +10,9 @@ from app.db.pool import Database
 from app.errors import Conflict
 from app.jobs.queue import Job
 from app.log.transactions import UserTransactions
-from app.notes import links, patterns, promotion, store
-from app.notes.dream_schemas import (
+from app.notes.dreams import patterns, promotion
+from app.notes.dreams.promotion import Dreamt
+from app.notes.dreams.schemas import (
     Deep,
     DreamReport,
     DreamRequest,
@@ -22,10 +23,11 @@ from app.notes.dream_schemas import (
     Rem,
     Scored,
 )
-from app.notes.graph import GraphReader
-from app.notes.notebook import Notebook
-from app.notes.promotion import Dreamt
-from app.notes.selection import in_conflict
+from app.notes.editing.notebook import Notebook
+from app.notes.relations import links
+from app.notes.relations.graph import GraphReader
+from app.notes.storage import store
+from app.notes.storage.selection import in_conflict
 from app.offload import in_thread, total_chars
 
 DREAM_JOB = "dream"

@@ -7,14 +7,14 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from app.access.authorised import AuthorisedId
-from app.citations.stored import CitationTable, Source, with_losses
+from app.citations.stored import CitationTable, CitedSpan, with_losses
 from app.db.address import Connection
 from app.db.budget import leading_rows
 from app.db.pool import Fetcher, Params
 from app.log.users import next_moment
-from app.notes.provenance import WITHDRAWN_SOURCES
 from app.notes.schemas import USER_EXPLICIT, Note, NoteFilter, NoteRevision, Operation
-from app.notes.selection import Selection
+from app.notes.storage.provenance import WITHDRAWN_SOURCES
+from app.notes.storage.selection import NoteSelection
 from app.offload import in_thread
 from app.text import analysis
 from app.text.tsvector import term_chunks
@@ -30,13 +30,13 @@ _JUST_AFTER = "timezone('UTC', timezone('UTC', updated_at) + interval '1 microse
 _CHOSEN = "user_id = $1 AND note_id = ANY($2)"
 
 
-async def read_notes(db: Fetcher, selection: Selection) -> list[Note]:
+async def read_notes(db: Fetcher, selection: NoteSelection) -> list[Note]:
     """For a few notes that are named by id. The newest first."""
     return (await read_some(db, selection))[0]
 
 
 async def read_some(
-    db: Fetcher, selection: Selection, below: int | None = None, limit: int | None = None
+    db: Fetcher, selection: NoteSelection, below: int | None = None, limit: int | None = None
 ) -> tuple[list[Note], int]:
     """The newest notes as far as they fit in one reply, and how many there would be otherwise."""
     params, is_present = Params(), not selection.filter.as_of
@@ -67,7 +67,7 @@ async def next_seq(connection: Connection, user_id: AuthorisedId) -> int:
 
 
 async def insert(
-    connection: Connection, user_id: AuthorisedId, fields: Mapping[str, Any], sources: Sequence[Source]
+    connection: Connection, user_id: AuthorisedId, fields: Mapping[str, Any], sources: Sequence[CitedSpan]
 ) -> None:
     """`fields` may also hold those that are otherwise a new note's, for a note that is being restored."""
     now, seq = next_moment(None), await next_seq(connection, user_id)
@@ -111,7 +111,7 @@ async def revise(
 
 
 async def mark_current(connection: Connection, user_id: AuthorisedId, note_ids: Sequence[str]) -> None:
-    for table in (Selection.terms_table, Selection.vectors_table):
+    for table in (NoteSelection.terms_table, NoteSelection.vectors_table):
         await connection.execute(_MARK_CURRENT.format(table), user_id, note_ids)
 
 

@@ -15,7 +15,7 @@ _UNKNOWN_DISTANCE = 4  # Assumed between two candidates of one sitting with unre
 _FADING = np.array([0 if step == 0 else np.exp(-abs(step) / 4) for step in range(-_REACH, _REACH + 1)])
 
 
-class Layout:
+class Timeline:
     """Lays the pool out on a line, with room left for what was not read and between sittings."""
 
     def __init__(self, pool: Pool) -> None:

@@ -7,10 +7,10 @@ from app.db.pool import Database
 from app.log.transactions import UserTransactions
 from app.models.embedding import EmbeddingModel
 from app.models.tuning import LIKELY_COSINE
+from app.notes.retrieval.search import NoteSearcher
 from app.notes.schemas import Note, NoteFilter, NoteSearch
-from app.notes.search import NoteSearcher
-from app.notes.selection import Selection
-from app.notes.usage import count_use
+from app.notes.storage.selection import NoteSelection
+from app.notes.storage.usage import count_use
 from app.recall.schemas import RecalledNote
 from app.search.ranking.question import Question
 from app.search.vectors import nearest
@@ -40,7 +40,7 @@ class NoteRecaller:
         scored: list[tuple[Note, float]] = [
             (hit, hit.score) for hit in (await self._searcher.search(user_id, search)).items
         ]
-        scored += await self._needed(Selection(user_id, NoteFilter(as_of=as_of)), question)
+        scored += await self._needed(NoteSelection(user_id, NoteFilter(as_of=as_of)), question)
         best: dict[str, tuple[Note, float]] = {}
         for note, score in sorted(scored, key=lambda pair: -pair[1]):
             if len(best) < _MOST_NOTES:
@@ -51,7 +51,7 @@ class NoteRecaller:
             )
         return [RecalledNote.model_validate(note, from_attributes=True) for note, _ in best.values()]
 
-    async def _needed(self, selection: Selection, question: Question) -> list[tuple[Note, float]]:
+    async def _needed(self, selection: NoteSelection, question: Question) -> list[tuple[Note, float]]:
         if not (question.reading and self._model.space and (tuned := self._model.space.tuned_fingerprint)):
             return []
         matches = await nearest(self._db, selection, tuned, question.reading.as_question, _MOST_NOTES)

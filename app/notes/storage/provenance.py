@@ -2,7 +2,7 @@
 
 from app.access.authorised import AuthorisedId
 from app.db.address import Connection
-from app.notes.patterns import quotes_sources
+from app.notes.dreams.patterns import quotes_sources
 
 
 def _text_since(alias: str) -> str:

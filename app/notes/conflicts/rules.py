@@ -5,9 +5,9 @@ The rules lean towards silence: two statements must be about one thing before th
 
 from collections import defaultdict
 
-from app.notes import cues
-from app.notes.statements import Statement, weight
-from app.notes.values import DATE_KINDS, take_values
+from app.notes.conflicts import cues
+from app.notes.conflicts.statements import Statement, weight
+from app.notes.conflicts.values import DATE_KINDS, take_values
 from app.text.analysis import key_terms
 
 # After a word of change, this part of the shorter statement's words must recur in the other.

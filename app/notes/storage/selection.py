@@ -15,7 +15,7 @@ def in_conflict(user: str) -> str:
 
 
 @dataclass(frozen=True)
-class Selection:
+class NoteSelection:
     terms_table: ClassVar[str] = "quoth.note_terms"
     vectors_table: ClassVar[str] = "quoth.note_vectors"
 

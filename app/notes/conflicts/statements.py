@@ -5,8 +5,8 @@ import unicodedata
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from app.notes import cues
-from app.notes.values import Value, take_values
+from app.notes.conflicts import cues
+from app.notes.conflicts.values import Value, take_values
 from app.text.analysis import UNSPACED_CHARACTER, tokenize
 from app.text.chunking import sentences
 

@@ -10,10 +10,10 @@ from app.db.address import Connection
 from app.db.budget import leading
 from app.db.pool import Database
 from app.log.transactions import UserTransactions
-from app.models.embedding import EmbeddingModel, Space
-from app.notes.links import TOPIC_LINKS, Link, save
-from app.notes.selection import Selection
-from app.search.pipeline import SLICE_TEXTS, Stage, Work
+from app.models.embedding import EmbeddingModel, VectorSpace
+from app.notes.relations.links import TOPIC_LINKS, Link, save
+from app.notes.storage.selection import NoteSelection
+from app.search.pipeline import SLICE_TEXTS, PendingText, Stage
 from app.search.schemas import Coverage
 from app.search.vectors import SemanticMatch, nearest
 
@@ -34,7 +34,7 @@ class NoteBacklog:
         self._transactions = transactions
         self._model = model
 
-    def stages(self, space: Space) -> list[Stage]:
+    def stages(self, space: VectorSpace) -> list[Stage]:
         """A note gets all its vectors in one pass, so a new tuning makes it pending too."""
         return [Stage(space.tuned_fingerprint or space.fingerprint, plain=True, tuned=bool(space.tuning))]
 
@@ -51,12 +51,12 @@ class NoteBacklog:
         )
         return {fingerprint: Coverage.of(*counts)}
 
-    async def take(self, user_id: AuthorisedId, epoch: UUID, fingerprint: str, most_bytes: int) -> list[Work]:
+    async def take(self, user_id: AuthorisedId, epoch: UUID, fingerprint: str, most_bytes: int) -> list[PendingText]:
         sql = f"SELECT seq, content, attempts FROM {_DUE} ORDER BY seq DESC LIMIT {SLICE_TEXTS}"
         rows = leading(await self._db.fetch(sql, user_id, fingerprint), lambda row: len(row["content"]), most_bytes)
-        return [Work(row["seq"], row["content"], "user", row["attempts"]) for row in rows]
+        return [PendingText(row["seq"], row["content"], "user", row["attempts"]) for row in rows]
 
-    async def store(self, user_id: AuthorisedId, epoch: UUID, fingerprint: str, done: Sequence[Work]) -> None:
+    async def store(self, user_id: AuthorisedId, epoch: UUID, fingerprint: str, done: Sequence[PendingText]) -> None:
         """A note is done only once its relations are stored too. A text that was changed meanwhile has a new seq."""
         space = self._model.ready()[1]
         # Exclusive, because unlike messages, notes change under those who derive from them.
@@ -85,13 +85,13 @@ class NoteBacklog:
         sql = "SELECT DISTINCT user_id FROM quoth.notes WHERE model <> $1 AND user_id > $2 ORDER BY user_id LIMIT $3"
         return [row["user_id"] for row in await self._db.fetch(sql, fingerprint, after, limit)]
 
-    async def _neighbours(self, user_id: AuthorisedId, space: Space, work: Work) -> list[SemanticMatch]:
+    async def _neighbours(self, user_id: AuthorisedId, space: VectorSpace, work: PendingText) -> list[SemanticMatch]:
         _, first_vector = work.vectors[0]
-        found = await nearest(self._db, Selection(user_id), space.fingerprint, first_vector, TOPIC_LINKS + 1)
+        found = await nearest(self._db, NoteSelection(user_id), space.fingerprint, first_vector, TOPIC_LINKS + 1)
         return [match for match in found if match.seq != work.seq and space.similarity(match.cosine) >= _SAME_TOPIC]
 
 
-async def _store_vectors(connection: Connection, user_id: AuthorisedId, space: Space, work: Work) -> None:
+async def _store_vectors(connection: Connection, user_id: AuthorisedId, space: VectorSpace, work: PendingText) -> None:
     note = await connection.fetchrow(
         "SELECT note_id, state FROM quoth.notes WHERE user_id = $1 AND seq = $2", user_id, work.seq
     )
@@ -120,7 +120,7 @@ async def _store_vectors(connection: Connection, user_id: AuthorisedId, space: S
 
 
 async def _relate(
-    connection: Connection, user_id: AuthorisedId, space: Space, neighbours: dict[int, list[SemanticMatch]]
+    connection: Connection, user_id: AuthorisedId, space: VectorSpace, neighbours: dict[int, list[SemanticMatch]]
 ) -> None:
     seqs = [*neighbours, *(match.seq for matches in neighbours.values() for match in matches)]
     sql = "SELECT seq, note_id FROM quoth.notes WHERE user_id = $1 AND seq = ANY($2::bigint[]) AND state = 'active'"

@@ -7,11 +7,11 @@ from pydantic import BaseModel, Field
 from app.access.authorised import AuthorisedId
 from app.db.pool import Database
 from app.log.fields import PageSize, Request
-from app.notes import store
-from app.notes.notebook import Notebook
+from app.notes.editing.notebook import Notebook
 from app.notes.schemas import Note, NoteQuery
-from app.notes.selection import Selection
-from app.search.pipeline import Pipeline
+from app.notes.storage import store
+from app.notes.storage.selection import NoteSelection
+from app.search.pipeline import EmbeddingPipeline
 
 RelationType = Literal["same_topic", "causal", "contradiction"]
 
@@ -72,7 +72,7 @@ GROUP BY kind, from_id, to_id ORDER BY kind = 'contradiction' DESC, kind, score 
 
 
 class GraphReader:
-    def __init__(self, db: Database, notebook: Notebook, vectors: Pipeline) -> None:
+    def __init__(self, db: Database, notebook: Notebook, vectors: EmbeddingPipeline) -> None:
         self._db = db
         self._notebook = notebook
         self._vectors = vectors
@@ -90,13 +90,13 @@ class GraphReader:
         order = list(dict.fromkeys(each.note_id for each in found.items))
         items = [
             RelatedNote(**vars(note), relations=[each for each in found.items if each.note_id == note.note_id])
-            for note in await store.read_notes(self._db, Selection(user_id, note_ids=order))
+            for note in await store.read_notes(self._db, NoteSelection(user_id, note_ids=order))
         ]
         return RelatedNotes(items=sorted(items, key=lambda note: order.index(note.note_id)), warnings=found.warnings)
 
     async def graph(self, user_id: AuthorisedId, query: GraphQuery) -> Graph:
         warnings = await self.catch_up(user_id)
-        nodes, selected = await store.read_some(self._db, Selection(user_id), limit=query.limit)
+        nodes, selected = await store.read_some(self._db, NoteSelection(user_id), limit=query.limit)
         if selected > len(nodes):
             warnings.append(f"Only the newest {len(nodes)} notes fit in one reply.")
         shown = {note.note_id for note in nodes}

@@ -3,9 +3,10 @@
 from app.access.authorised import AuthorisedId
 from app.db.address import Connection
 from app.errors import Conflict, InvalidArgument
-from app.notes import links, store
+from app.notes.relations import links
 from app.notes.schemas import Note, NoteRevision, Resolution
-from app.notes.selection import Selection
+from app.notes.storage import store
+from app.notes.storage.selection import NoteSelection
 
 
 async def keep_all(connection: Connection, user_id: AuthorisedId, note: Note, request: Resolution) -> None:
@@ -13,7 +14,7 @@ async def keep_all(connection: Connection, user_id: AuthorisedId, note: Note, re
     group = [note.note_id, *note.conflicts_with]
     await _check_seen(connection, user_id, note, group, request)
     for note_id in group:
-        [member] = await store.read_notes(connection, Selection(user_id, note_ids=[note_id]))
+        [member] = await store.read_notes(connection, NoteSelection(user_id, note_ids=[note_id]))
         if rivals := [rival for rival in member.conflicts_with if rival in group]:
             await store.revise(connection, user_id, [note_id], "resolve", {"settled": [*member.settled, *rivals]})
             await links.end_conflicts(connection, user_id, note_id, rivals)
@@ -26,7 +27,7 @@ async def settled_with(
     group = [rival for rival in note.settled if rival not in target.settled] if note.operation == "resolve" else []
     return [
         (rival, [other for other in rival.settled if other not in group])
-        for rival in await store.read_notes(connection, Selection(user_id, note_ids=group))
+        for rival in await store.read_notes(connection, NoteSelection(user_id, note_ids=group))
         if rival.operation == "resolve" and rival.updated_at >= note.updated_at and set(rival.settled) & set(group)
     ]
 
@@ -40,7 +41,7 @@ async def losers(connection: Connection, user_id: AuthorisedId, note: Note, requ
     winner_id = note.note_id if request.keep is True else request.keep
     if winner_id not in group:
         raise InvalidArgument("keep: must be true, false, both, or the id of a note in this conflict")
-    [winner] = await store.read_notes(connection, Selection(user_id, note_ids=[winner_id]))
+    [winner] = await store.read_notes(connection, NoteSelection(user_id, note_ids=[winner_id]))
     await _check_seen(connection, user_id, note, [winner_id, *winner.conflicts_with], request)
     return [rival for rival in winner.conflicts_with if rival in group or request.expected_versions is not None]
 

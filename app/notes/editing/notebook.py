@@ -7,7 +7,7 @@ from typing import Any
 
 from app.access.authorised import AuthorisedId
 from app.access.grant import Grant
-from app.citations.stored import Source, check_evidence
+from app.citations.stored import CitedSpan, check_evidence
 from app.db.address import Connection
 from app.db.cursors import Cursors
 from app.db.pool import Database, Fetcher
@@ -15,8 +15,9 @@ from app.errors import Conflict, InvalidArgument, NotFound, TooLarge, check_vers
 from app.log.fields import Change, Deletion, Revert, check_id_length, keyed_id
 from app.log.schemas import Page
 from app.log.transactions import UserTransactions
-from app.notes import links, resolving, store
-from app.notes.provenance import erase_with_quotations, record_quoting
+from app.notes.editing import resolving
+from app.notes.relations import links
+from app.notes.retrieval.vectors import PENDING
 from app.notes.schemas import (
     NewNote,
     Note,
@@ -29,9 +30,10 @@ from app.notes.schemas import (
     Operation,
     Resolution,
 )
-from app.notes.selection import Selection
-from app.notes.usage import forget_use
-from app.notes.vectors import PENDING
+from app.notes.storage import store
+from app.notes.storage.provenance import erase_with_quotations, record_quoting
+from app.notes.storage.selection import NoteSelection
+from app.notes.storage.usage import forget_use
 from app.settings import Settings
 
 _DESCRIBING = ("content", "type", "tags", "confidence", "source", "tier")
@@ -78,7 +80,7 @@ class Notebook:
         connection: Connection,
         user_id: AuthorisedId,
         row: dict[str, Any],
-        sources: list[Source],
+        sources: list[CitedSpan],
         import_id: uuid.UUID,
     ) -> None:
         """Store a revision from an export, which must be the note's next. The caller is writing."""
@@ -108,7 +110,7 @@ class Notebook:
     async def page(self, user_id: AuthorisedId, query: NoteListQuery) -> Page[Note]:
         scope = ["notes", user_id, query.model_dump(include=set(NoteFilter.model_fields))]
         below = self._cursors.open(scope, query.cursor) if query.cursor else None
-        notes, selected = await store.read_some(self._db, Selection(user_id, query), below, query.page_size + 1)
+        notes, selected = await store.read_some(self._db, NoteSelection(user_id, query), below, query.page_size + 1)
         items = notes[: query.page_size]
         cursor = self._cursors.seal(scope, items[-1].number) if selected > len(items) else None
         return Page(items=items, next_cursor=cursor)
@@ -180,7 +182,7 @@ class Notebook:
             return await _get(connection, user_id, note_id)
 
     async def _create(
-        self, connection: Connection, user_id: AuthorisedId, fields: dict[str, Any], sources: list[Source]
+        self, connection: Connection, user_id: AuthorisedId, fields: dict[str, Any], sources: list[CitedSpan]
     ) -> None:
         await store.insert(connection, user_id, fields, sources)
         await record_quoting(connection, user_id, fields["note_id"], fields["content"], fields["sources"])
@@ -204,7 +206,7 @@ class Notebook:
         note: Note,
         operation: Operation,
         changes: dict[str, Any],
-        evidence: Sequence[Source] | None = None,
+        evidence: Sequence[CitedSpan] | None = None,
     ) -> Note:
         """Also brings up to date all that was derived from what changed. Without `evidence`, the note keeps its own."""
         note_id, relink = note.note_id, _changes_conflicts(note, changes)
@@ -238,7 +240,7 @@ class Notebook:
 
 
 async def _get(db: Fetcher, user_id: AuthorisedId, note_id: str, wanted: NoteFilter = store.ANY_STATUS) -> Note:
-    if not (found := await store.read_notes(db, Selection(user_id, wanted, [note_id]))):
+    if not (found := await store.read_notes(db, NoteSelection(user_id, wanted, [note_id]))):
         raise NotFound(f"There is no note '{note_id[:300]}' for this user.")
     return found[0]
 
@@ -268,7 +270,7 @@ def _state(note: Note) -> str:
 
 
 async def _check_sources(connection: Connection, user_id: AuthorisedId, note_ids: list[str]) -> None:
-    found = await store.read_notes(connection, Selection(user_id, store.ANY_STATUS, note_ids)) if note_ids else []
+    found = await store.read_notes(connection, NoteSelection(user_id, store.ANY_STATUS, note_ids)) if note_ids else []
     if unknown := set(note_ids) - {note.note_id for note in found}:
         raise InvalidArgument(f"sources: this user has no note '{min(unknown)[:300]}'")
 

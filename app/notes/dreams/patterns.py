@@ -6,10 +6,10 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cache
 from hashlib import blake2b
 
-from app.notes.dream_schemas import Duplicates, Proposal
-from app.notes.promotion import Dreamt
+from app.notes.conflicts.statements import particulars
+from app.notes.dreams.promotion import Dreamt
+from app.notes.dreams.schemas import Duplicates, Proposal
 from app.notes.schemas import NewNote
-from app.notes.statements import particulars
 from app.text.analysis import is_chinese
 from app.text.clean import one_line
 

@@ -1,0 +1,1 @@
+"""Dreaming and expiry: promoting the notes that have proved useful, and archiving those that have not."""

@@ -1,0 +1,1 @@
+"""Writing, changing and deleting notes, and settling the conflicts between them."""
