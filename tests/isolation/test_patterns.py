@@ -25,7 +25,12 @@ NOT_FOR_USERS_TEXT = {"app.settings", "app.recall.skills.skill"}
 # These are only tried at one place, and never searched for.
 ANCHORED = {"app.text.chunking._SOFT_BREAK", "app.transfer.readers.generic_json._JSON_START"}
 # The rules of notes read only a note's opening. They are tested through their callers, with the longest note.
-BOUNDED = {"app.notes.causes", "app.notes.cues", "app.notes.statements", "app.notes.values"}
+BOUNDED = {
+    "app.notes.relations.causes",
+    "app.notes.conflicts.cues",
+    "app.notes.conflicts.statements",
+    "app.notes.conflicts.values",
+}
 
 
 def patterns_in(value):

@@ -104,7 +104,7 @@ async def test_a_write_wakes_the_worker_of_another_process(start, embeddings, mo
 
 
 async def test_a_worker_that_hears_nothing_polls(start, embeddings, monkeypatch):
-    monkeypatch.setattr("app.jobs.bell.Bell._notify", lambda *_: asyncio.sleep(0))  # As behind a pooler.
+    monkeypatch.setattr("app.jobs.bell.JobBell._notify", lambda *_: asyncio.sleep(0))  # As behind a pooler.
     monkeypatch.setattr("app.jobs.worker._LONGEST_WAIT_SECONDS", 3600)
     async with start(**embeddings.settings), start(run_worker=False, **embeddings.settings) as serving:
         await asyncio.sleep(0.3)
