@@ -26,7 +26,7 @@ async def test_the_chat_loop(start, tmp_path):
             [loop] = examples("docs/context.md", "python")
             printed = await run_example(loop, "python", quoth, tmp_path, OPENAI_BASE_URL=chat.url, OPENAI_API_KEY="x")
     assert printed == "Lovely!\n" and not chat.refusals
-    assert [each["role"] for each in chat.requests[1]["messages"]] == ["system", "user", "assistant", "tool"]
+    assert [message["role"] for message in chat.requests[1]["messages"]] == ["system", "user", "assistant", "tool"]
     assert "Kyoto, April" in chat.requests[1]["messages"][0]["content"]
 
 
@@ -59,7 +59,7 @@ async def test_the_client_page(start, tmp_path):
 
 
 def test_the_mcp_page_has_valid_settings_and_names_every_tool():
-    assert all(json.loads(each) for each in examples("docs/mcp.md", "json"))
+    assert all(json.loads(example) for example in examples("docs/mcp.md", "json"))
     assert tomllib.loads(examples("docs/mcp.md", "toml")[0])["mcp_servers"]["quoth"]["args"] == ["mcp", "--user", "ada"]
     assert all(f"`{name}`" in (ROOT / "docs/mcp.md").read_text() for name in TOOLS)
 

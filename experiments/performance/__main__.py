@@ -76,7 +76,7 @@ async def _measure(options: argparse.Namespace, upstream: str) -> None:
     folder = options.data_dir or settings.cache_dir / f"performance-{corpus_id}-{tuning_digest()}"
     if settings.database_url:
         raise SystemExit("This writes hundreds of thousands of messages, so it needs DATABASE_URL to be unset.")
-    for name in (each for each in parts if each in options.only):
+    for name in (part for part in parts if part in options.only):
         async with (
             open_service(settings.model_copy(update={"data_dir": folder}), background=False) as core,
             # A worker would set about embedding the users that these make for a moment.

@@ -43,9 +43,9 @@ async def measure_starts() -> None:
         print(f"Warm start: {statistics.median(seconds):.1f} s, and then {max(memory) // MIB} MiB resident")
         for part in ("models", "postgresql-*"):
             files = (
-                each for each in Path(folder, "cache").glob(f"{part}/**/*") if each.is_file() and not each.is_symlink()
+                file for file in Path(folder, "cache").glob(f"{part}/**/*") if file.is_file() and not file.is_symlink()
             )
-            print(f"  {part} in the cache: {sum(each.stat().st_size for each in files) // MIB} MiB")
+            print(f"  {part} in the cache: {sum(file.stat().st_size for file in files) // MIB} MiB")
 
 
 def _start(variables: dict[str, str]) -> tuple[float, int]:

@@ -14,22 +14,24 @@ _DREAMS = 5
 
 
 async def measure_notes(bench: Bench, count: int) -> None:
-    texts = dict.fromkeys(span.of(each["content"]) for each in bench.corpus for span in sentences(each["content"], 60))
+    texts = dict.fromkeys(
+        span.of(message["content"]) for message in bench.corpus for span in sentences(message["content"], 60)
+    )
     chosen, rng = [text for text in texts if len(text) > 30][: count + len(bench.questions)], random.Random(0)
     notes = [{"note_id": str(at), "content": text, "tags": rng.sample(_TAGS, 1)} for at, text in enumerate(chosen)]
     path = f"/v1/users/notes-{count}/notes"
     await _store(bench, path, notes[: -len(bench.questions)])
     calls: dict[str, list[tuple[str, Any]]] = {
-        "search": [(f"{path}:search", {"query_text": each}) for each in bench.questions],
+        "search": [(f"{path}:search", {"query_text": question}) for question in bench.questions],
         "dream, as a dry run": [(f"{path}:dream", {"dry_run": True})] * _DREAMS,
-        "write": [(path, each) for each in notes[-len(bench.questions) :]],
+        "write": [(path, note) for note in notes[-len(bench.questions) :]],
     }
     for name, requests in calls.items():
         pairs = [(await bench.timed("POST", url, json=body), await bench.timed("GET", path)) for url, body in requests]
         own, listing = map(statistics.median, zip(*pairs, strict=True))
         report(f"{name} / a list of 50", own, listing)
-    for each in notes[-len(bench.questions) :]:
-        await bench.timed("DELETE", f"{path}/{each['note_id']}?erase=true")
+    for note in notes[-len(bench.questions) :]:
+        await bench.timed("DELETE", f"{path}/{note['note_id']}?erase=true")
 
 
 async def _store(bench: Bench, path: str, notes: list[Any]) -> None:

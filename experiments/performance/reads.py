@@ -56,13 +56,13 @@ async def _positions(bench: Bench, size: int) -> None:
         for name, url in calls.items():
             times[name].append(await bench.timed("GET", url))
     health = statistics.median(times.pop("health"))
-    for name, each in times.items():
-        report(f"{name} / health", statistics.median(each), health)
+    for name, durations in times.items():
+        report(f"{name} / health", statistics.median(durations), health)
 
 
 async def _compare(bench: Bench, user: str, name: str, searches: list[Search]) -> None:
     """A call and its floor take turns, so that a noisy moment slows both."""
-    pairs = [(each, await bench.floors.record(each.in_process)) for each in searches]
+    pairs = [(search, await bench.floors.record(search.in_process)) for search in searches]
     with_health, times, floors = name.startswith(("lexical", "semantic")), [], []
     for search, recording in [*pairs[-_WARM_UP:], *pairs]:
         times.append(await bench.timed("POST", f"/v1/{search.path}", user, json=search.body))
@@ -78,7 +78,7 @@ async def measure_reads(bench: Bench) -> None:
         await _positions(bench, size)
         searches = [await _searches(bench, sized_user(size), question) for question in bench.questions]
         for name in searches[0]:
-            await _compare(bench, sized_user(size), name, [each[name] for each in searches])
+            await _compare(bench, sized_user(size), name, [by_name[name] for by_name in searches])
     await _beside_simpler_calls(bench, sized_user(bench.sizes[0]))
 
 
@@ -124,14 +124,16 @@ async def measure_plans(bench: Bench) -> None:
 
 async def _statements(bench: Bench, user: AuthorisedId) -> list[Recording]:
     searches = [
-        each for question in bench.questions[:_WARM_UP] for each in (await _searches(bench, user, question)).values()
+        search
+        for question in bench.questions[:_WARM_UP]
+        for search in (await _searches(bench, user, question)).values()
     ]
-    return [Recording((await bench.floors.record(each.in_process)).statements) for each in searches]
+    return [Recording((await bench.floors.record(search.in_process)).statements) for search in searches]
 
 
 async def _replayed(bench: Bench, recordings: list[Recording], plan_cache_mode: str) -> float:
     """The mean, in which one bad plan shows."""
     await bench.floors.connection.execute(f"SET plan_cache_mode = {plan_cache_mode}")
-    times = [await bench.floors.replay(each) for each in recordings]
+    times = [await bench.floors.replay(recording) for recording in recordings]
     await bench.floors.connection.execute("RESET plan_cache_mode")
     return statistics.mean(times)

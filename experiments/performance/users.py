@@ -80,7 +80,7 @@ class Builder:
             await self._core.embeddings.embed_for(_CORPUS_USER, seconds=24 * 3600)
             wanted = [(other_user(at), _OTHER_SIZE, _OTHER_SIZE * at) for at in range(others)]
             wanted[len(wanted) // 2 : len(wanted) // 2] = [(sized_user(size), size, 0) for size in sizes]
-            built = [await self.add(*each) for each in bar.track(wanted, description="Writing users")]
+            built = [await self.add(*arguments) for arguments in bar.track(wanted, description="Writing users")]
         for size in sizes:
             while await self._core.segments.build_next(sized_user(size)):
                 pass

@@ -18,7 +18,7 @@ _IMPORTED = 40_000
 async def measure_ingest(bench: Bench) -> None:
     """Run it on a server with no worker. Each batch is followed by a COPY of the very rows that it made."""
     size, connection = min(_INGESTED, max(bench.sizes)), bench.floors.connection
-    columns = {each.name: ", ".join(each.columns[1:]) for each in await stored_tables(connection)}
+    columns = {table.name: ", ".join(table.columns[1:]) for table in await stored_tables(connection)}
     for user in ("posted", "copied"):
         await bench.erase(user)
     await connection.execute("INSERT INTO quoth.users (user_id, epoch) VALUES ('copied', gen_random_uuid())")

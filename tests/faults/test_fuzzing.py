@@ -61,7 +61,7 @@ async def test_no_route_answers_500(start, rng, full):
         session.trust_env = False
         async with start(bench_routes=True, **chat.settings) as quoth:
             document, statuses = ok(await quoth.http.get("/openapi.json")), Counter()
-            operations = [each.ok() for each in schemathesis.openapi.from_dict(document).get_all_operations()]
+            operations = [operation.ok() for operation in schemathesis.openapi.from_dict(document).get_all_operations()]
             assert len(operations) == sum(map(len, document["paths"].values()))
             for operation in operations:
                 await restock(quoth.user())

@@ -84,6 +84,8 @@ async def test_nothing_acknowledged_is_lost_to_kills(open_folder, models, embedd
                     await getattr(site, f"kill_{victim}")(rng)
                     await writers.progress()
             figures = await audit(address.dsn, writers.ledger, embeddings)
-    assert not [line for each in site.processes for line in each.output.splitlines() if '"level": "error"' in line]
+    assert not [
+        line for process in site.processes for line in process.output.splitlines() if '"level": "error"' in line
+    ]
     print(f"\nKilled {dict(Counter(victims))}: {figures}")
     print(f"Once PostgreSQL was back, a read succeeded within {max(site.recoveries):.2f} s")

@@ -26,7 +26,7 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads peak memo
 
 
 def batch(*contents, **fields):
-    return json.dumps({"items": [{"role": "user", "content": each, **fields} for each in contents]})
+    return json.dumps({"items": [{"role": "user", "content": content, **fields} for content in contents]})
 
 
 def many(value, count, around='{"items": [%s]}'):

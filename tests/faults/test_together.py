@@ -14,17 +14,17 @@ async def test_they_migrate_once_and_store_each_result_once(databases, tmp_path,
     variables = {"DATABASE_URL": (url := await databases.create()), **models}
     with ExitStack() as stack:
         everyone = [
-            stack.enter_context(Server(tmp_path, "quoth", each, **variables)) for each in ["serve", "worker"] * 2
+            stack.enter_context(Server(tmp_path, "quoth", command, **variables)) for command in ["serve", "worker"] * 2
         ]
-        servers = [await asyncio.to_thread(each.ready) for each in everyone[::2]]
+        servers = [await asyncio.to_thread(process.ready) for process in everyone[::2]]
         for worker in everyone[1::2]:
             await asyncio.to_thread(worker.working)
-        assert sum(each.output.count("Migrating the database") for each in everyone) == 1
-        async with Writers([each.url for each in servers], rng, pause=0).running() as writers:
+        assert sum(process.output.count("Migrating the database") for process in everyone) == 1
+        async with Writers([server.url for server in servers], rng, pause=0).running() as writers:
             await writers.progress(2000 if full else 50)
         print(f"\nTwo servers and two workers: {await audit(url, writers.ledger, embeddings)}")
         assert not writers.ledger.outcomes[503]
-        assert not [line for each in everyone for line in each.output.splitlines() if '"level": "error"' in line]
+        assert not [line for process in everyone for line in process.output.splitlines() if '"level": "error"' in line]
 
         await run_sql(url, "UPDATE quoth.alembic_version SET version_num = '9999'")
         assert "9999" in refused(servers[0].http.get("/readyz"), 503)

@@ -68,7 +68,9 @@ async def test_pages_are_cut_by_size_and_miss_nothing(pictures):
         while cursor := pages[-1]["next_cursor"]:
             pages.append(await read(cursor=cursor))
         assert max(len(page["items"]) for page in pages) <= READ_BYTES // MIB
-        assert sorted(each for page in pages for each in ids(page)) == sorted(f"m{n}" for n in range(PICTURES))
+        assert sorted(message_id for page in pages for message_id in ids(page)) == sorted(
+            f"m{n}" for n in range(PICTURES)
+        )
         assert all(is_whole(item) for page in pages for item in page["items"])
 
 
@@ -99,7 +101,7 @@ async def test_huge_tool_arguments_are_shortened_and_never_sent_cut_as_if_whole(
     user, calling = server.user(f"tools-{size}"), call("write", text=" " * size)
     result = {"role": "tool", "tool_call_id": calling["id"], "content": "done"}
     said = [{"content": "Write it"}, {"role": "assistant", "tool_calls": [calling]}, result]
-    await user.say(*({**each, "conversation_id": "c"} for each in said))
+    await user.say(*({**message, "conversation_id": "c"} for message in said))
     question, sent, _ = (await user.context())["messages"]
     assert question["content"].startswith("Write it") and sent["tool_calls"][0]["function"]["name"] == "write"
     assert list(json.loads(sent["tool_calls"][0]["function"]["arguments"])) == ["shortened"]
@@ -117,7 +119,7 @@ async def test_pages_of_notes_and_revisions_are_cut_by_size_too(server):
     for path in ("/working-memory/history", "/notes/n/history"):
         first = await user.get(path, page_size=200)
         rest = await user.get(path, page_size=200, cursor=first["next_cursor"])
-        assert [each["version"] for each in first["items"] + rest["items"]] == list(range(60, 0, -1))
+        assert [revision["version"] for revision in first["items"] + rest["items"]] == list(range(60, 0, -1))
 
 
 async def test_rows_from_before_sizes_were_stored_are_bounded_too(server, pictures):

@@ -18,7 +18,7 @@ class Commands:
         """Returns the exit code and all that was printed."""
         # Only the main thread can handle signals, and the tests' own loop is running there.
         with patch("app.cli.running.on_stop_signal"):
-            words = [str(each) for each in arguments]
+            words = [str(argument) for argument in arguments]
             result = await asyncio.to_thread(CliRunner().invoke, cli, words, input=stdin, env=self.variables)
         if isinstance(result.exception, QuothError):
             return 1, result.exception.message

@@ -172,11 +172,11 @@ class ChatEndpoint(Endpoint):
     def told(self, request=-1):
         """What the model was last told in one request: the results of its calls, or a user turn."""
         messages = self.requests[request]["messages"]
-        spoke = max((at for at, each in enumerate(messages) if each["role"] == "assistant"), default=0)
-        return "\n".join(each["content"] for each in messages[spoke + 1 :])
+        spoke = max((at for at, message in enumerate(messages) if message["role"] == "assistant"), default=0)
+        return "\n".join(message["content"] for message in messages[spoke + 1 :])
 
     def tools(self, request=-1):
-        return {each["function"]["name"]: each["function"] for each in self.requests[request]["tools"]}
+        return {tool["function"]["name"]: tool["function"] for tool in self.requests[request]["tools"]}
 
     def answer(self, body):
         if refusal := malformed(body["messages"]) or self.quirk(body):
@@ -198,10 +198,10 @@ def streamed(answer, request):
     [choice] = answer["choices"]
     text = choice["message"]["content"] or ""
     deltas = [{"role": "assistant"}, *({"content": text[at : at + 3]} for at in range(0, len(text), 3))]
-    for index, each in enumerate(choice["message"].get("tool_calls", [])):
-        name, arguments = each["function"].values()
+    for index, tool_call in enumerate(choice["message"].get("tool_calls", [])):
+        name, arguments = tool_call["function"].values()
         deltas.append(
-            {"tool_calls": [{**each, "index": index, "function": {"name": name, "arguments": arguments[:5]}}]}
+            {"tool_calls": [{**tool_call, "index": index, "function": {"name": name, "arguments": arguments[:5]}}]}
         )
         deltas.append({"tool_calls": [{"index": index, "function": {"arguments": arguments[5:]}}]})
     usage = [chunk() | {"choices": [], "usage": answer.get("usage")}] if request.get("stream_options") else []
@@ -218,7 +218,7 @@ def malformed(messages):
         calls = message.get("tool_calls")
         if waiting or calls == [] or (message.get("content") is None and not calls):
             return failure(400, "bad_message")
-        waiting = [each["id"] for each in calls or []]
+        waiting = [tool_call["id"] for tool_call in calls or []]
         if not all(waiting) or len(set(waiting)) < len(waiting):
             return failure(400, "bad_call_id")
     return failure(400, "unanswered") if waiting or messages[-1]["role"] == "assistant" else None

@@ -125,9 +125,9 @@ class Noise:
         ]
         for method, path, spec in sorted(routes, key=lambda route: (route[0] == "DELETE", -len(route[1]))):
             params = {
-                each["name"]: largest(each["name"], each["schema"], document)
-                for each in spec.get("parameters", [])
-                if each["in"] == "query"
+                parameter["name"]: largest(parameter["name"], parameter["schema"], document)
+                for parameter in spec.get("parameters", [])
+                if parameter["in"] == "query"
             }
             params = {name: value for name, value in params.items() if value is not None}
             params |= {"until": "2999-01-01"} if spec["operationId"] == "erase_messages" else {}

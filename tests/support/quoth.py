@@ -108,8 +108,11 @@ class User:
         stored = {message["message_id"]: message["content"] for message in result["evidence"]}
         for claim in result["claims"]:
             assert claim["citations"]
-            for each in claim["citations"]:
-                assert each["quote"] and stored[each["message_id"]][each["start"] : each["end"]] == each["quote"]
+            for citation in claim["citations"]:
+                assert (
+                    citation["quote"]
+                    and stored[citation["message_id"]][citation["start"] : citation["end"]] == citation["quote"]
+                )
         return result
 
     async def try_send(self, method, path, body=None, **params):
@@ -137,7 +140,7 @@ class User:
         )
         assert size <= result["tokens"] <= body.get("max_tokens", result["max_tokens"])
         assert not malformed([*result["messages"], {"role": "user", "content": "next"}])
-        sections = {each["name"]: each for each in result["sections"]}
+        sections = {section["name"]: section for section in result["sections"]}
         return (
             result | sections | {"tools": result["tools"], "target": result["working_memory"], "text": text_of(result)}
         )

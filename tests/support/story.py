@@ -19,8 +19,8 @@ ARGUMENTS = {"city": "Kyoto"}
 async def check_story(user, model):
     """A fact is told, a tool is called, a reply is regenerated, and a new conversation's prompt has the fact once."""
     log = (await user.get("/messages", order="asc", include_retracted=True))["items"]
-    spoken = [each for each in log if each["content"]]
-    assert [(each["role"], each["content"], each.get("retracted", False)) for each in spoken] == [
+    spoken = [message for message in log if message["content"]]
+    assert [(message["role"], message["content"], message.get("retracted", False)) for message in spoken] == [
         ("user", FACT, False),
         ("assistant", "Reply 1", False),
         ("user", TOOL_QUESTION, False),
@@ -33,7 +33,7 @@ async def check_story(user, model):
         ("assistant", "Reply 6", False),
     ]
     assert (
-        len({each["conversation_id"] for each in log[:-3]}) == 1
+        len({message["conversation_id"] for message in log[:-3]}) == 1
         and log[0]["conversation_id"] != log[-1]["conversation_id"]
     )
     [call] = (await user.lexical("Kyoto", filter={"role": "assistant"}))["items"]
@@ -83,9 +83,9 @@ class _Anthropic:
     @staticmethod
     def problem(body):
         messages = body["messages"]
-        if messages[0]["role"] != "user" or any(each.keys() != {"role", "content"} for each in messages):
+        if messages[0]["role"] != "user" or any(message.keys() != {"role", "content"} for message in messages):
             return "bad messages"
-        blocks = [each["content"] if isinstance(each["content"], list) else [] for each in messages]
+        blocks = [message["content"] if isinstance(message["content"], list) else [] for message in messages]
         for before, own, message in zip([[], *blocks], blocks, messages, strict=False):
             calls = [block["id"] for block in before if block["type"] == "tool_use"]
             if calls != [block["tool_use_id"] for block in own if block["type"] == "tool_result"]:
@@ -111,7 +111,7 @@ class _Anthropic:
             deltas = [{"type": f"{key}_delta", key: text} for key, text in pieces.items()]
             arguments = json.dumps(block["input"]) if "input" in block else ""
             deltas += [
-                {"type": "input_json_delta", "partial_json": each} for each in (arguments[:4], arguments[4:]) if each
+                {"type": "input_json_delta", "partial_json": piece} for piece in (arguments[:4], arguments[4:]) if piece
             ]
             yield {"type": "content_block_start", "index": index, "content_block": block | empty}
             yield from ({"type": "content_block_delta", "index": index, "delta": delta} for delta in deltas)

@@ -142,7 +142,7 @@ async def _check_observations(url, messages):
     sql = "SELECT user_id, first_seq, last_seq, observations FROM quoth.observed_batches ORDER BY 1, 2"
     reached = Counter()
     for user, first, last, observations in (batches := await run_sql(url, sql)):
-        made = [each["text"] for each in json.loads(observations)]
+        made = [observation["text"] for observation in json.loads(observations)]
         assert first == reached[user] + 1 and made and len(set(made)) == len(made)
         reached[user] = last
     behind = Counter(user for user, seq, _ in messages if seq > reached[user])
