@@ -18,14 +18,14 @@ from app.formats.utterance import (
 
 KEYS = frozenset(["providerOptions", "id", "parts", "metadata", "createdAt"])
 _MEDIA = frozenset(["file", "image", "reasoning-file"])
-_OWN_PART_KEYS = frozenset(["providerOptions", "mediaType", "image", "toolCallId", "approvalId"])
+_DISTINCTIVE_PART_KEYS = frozenset(["providerOptions", "mediaType", "image", "toolCallId", "approvalId"])
 _WITHOUT_WORDS = ("step-start", "source", "data-", "tool-approval-", "custom")
 
 
 def recognises(message: Json) -> bool:
     parts = parts_of(message.get("content"))
-    has_own_part = any(part["type"] == "reasoning" or part.keys() & _OWN_PART_KEYS for part in parts)
-    return has_own_part or "providerOptions" in message or is_for_ui(message)
+    has_distinctive_part = any(part["type"] == "reasoning" or part.keys() & _DISTINCTIVE_PART_KEYS for part in parts)
+    return has_distinctive_part or "providerOptions" in message or is_for_ui(message)
 
 
 def read(message: Json) -> Utterance:
@@ -33,17 +33,17 @@ def read(message: Json) -> Utterance:
     for part in parts_of(message["parts"] if is_for_ui(message) else message.get("content")):
         call_id, tool = string_at(part, "toolCallId"), string_at(part, "toolName")
         # Up to version 4 these were named `args` and `result`.
-        given, returned = part.get("input", part.get("args", {})), part.get("output", part.get("result"))
+        tool_input, tool_output = part.get("input", part.get("args", {})), part.get("output", part.get("result"))
         if part["type"] == "tool-call" and not part.get("providerExecuted"):
-            utterance.calls.append(Call(call_id, tool, as_text(given)))
+            utterance.calls.append(Call(call_id, tool, as_text(tool_input)))
         elif part["type"] == "tool-result" and utterance.role != "assistant":
             utterance.role = "tool"
-            utterance.results.append(Result(call_id, _output_text(returned), tool))
+            utterance.results.append(Result(call_id, _output_text(tool_output), tool))
         elif part["type"].startswith(_WITHOUT_WORDS):
             continue
         elif part["type"].startswith(("tool-", "dynamic-tool")):
             utterance.inner_tools.append(
-                strings_in([tool or part["type"], given, returned, part.get("toolInvocation")])
+                strings_in([tool or part["type"], tool_input, tool_output, part.get("toolInvocation")])
             )
         else:
             take_part(utterance, part, _MEDIA)
@@ -64,7 +64,7 @@ def write(utterance: Utterance) -> list[Json]:
 
 
 def restore(stored: Json) -> Json:
-    """A model takes no UI message, so one of those gives only its text."""
+    """Returns the stored message as a model message. No model takes a UI message, so one of those gives its text."""
     if is_for_ui(stored):
         return write(Utterance(stored["role"], read(stored).texts))[0]
     return stored if stored["role"] == "system" else stored | {"content": parts_of(stored["content"])}

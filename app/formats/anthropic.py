@@ -14,16 +14,17 @@ from app.formats.utterance import (
     take_part,
 )
 
-# A reply can be stored as the API returned it.
+# These are the keys of a response, so that a reply can be stored as the API returned it.
 KEYS = frozenset(["id", "type", "model", "stop_reason", "stop_sequence", "stop_details", "usage", "container"])
 _MEDIA = frozenset(["image", "document", "search_result", "container_upload"])
-_OWN_ENDINGS = ("tool_use", "tool_result", "thinking")
-_OWN_PART_KEYS = frozenset(["source", "cache_control", "citations"])
+_DISTINCTIVE_TYPE_ENDINGS = ("tool_use", "tool_result", "thinking")
+_DISTINCTIVE_PART_KEYS = frozenset(["source", "cache_control", "citations"])
 
 
 def recognises(message: Json) -> bool:
     return "stop_reason" in message or any(
-        part["type"].endswith(_OWN_ENDINGS) or part.keys() & _OWN_PART_KEYS for part in parts_of(message.get("content"))
+        part["type"].endswith(_DISTINCTIVE_TYPE_ENDINGS) or part.keys() & _DISTINCTIVE_PART_KEYS
+        for part in parts_of(message.get("content"))
     )
 
 
@@ -61,12 +62,12 @@ def write(utterance: Utterance) -> list[Json]:
 
 
 def restore(stored: Json) -> Json:
-    """The API takes no other key in a message."""
+    """Returns only the role and the content, since the API takes no other key in a message."""
     return {"role": "user" if stored["role"] == "tool" else stored["role"], "content": stored["content"]}
 
 
 def split(message: Json) -> list[Json]:
-    """The tools' results apart from what the user says beside them, so that neither is taken for the other."""
+    """Separates the tools' results from what the user says beside them, so that neither is taken for the other."""
     parts = parts_of(message.get("content"))
     results = [part for part in parts if part["type"] == "tool_result"]
     if len(results) in (0, len(parts)):

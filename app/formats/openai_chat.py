@@ -40,6 +40,7 @@ def write(utterance: Utterance) -> list[Json]:
 
 
 def restore(stored: Json) -> Json:
+    """Returns the stored message, with null for the content of one that has tool calls and no text."""
     return stored | {"content": stored["content"] or None} if stored.get("tool_calls") else stored
 
 

@@ -16,13 +16,13 @@ from app.formats.utterance import (
 
 KEYS = frozenset(["type", "id", "status", "phase", "provider_data"])
 _MEDIA = frozenset(["input_image", "input_file", "input_audio"])
-_OWN_PARTS = frozenset(["input_text", "output_text", "input_image", "input_file"])
+_DISTINCTIVE_PART_TYPES = frozenset(["input_text", "output_text", "input_image", "input_file"])
 _INPUT_KEYS = {"function_call": "arguments", "custom_tool_call": "input"}
 _WITHOUT_WORDS = frozenset(["reasoning", "compaction", "item_reference"])
 
 
 def item_role(item: Json) -> str | None:
-    """The role under which an item that has none is stored. None if it may be another format's message."""
+    """Returns the role under which an item without one is stored, or None if it may be another format's message."""
     kind = string_at(item, "type")
     if kind.endswith("_output"):
         return "tool"
@@ -31,7 +31,7 @@ def item_role(item: Json) -> str | None:
 
 
 def is_item(message: Json) -> bool:
-    """Whether it is something other than a message, as it was given or as it is stored."""
+    """Whether it is a call, an output, reasoning or another item that is no message, either as given or as stored."""
     if "type" not in message:
         return False
     # Storing gives an item a content, which is empty unless it is a tool's output.
@@ -41,7 +41,7 @@ def is_item(message: Json) -> bool:
 
 def recognises(message: Json) -> bool:
     is_message = message.get("type") == "message" and "model" not in message  # Anthropic's replies have both.
-    return is_message or is_item(message) or bool(part_types(message.get("content")) & _OWN_PARTS)
+    return is_message or is_item(message) or bool(part_types(message.get("content")) & _DISTINCTIVE_PART_TYPES)
 
 
 def read(message: Json) -> Utterance:
@@ -67,6 +67,7 @@ def write(utterance: Utterance) -> list[Json]:
 
 
 def restore(stored: Json) -> Json:
+    """Returns the stored message. An item loses the role and the text content that storing gave it."""
     if not is_item(stored):
         return stored
     return {
@@ -81,7 +82,7 @@ def _read_item(item: Json) -> Utterance:
         is_screenshot = isinstance(output, dict) and "image_url" in output
         return Utterance("tool", results=[Result(call_id, "" if is_screenshot else result_text(output))])
     if kind in _WITHOUT_WORDS:
-        return Utterance("assistant", reasons=True)
+        return Utterance("assistant", has_reasoning=True)
     if kind in _INPUT_KEYS:
         arguments = as_text(item.get(_INPUT_KEYS[kind]) or "{}")
         return Utterance("assistant", calls=[Call(call_id, string_at(item, "name"), arguments)])

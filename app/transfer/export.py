@@ -24,18 +24,23 @@ FORMAT_VERSION = 1
 
 
 async def export(db: Database, transactions: UserTransactions, user_id: AuthorisedId) -> AsyncIterator[bytes]:
-    """It ends at the moment that it began, and holds no connection while the reader takes its time."""
+    """Returns the lines of the user's export, with all that was stored when this was called.
+
+    No database connection is held between lines, so a slow download blocks nothing.
+    """
     watch = await transactions.watch()
-    async with transactions.exclusive(user_id) as connection:  # So that a change to several notes is in it whole.
+    async with transactions.exclusive(user_id) as connection:  # The lock keeps a change to several notes whole.
         last_seq = (await user_state(connection, user_id)).last_seq
-        keys = [await connection.fetch(sql, user_id) for sql in (_RETRACTIONS, _MEMORY_KEYS, _NOTE_KEYS)]
+        retractions = await connection.fetch(_RETRACTIONS, user_id)
+        memory_keys = await connection.fetch(_MEMORY_KEYS, user_id)
+        note_keys = await connection.fetch(_NOTE_KEYS, user_id)
 
     async def lines() -> AsyncIterator[bytes]:
         yield _line("quoth_export", {"format_version": FORMAT_VERSION})
         async for seqs in seqs_in_pages(db, user_id, last_seq):
             rows = await rows_by_seq(db, user_id, seqs)
             yield await in_thread(sum(map(row_bytes, rows)), partial(_messages, await load_whole(db, rows)))
-        async for line in _revisions(db, user_id, *keys):
+        async for line in _revisions(db, user_id, retractions, memory_keys, note_keys):
             yield line
         await transactions.check(db, user_id, watch)
         yield _line("end", {})
@@ -48,11 +53,11 @@ async def _revisions(
 ) -> AsyncIterator[bytes]:
     for row in retractions:
         yield _line("retraction", dict(row.items()) | {"updated_at": format_time(row["updated_at"])})
-    for subject, version in memory_keys:
-        if memory := await keeper.read_version(db, (user_id, subject), version):
+    for row in memory_keys:
+        if memory := await keeper.read_version(db, (user_id, row["subject"]), row["version"]):
             yield _line("working_memory", memory.model_dump(mode="json", exclude={"user_id", "format"}))
-    for note_id, version in note_keys:
-        for note in await notes.read_revisions(db, user_id, note_id, "version = $3", version):
+    for row in note_keys:
+        for note in await notes.read_revisions(db, user_id, row["note_id"], "version = $3", row["version"]):
             yield _line("note", note.model_dump(mode="json") | {"settled": note.settled})
 
 
@@ -74,8 +79,8 @@ _RETRACTIONS = """
 SELECT (SELECT message_id FROM quoth.messages WHERE user_id = $1 AND seq = r.seq), version, operation, updated_at
 FROM quoth.retractions r WHERE user_id = $1 ORDER BY seq, version
 """
-_MEMORY_KEYS = "SELECT subject, version FROM quoth.working_memory WHERE user_id = $1 ORDER BY 1, 2"
-# In the order in which they happened, so that an import meets the same conflicts.
+_MEMORY_KEYS = "SELECT subject, version FROM quoth.working_memory WHERE user_id = $1 ORDER BY subject, version"
+# Revisions are listed in the order in which they happened, so that an import meets the same conflicts.
 _NOTE_KEYS = """
 SELECT note_id, version FROM quoth.note_revisions WHERE user_id = $1
 ORDER BY updated_at, number, version

@@ -32,7 +32,7 @@ _FILLER = re.compile(
 _ZONE_NAME = re.compile(r"(?<=[-+]\d{4}) \(.{0,100}\)")  # It only repeats the offset.
 _UTC = re.compile(r"utc|gmt|z$")
 # Spreadsheets count days from here. These bounds are the years 1982 and 2064.
-_SERIAL_START, _SERIALS = datetime(1899, 12, 30), (30_000, 60_000)  # noqa: DTZ001
+_SERIAL_START, _MIN_SERIAL, _MAX_SERIAL = datetime(1899, 12, 30), 30_000, 60_000  # noqa: DTZ001
 _SERIAL = re.compile(r"\d{5}([.,]\d+)?")
 _EPOCH_NUMBER = re.compile(r"1\d{9}(\d{3}){0,3}(\.\d+)?")
 _WHOLE_TIME = re.compile(r"[-\d/. ,年月日t]{8,16}\d:\d\d[-+:.\d apmzutc]*")
@@ -40,6 +40,8 @@ _ROUNDED = re.compile(r"\d[.,]\d+e\+?\d+")
 
 
 class FileTimes:
+    """Parses the times of one file, and remembers in which order it writes day, month and year."""
+
     def __init__(
         self,
         order: DateOrder | None,
@@ -60,9 +62,10 @@ class FileTimes:
         )
 
     def read(self, value: Any, where: str) -> datetime:
-        """Raises ValueError for a bad time, and InvalidArgument if the whole file is ambiguous.
+        """Parses a time. `where` names its place in the file, for the error.
 
-        A time in UTC says nothing of the speaker's clock, so it is put on that of the zone that was given.
+        Raises ValueError for a bad time, and InvalidArgument if the whole file is ambiguous. A time in UTC says nothing
+        of the speaker's clock, so it is converted to the zone that the caller gave, if any.
         """
         moment = self._read(value, where)
         with suppress(OverflowError):
@@ -70,8 +73,8 @@ class FileTimes:
         return moment
 
     def _read(self, value: Any, where: str) -> datetime:
-        text = _normal(value)
-        if _SERIAL.fullmatch(text) and _SERIALS[0] < (days := float(text.replace(",", "."))) < _SERIALS[1]:
+        text = _normalised(value)
+        if _SERIAL.fullmatch(text) and _MIN_SERIAL < (days := float(text.replace(",", "."))) < _MAX_SERIAL:
             return parse_time(_SERIAL_START + timedelta(seconds=round(86_400 * days)), self._zone)
         if isinstance(value, str) and _ROUNDED.fullmatch(text):
             raise ValueError("was rounded by a spreadsheet. Save that column as text.")
@@ -83,67 +86,81 @@ class FileTimes:
         return parse_time(spelt, self._zone)
 
     def _as_iso(self, text: str, where: str) -> str | None:
+        """Respells a date and its time of day as ISO 8601, or returns None if the text is not understood."""
         if match := next(filter(None, (form.search(text) for form in _NAMED)), None):
             name = match["month"][:3]
-            year, month, day = match["year"], 1 + MONTHS.index(name) if name in MONTHS else int(name), int(match["day"])
+            month = 1 + MONTHS.index(name) if name in MONTHS else int(name)
+            year, day = match["year"], int(match["day"])
         elif match := _NUMERIC.match(text):
             parts = dict(zip(self._order_of(match, where), match.groups(), strict=True))
             year, month, day = parts["y"], int(parts["m"]), int(parts["d"])
         else:
             return None
-        century = 0 if len(year) == 4 else 1900 if int(year) >= 70 else 2000
         clock = _as_clock(_FILLER.sub(" ", text[: match.start()] + text[match.end() :]).strip())
-        return None if clock is None else f"{century + int(year):04}-{month:02}-{day:02}{clock}"
+        return None if clock is None else f"{_full_year(year):04}-{month:02}-{day:02}{clock}"
 
     def _order_of(self, date: re.Match[str], where: str) -> DateOrder:
+        """Returns the order of a numeric date's parts. If the date alone does not settle it, the whole file must."""
         if self._order:
             return self._order
-        own = _possible_orders(date)
-        if len({tuple(sorted(zip(order, map(int, date.groups()), strict=True))) for order in own}) <= 1:
-            return own[0] if own else "dmy"  # They agree, or the date is impossible in any order.
-        possible = self._orders_that_fit(own)
+        candidates = _possible_orders(date)
+        if len({_year_month_day(date, order) for order in candidates}) <= 1:
+            return candidates[0] if candidates else "dmy"  # They agree, or the date is impossible in any order.
+        possible = self._orders_that_fit(candidates)
         if len(possible) != 1:
             raise InvalidArgument(
                 f"{where}: the date {date[0]} is ambiguous, since its day and month could stand in more than one "
-                f"order. Say which with --date-order {' or '.join(own)} (date_order over HTTP)."
+                f"order. Say which with --date-order {' or '.join(candidates)} (date_order over HTTP)."
             )
         self._order = possible.pop()
         return self._order
 
     def _orders_that_fit(self, orders: list[DateOrder]) -> set[DateOrder]:
-        """Those in which all of the file's dates exist, and if it is chronological, in which they best follow on."""
+        """Returns the orders in which all of the file's dates exist.
+
+        For a chronological file, only those are kept in which the dates step back the fewest times.
+        """
         possible, steps_back = set(orders), dict.fromkeys(orders, 0)
-        dates = filter(None, (_NUMERIC.match(_normal(each)) for each in self._all_times()))
+        dates = filter(None, (_NUMERIC.match(_normalised(time)) for time in self._all_times()))
         previous = None
         for date in dates:
             if previous and previous[0] == date[0]:
                 continue
             possible &= set(_possible_orders(date) or possible)
             for order in possible:
-                steps_back[order] += bool(previous and _sorting_key(date, order) < _sorting_key(previous, order))
+                steps_back[order] += bool(previous and _year_month_day(date, order) < _year_month_day(previous, order))
             previous = date
         if not (self._is_chronological and possible):
             return possible
         fewest = min(steps_back[order] for order in possible)
         possible = {order for order in possible if steps_back[order] == fewest}
-        return {
-            order for order in possible if order != "ymd"
-        } or possible  # Phones seldom put two digits of a year first.
+        # Phones seldom put a two-digit year first, so that order counts only if no other fits.
+        return (possible - {"ymd"}) or possible
+
+
+def _full_year(year: str) -> int:
+    if len(year) == 4:
+        return int(year)
+    return int(year) + (1900 if int(year) >= 70 else 2000)
 
 
 def _possible_orders(date: re.Match[str]) -> list[DateOrder]:
     orders: list[DateOrder] = ["dmy", "mdy", "ymd"]
-    readings = ((order, dict(zip(order, map(int, date.groups()), strict=True))) for order in orders)
-    return [order for order, parts in readings if 1 <= parts["m"] <= 12 and 1 <= parts["d"] <= 31]
+    interpretations = ((order, dict(zip(order, map(int, date.groups()), strict=True))) for order in orders)
+    return [order for order, parts in interpretations if 1 <= parts["m"] <= 12 and 1 <= parts["d"] <= 31]
 
 
-def _sorting_key(date: re.Match[str], order: DateOrder) -> tuple[int, ...]:
+def _year_month_day(date: re.Match[str], order: DateOrder) -> tuple[int, ...]:
     parts = dict(zip(order, map(int, date.groups()), strict=True))
     return parts["y"], parts["m"], parts["d"]
 
 
 def on_local_clock(epoch: Any, local: Any) -> Any:
-    """For a file that has each time twice. The difference is the speaker's offset, which says what day it was."""
+    """Returns the time with the speaker's UTC offset, for a file that has it both as an epoch and as local time.
+
+    The offset is their difference, and says what day it was for the speaker. If the epoch cannot be parsed, the local
+    time is returned as the file has it.
+    """
     with suppress(ValueError, OverflowError):
         moment = parse_time(epoch)
         with suppress(ValueError):
@@ -153,30 +170,34 @@ def on_local_clock(epoch: Any, local: Any) -> Any:
     return local or epoch
 
 
-def looks_like_a_time(value: Any, is_named_so: bool = False) -> bool:
-    """A number or a bare date is one only under a name that suggests it."""
+def looks_like_a_time(value: Any, has_time_name: bool = False) -> bool:
+    """Whether a value seems to be a time. A number or a bare date counts only if its field's name suggests a time."""
     if isinstance(value, bool) or not isinstance(value, str | int | float) or len(text := str(value)) > 60:
         return False
-    text = _normal(text)
+    text = _normalised(text)
     has_date = any(form.search(text) for form in _NAMED) or _NUMERIC.match(text)
-    if is_named_so:
+    if has_time_name:
         return bool(has_date or _EPOCH_NUMBER.fullmatch(text))
     return bool(has_date and _WHOLE_TIME.fullmatch(text))
 
 
-def _normal(value: Any) -> str:
+def _normalised(value: Any) -> str:
     return " ".join(unicodedata.normalize("NFKC", str(value)[:100]).lower().split())
 
 
 def _as_clock(text: str) -> str | None:
+    """Respells a time of day as ISO 8601, such as "T20:05:00+08". Returns None if it is unclear."""
     if not text:
         return ""
     text = " ".join(_ZONE_NAME.sub("", text).replace("(", " ").replace(")", "").split())
+    # "12 at night" can mean the start of the date or its end.
     if not (match := _CLOCK.fullmatch(text)) or (match["early"], match["hour"]) == ("晚上", "12"):
         return None
     hour, half = int(match["hour"]), match["late"] or match["early"]
     if half and hour <= 12:
-        hour = hour % 12 + 12 * (half in ("p", "下午", "傍晚", "晚上") or (half == "中午" and hour != 11))
+        is_after_noon = half in ("p", "下午", "傍晚", "晚上") or (half == "中午" and hour != 11)
+        hour = hour % 12 + (12 if is_after_noon else 0)
     offset = match["offset"] or ("Z" if _UTC.search(text) else "")
-    offset = f"{offset[0]}0{offset[1:]}" if len(offset.replace(":", "")) in (2, 4) else offset
+    if len(offset.replace(":", "")) in (2, 4):  # Its hour has one digit, as in +8 or +5:30.
+        offset = f"{offset[0]}0{offset[1:]}"
     return f"T{hour:02}:{match['minute'] or '00'}:{(match['second'] or '00').replace(',', '.')}{offset}"

@@ -10,9 +10,9 @@ from datetime import datetime
 from typing import Any
 
 
-class Identities:
+class IdGenerator:
     def __init__(self) -> None:
-        # On disk, since a large file has millions of messages.
+        # The counts are kept in a temporary file, since a large import has millions of messages.
         self._seen = sqlite3.connect("", check_same_thread=False)
         self._seen.execute("CREATE TABLE seen (digest BLOB PRIMARY KEY, times INTEGER) WITHOUT ROWID")
         self._previous = b""
@@ -20,12 +20,16 @@ class Identities:
     def close(self) -> None:
         self._seen.close()
 
-    def of(self, fields: dict[str, Any]) -> str:
+    def next_id(self, fields: dict[str, Any]) -> str:
+        """Returns the id of the file's next message: a hash of its fields, and how often that hash has occurred."""
         ts: datetime | None = fields.get("ts")
-        said = [ts and ts.timestamp(), *map(fields.get, ("conversation_id", "role", "name", "content", "tool_calls"))]
+        identifying = [
+            ts and ts.timestamp(),
+            *map(fields.get, ("conversation_id", "role", "name", "content", "tool_calls")),
+        ]
         # With no time and no conversation, only what came before tells this "yes" from another file's.
         context = b"" if ts or fields.get("conversation_id") else self._previous
-        self._previous = digest = hashlib.blake2b(context + json.dumps(said).encode(), digest_size=12).digest()
+        self._previous = digest = hashlib.blake2b(context + json.dumps(identifying).encode(), digest_size=12).digest()
         self._seen.execute(
             "INSERT INTO seen VALUES (?, 1) ON CONFLICT (digest) DO UPDATE SET times = times + 1", [digest]
         )

@@ -9,106 +9,113 @@ import re
 from collections.abc import Iterator
 from typing import IO, Any, NamedTuple
 
-from app.transfer.records import Bad
+from app.transfer.records import BadRecord
 
 # The keys under which files keep their long array.
-LISTS = ("conversations", "messages", "items", "data")
+ARRAY_KEYS = ("conversations", "messages", "items", "data")
 
 _BLOCK = 1 << 20
 _SPACE = re.compile(r"[\s\ufeff\x1a]*")  # Files that were joined keep their byte order marks.
 _DECODER = json.JSONDecoder()
 
 
-class Value(NamedTuple):
+class JsonItem(NamedTuple):
+    """A JSON value, and where in the file it is."""
+
     position: str
     value: Any
-    around: dict[str, Any]  # The keys before it, of the object whose array it is in.
+    parent_fields: dict[str, Any]  # For an array's item, the fields read so far of the object with that array.
 
 
-class _Broken(Exception):
-    pass
+class _UnreadableError(Exception):
+    """The text is not valid JSON, or passes a limit."""
 
 
-class _TooLong(_Broken):
-    pass
+class _TooLongError(_UnreadableError):
+    """A value is longer than may be decoded in one piece."""
 
 
 class JsonStream:
-    def __init__(self, text: IO[str], max_chars: int, lists: tuple[str, ...] = LISTS) -> None:
-        self._text, self._lists = text, lists
+    def __init__(self, text: IO[str], max_chars: int, array_keys: tuple[str, ...] = ARRAY_KEYS) -> None:
+        self._text, self._array_keys = text, array_keys
         self._max_chars = max_chars
-        self._buffer, self._at, self._line = "", 0, 1
+        self._buffer, self._offset, self._line = "", 0, 1
 
-    def values(self) -> Iterator[Value | Bad]:
-        """The values that are not inside another. One that is too long to hold comes as its array's items."""
+    def values(self) -> Iterator[JsonItem | BadRecord]:
+        """Yields the top-level values. One that is too long to hold in memory comes as the items of its array."""
         while self._peek():
-            line, is_inside = self._line, False
+            line, is_streaming = self._line, False
             try:
                 try:
-                    yield Value(f"line {line}", self._decode(_BLOCK), {})
-                except _TooLong:
-                    is_inside = True
+                    yield JsonItem(f"line {line}", self._decode(_BLOCK), {})
+                except _TooLongError:
+                    is_streaming = True
                     yield from self._long_value()
-            except _Broken as error:
-                if is_inside or not self._skip_line():
-                    yield from self._salvage(str(error), is_inside)
+            except _UnreadableError as error:
+                if is_streaming or not self._skip_line():
+                    yield from self._salvage(str(error), is_streaming)
                     return
-                yield Bad(f"line {line}", str(error))
+                yield BadRecord(f"line {line}", str(error))
 
-    def innermost(self) -> Iterator[Value | Bad]:
-        """The items of each array under the last of `lists`, which is reached through the others."""
+    def innermost(self) -> Iterator[JsonItem | BadRecord]:
+        """Yields the items of each array under the last of `array_keys`, looking for it inside the other keys."""
         try:
             while self._peek():
                 yield from self._within({}, depth=0)
-        except _Broken as error:
-            yield Bad(f"line {self._line}", f"{error}. Nothing after this was read.")
+        except _UnreadableError as error:
+            yield BadRecord(f"line {self._line}", f"{error}. Nothing after this was read.")
 
-    def _within(self, outer: dict[str, Any], depth: int) -> Iterator[Value]:
-        keys = dict(outer)
+    def _within(self, outer: dict[str, Any], depth: int) -> Iterator[JsonItem]:
+        """Walks one object for `innermost`. `outer` has the fields of the objects around it."""
+        fields = dict(outer)
         for _ in self._members("{", "}"):
             key = str(self._decode(_BLOCK))
             self._expect(":")
-            opening = self._peek() if key in self._lists and depth < len(self._lists) else None
-            if opening == "[" and key == self._lists[-1]:
-                yield from self._items(keys)
-            elif opening in ("[", "{"):
-                for _ in self._members("[", "]") if opening == "[" else [0]:
-                    yield from self._within(keys, depth + 1)
+            opening = self._peek() if key in self._array_keys and depth < len(self._array_keys) else None
+            if opening == "[" and key == self._array_keys[-1]:
+                yield from self._items(fields)
+            elif opening == "[":
+                for _ in self._members("[", "]"):
+                    yield from self._within(fields, depth + 1)
+            elif opening == "{":
+                yield from self._within(fields, depth + 1)
             else:
-                keys[key] = self._decode(self._max_chars)
+                fields[key] = self._decode(self._max_chars)
 
-    def _salvage(self, problem: str, is_inside: bool) -> Iterator[Value | Bad]:
-        """A file that was cut short still has its first items."""
-        if not is_inside:
+    def _salvage(self, problem: str, is_streaming: bool) -> Iterator[JsonItem | BadRecord]:
+        """Yields the items before the damage, as in a file that was cut short, and then the problem."""
+        if not is_streaming:
             try:
                 yield from self._long_value()
-            except _Broken as error:
+            except _UnreadableError as error:
                 problem = str(error)
-        yield Bad(f"line {self._line}", f"{problem}. Nothing after this was read.")
+        yield BadRecord(f"line {self._line}", f"{problem}. Nothing after this was read.")
 
-    def _long_value(self) -> Iterator[Value]:
+    def _long_value(self) -> Iterator[JsonItem]:
+        """Yields the items of the array that comes next, or of the next object's arrays, or else that object."""
         if self._peek() == "[":
             yield from self._items({})
             return
         line, streamed = self._line, False
-        keys: dict[str, Any] = {}
+        fields: dict[str, Any] = {}
         for _ in self._members("{", "}"):
             key = str(self._decode(_BLOCK))
             self._expect(":")
-            if key in self._lists and self._peek() == "[":
+            if key in self._array_keys and self._peek() == "[":
                 streamed = True
-                yield from self._items(keys)
+                yield from self._items(fields)
             else:
-                keys[key] = self._decode(self._max_chars)
+                fields[key] = self._decode(self._max_chars)
         if not streamed:
-            yield Value(f"line {line}", keys, {})
+            yield JsonItem(f"line {line}", fields, {})
 
-    def _items(self, around: dict[str, Any]) -> Iterator[Value]:
+    def _items(self, parent_fields: dict[str, Any]) -> Iterator[JsonItem]:
         for number in self._members("[", "]"):
             self._peek()
-            yield Value(f"line {self._line}, item {number}", self._decode(self._max_chars), around)
+            yield JsonItem(f"line {self._line}, item {number}", self._decode(self._max_chars), parent_fields)
 
     def _members(self, opening: str, closing: str) -> Iterator[int]:
+        """Steps through an array or an object. It yields each member's number, and the caller consumes the member."""
         self._expect(opening)
         number = 0
         while self._peek() != closing:
@@ -119,57 +126,63 @@ class JsonStream:
         self._expect(closing)
 
     def _expect(self, character: str) -> None:
-        if (found := self._peek()) != character:
-            raise _Broken(f"not JSON: {character} was expected" if found else "the file is cut short")
-        self._advance(self._at + 1)
+        if (actual := self._peek()) != character:
+            raise _UnreadableError(f"not JSON: {character} was expected" if actual else "the file is cut short")
+        self._advance(self._offset + 1)
 
     def _decode(self, max_chars: int) -> Any:
+        """Consumes and returns the next value, reading more of the file until it is whole."""
         self._peek()
         while True:
             try:
-                value, end = _DECODER.raw_decode(self._buffer, self._at)
+                value, end = _DECODER.raw_decode(self._buffer, self._offset)
             except json.JSONDecodeError as error:
+                # An error this near the end may be only a token or an escape that the buffer cuts in two.
                 may_go_on = error.msg.startswith("Unterminated") or error.pos > len(self._buffer) - 12
-                if may_go_on and len(self._buffer) - self._at > max_chars:
-                    raise _TooLong(f"a record is over {max_chars} characters (twice QUOTH_MAX_BODY_BYTES)") from None
+                if may_go_on and len(self._buffer) - self._offset > max_chars:
+                    raise _TooLongError(
+                        f"a record is over {max_chars} characters (twice QUOTH_MAX_BODY_BYTES)"
+                    ) from None
                 if not (may_go_on and self._read()):
-                    line = self._line + self._buffer.count("\n", self._at, error.pos)
-                    raise _Broken(f"not JSON ({error.msg.removesuffix(' at')}, on line {line})") from None
+                    line = self._line + self._buffer.count("\n", self._offset, error.pos)
+                    raise _UnreadableError(f"not JSON ({error.msg.removesuffix(' at')}, on line {line})") from None
             except (RecursionError, ValueError):
-                raise _Broken("nested too deeply, or holds a number of thousands of digits") from None
+                raise _UnreadableError("nested too deeply, or holds a number of thousands of digits") from None
             else:
-                if end < len(self._buffer) or not self._read():  # A number may go on.
+                if end < len(self._buffer) or not self._read():  # A number at the buffer's end may have more digits.
                     self._advance(end)
                     return value
 
     def _skip_line(self) -> bool:
-        """Past a bad line of JSON Lines. False if the value seems to span lines, or is an array."""
-        while (
-            (end := self._buffer.find("\n", self._at)) < 0
-            and len(self._buffer) - self._at <= self._max_chars
-            and self._read()
-        ):
-            pass
-        line = self._buffer[self._at : end if end >= 0 else None].strip()
+        """Moves past a bad line of JSON Lines. Returns False instead if the value seems to span lines."""
+        while (newline := self._buffer.find("\n", self._offset)) < 0:
+            if len(self._buffer) - self._offset > self._max_chars or not self._read():
+                break
+        end = newline if newline >= 0 else len(self._buffer)
+        line = self._buffer[self._offset : end].strip()
         if line == "{" or (line.startswith("[") and self._line == 1):
             return False
-        self._advance(end if end >= 0 else len(self._buffer))
+        self._advance(end)
         return True
 
     def _peek(self) -> str:
+        """Skips white space, and returns the next character without consuming it, or "" at the end of the file."""
         while True:
-            space = _SPACE.match(self._buffer, self._at)
-            self._advance(space.end() if space else self._at)
-            if self._at < len(self._buffer) or not self._read():
-                return self._buffer[self._at : self._at + 1]
+            space = _SPACE.match(self._buffer, self._offset)
+            self._advance(space.end() if space else self._offset)
+            if self._offset < len(self._buffer) or not self._read():
+                return self._buffer[self._offset : self._offset + 1]
 
     def _advance(self, to: int) -> None:
-        self._line += self._buffer.count("\n", self._at, to)
-        self._at = to
+        self._line += self._buffer.count("\n", self._offset, to)
+        self._offset = to
 
     def _read(self) -> bool:
-        """It reads as much again as it holds, so a long record is decoded only a few times over."""
-        more = self._text.read(max(_BLOCK, len(self._buffer) - self._at))
+        """Reads more of the file into the buffer, and returns whether there was more.
+
+        It reads as much again as it holds, so a long record is decoded only a few times over.
+        """
+        more = self._text.read(max(_BLOCK, len(self._buffer) - self._offset))
         if more:
-            self._buffer, self._at = self._buffer[self._at :] + more, 0
+            self._buffer, self._offset = self._buffer[self._offset :] + more, 0
         return bool(more)

@@ -73,7 +73,7 @@ class Stores:
 
 
 class Restorer:
-    """For one import. Each method returns whether the revision was new, and raises a QuothError for a bad one."""
+    """Stores the revisions of one import, which must come in the order of their versions."""
 
     def __init__(
         self,
@@ -87,22 +87,25 @@ class Restorer:
         self._import_id = import_id
         self._stores, self._notebook, self._settings = stores, stores.notebook, settings
         self._user_id, self._watch, self._dry_run = user_id, watch, dry_run
-        self._reached: dict[tuple[str, str], int] = {}  # The last version that agrees with the file.
+        self._last_versions: dict[tuple[str, str], int] = {}  # By kind and id, as far as the file is restored.
 
     async def restore(self, fields: dict[str, Any]) -> bool:
+        """Stores a revision, and returns whether it was new. Raises a QuothError for a bad one."""
         revision, owner = _parsed(fields)
         key = (fields["record"], owner)
         check_id_length(owner, "its id", self._settings)
-        if revision.version > self._reached.get(key, 0) + 1:
+        if revision.version > self._last_versions.get(key, 0) + 1:
             raise Conflict(f"version {revision.version} cannot be stored, since the one before it was not")
         if isinstance(revision, Retraction):
             is_new = await self._stores.retractor.replay(self._user_id, revision, self._dry_run)
+        elif isinstance(revision, _Note):
+            is_new = await self._restore_note(revision)
         else:
-            is_new = await (self._note(revision) if isinstance(revision, _Note) else self._memory(revision))
-        self._reached[key] = max(revision.version, self._reached.get(key, 0))
+            is_new = await self._restore_memory(revision)
+        self._last_versions[key] = max(revision.version, self._last_versions.get(key, 0))
         return is_new
 
-    async def _memory(self, revision: _Memory) -> bool:
+    async def _restore_memory(self, revision: _Memory) -> bool:
         key = (self._user_id, revision.conversation_id or "")
         document = Document(revision.content, revision.template, revision.json_schema, revision.ttl_seconds)
         document.check_size(self._settings.max_working_memory_bytes)
@@ -110,20 +113,22 @@ class Restorer:
         await document.check_schema(with_content=False)
         async with self._writing(revision.conversation_id) as connection:
             if stored := await keeper.read_version(connection, key, revision.version):
-                return _refuse_another(stored.updated_at == revision.updated_at and stored.content == revision.content)
+                _check_same(stored.updated_at == revision.updated_at and stored.content == revision.content)
+                return False
             if not self._dry_run:
                 sources = await check_evidence(connection, self._user_id, revision.evidence, may_be_retracted=True)
                 stamp = keeper.Stamp(revision.version, revision.operation, revision.updated_at, revision.expires_at)
                 await keeper.insert(connection, key, stamp, document, sources, revision.erased_citations)
         return True
 
-    async def _note(self, revision: _Note) -> bool:
+    async def _restore_note(self, revision: _Note) -> bool:
         user_id = self._user_id
         async with self._writing() as connection:
             for stored in await store.read_revisions(
                 connection, user_id, revision.note_id, "version = $3", revision.version
             ):
-                return _refuse_another(stored.updated_at == revision.updated_at and stored.content == revision.content)
+                _check_same(stored.updated_at == revision.updated_at and stored.content == revision.content)
+                return False
             self._notebook.check_size(revision.content)
             if not self._dry_run:
                 sources = await check_evidence(connection, user_id, revision.evidence, may_be_retracted=True)
@@ -142,17 +147,19 @@ def _parsed(fields: dict[str, Any]) -> tuple[_Note | _Memory | Retraction, str]:
     try:
         match fields["record"]:
             case "note":
-                return (note := _Note.model_validate(fields)), note.note_id
+                note = _Note.model_validate(fields)
+                return note, note.note_id
             case "working_memory":
-                return (memory := _Memory.model_validate(fields)), memory.conversation_id or ""
+                memory = _Memory.model_validate(fields)
+                return memory, memory.conversation_id or ""
             case "retraction":
-                return (retraction := Retraction.model_validate(fields)), retraction.message_id
+                retraction = Retraction.model_validate(fields)
+                return retraction, retraction.message_id
     except ValidationError as error:
         raise invalid_fields(error.errors()) from None
     raise InvalidArgument("record: is not a kind that this release knows")
 
 
-def _refuse_another(is_same: bool) -> bool:
+def _check_same(is_same: bool) -> None:
     if not is_same:
         raise Conflict("this version is already stored with other content. Erase that, or import as another user.")
-    return False

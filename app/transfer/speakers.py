@@ -3,34 +3,36 @@
 from app.errors import InvalidArgument
 from app.log.fields import known_role
 from app.text.clean import one_line
-from app.transfer.records import Said
+from app.transfer.records import MessageRecord
 
 _MYSELF = frozenset(["me", "you", "myself", "self", "我", "自己", "本人"])
 _MOST_NAMED = 12
 
 
 class Speakers:
-    """Those of one upload."""
+    """The people who speak in one upload. `add` must see every message before `check` or `is_third_party` is called."""
 
     def __init__(self, me: str | None) -> None:
         self._me = _folded(me) if me else None
         self._names: dict[str, None] = {}
-        self._has_me = False
+        self._has_me = False  # Whether the person whom the `me` option names has spoken.
         self._has_owner = False  # Whether a file says of any message that its owner spoke.
         self._is_between_people = False
 
-    def take(self, said: Said, is_between_people: bool | None) -> None:
-        if is_between_people is False or not _is_persons(said):
+    def add(self, record: MessageRecord, is_between_people: bool | None) -> None:
+        if is_between_people is False or not _has_user_role(record):
             return
-        self._is_between_people |= bool(is_between_people) or said.is_me is False
-        self._has_me |= self._is_named_me(said)
-        self._has_owner |= said.is_me is True or _folded(said.fields.get("name")) in _MYSELF
-        if said.fields.get("name") and len(self._names) <= _MOST_NAMED:
-            self._names[one_line(str(said.fields["name"]))[:60]] = None
+        self._is_between_people |= bool(is_between_people) or record.is_me is False
+        self._has_me |= self._is_named_me(record)
+        self._has_owner |= record.is_me is True or _folded(record.fields.get("name")) in _MYSELF
+        if record.fields.get("name") and len(self._names) <= _MOST_NAMED:
+            self._names[one_line(str(record.fields["name"]))[:60]] = None
 
     def check(self) -> str | None:
-        """Returns a warning if nobody has said who the user is."""
-        names = ", ".join(sorted(self._names)[:_MOST_NAMED]) + ", and more" * (len(self._names) > _MOST_NAMED)
+        """Returns a warning if it is unclear who the user is. Raises if `me` names none of several speakers."""
+        names = ", ".join(sorted(self._names)[:_MOST_NAMED])
+        if len(self._names) > _MOST_NAMED:
+            names += ", and more"
         # With one speaker, the user may well be the silent one.
         if self._me and len(self._names) > 1 and not self._has_me:
             raise InvalidArgument(f"me: nobody of that name speaks here. The speakers are {names}.")
@@ -46,12 +48,13 @@ class Speakers:
             "undoing this import if it was no dry run."
         )
 
-    def is_another(self, said: Said, is_between_people: bool | None) -> bool:
-        if is_between_people is False or not _is_persons(said) or self._is_named_me(said):
+    def is_third_party(self, record: MessageRecord, is_between_people: bool | None) -> bool:
+        """Whether a person other than the user said this."""
+        if is_between_people is False or not _has_user_role(record) or self._is_named_me(record):
             return False
-        if said.is_me is not None:
-            return not said.is_me
-        name = _folded(said.fields.get("name"))
+        if record.is_me is not None:
+            return not record.is_me
+        name = _folded(record.fields.get("name"))
         return bool(is_between_people or (name and self._has_others)) and name not in _MYSELF
 
     @property
@@ -59,12 +62,12 @@ class Speakers:
         others = [name for name in self._names if _folded(name) not in _MYSELF]
         return self._is_between_people or bool(self._me) or len(others) + self._has_owner > 1
 
-    def _is_named_me(self, said: Said) -> bool:
-        return bool(self._me) and self._me in (_folded(said.fields.get("name")), _folded(said.speaker_id))
+    def _is_named_me(self, record: MessageRecord) -> bool:
+        return bool(self._me) and self._me in (_folded(record.fields.get("name")), _folded(record.speaker_id))
 
 
-def _is_persons(said: Said) -> bool:
-    return known_role(str(said.fields.get("role"))) == "user"
+def _has_user_role(record: MessageRecord) -> bool:
+    return known_role(str(record.fields.get("role"))) == "user"
 
 
 def _folded(name: object) -> str:

@@ -1,4 +1,11 @@
-"""The formats that can be imported. To add one, write its module and put it in this list."""
+"""The formats that can be imported, with one module for each.
+
+To add one, write a module that defines `FORMAT`, an `ImportFormat` (see `source.py`), whose `read` yields the records
+of `records.py`. Put it in `FORMATS` before the generic formats, and give its name a label in the inspector's
+`labels.js`. `open_webui.py` is a short example for JSON, and `copilot.py` for CSV.
+
+`columns`, `conversations`, `injected`, `markup`, `tables` and `unread` are no formats, but code that readers share.
+"""
 
 from app.transfer.readers import (
     chatgpt,
@@ -49,6 +56,7 @@ FORMATS = (
 
 
 def format_of(source: ImportSource) -> ImportFormat:
+    """Returns the file's format, or raises UnknownFormat. CSV comes last, and takes any file that no other does."""
     if not source.opening:
         raise UnknownFormat("is empty")
     return next(format for format in FORMATS if format.recognises(source))

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from app.transfer.json_stream import LISTS
-from app.transfer.readers.threads import Node, Thread, joined, visible_branch
-from app.transfer.records import NOT_DIALOGUE, Bad, Record, Remark, Skipped
+from app.transfer.json_stream import ARRAY_KEYS
+from app.transfer.readers.conversations import ConversationBuilder, Node, joined, visible_branch
+from app.transfer.records import NOT_DIALOGUE, BadRecord, FileWarning, Record, SkippedItems
 from app.transfer.source import ImportFormat, Json, array_at, object_at
 
 _CITATION_MARK = re.compile("\ue200[^\ue200\ue201]*+\ue201|【[^【】†]*+†[^【】]*+】|[\ue203-\ue206]")
@@ -20,28 +20,30 @@ def _is_conversation(value: Json) -> bool:
 
 def _read(position: str, conversation: Json) -> Iterator[Record]:
     if not isinstance(conversation["mapping"], dict):
-        yield Bad(position, "the conversation's mapping is not readable")
+        yield BadRecord(position, "the conversation's mapping is not readable")
         return
     mapping = {key: node for key, node in conversation["mapping"].items() if isinstance(node, dict)}
     nodes = {
         key: Node(node.get("parent"), object_at(node, "message").get("create_time"), node.get("message") is not None)
         for key, node in mapping.items()
     }
-    branch, others = visible_branch(nodes, conversation.get("current_node"))
+    branch, other_branches = visible_branch(nodes, conversation.get("current_node"))
     conversation_id = conversation.get("conversation_id") or conversation.get("id")
-    thread = Thread(position, "chatgpt", conversation_id, conversation.get("create_time"))
-    yield from (others, thread.titled(conversation.get("title")))
+    builder = ConversationBuilder(position, "chatgpt", conversation_id, conversation.get("create_time"))
+    yield from (other_branches, builder.title_record(conversation.get("title")))
     if conversation.get("is_do_not_remember"):
-        yield Remark(f"{position}: ChatGPT was told not to remember this conversation. Erase it if Quoth should not.")
+        yield FileWarning(
+            f"{position}: ChatGPT was told not to remember this conversation. Erase it if Quoth should not."
+        )
     for key in branch:
         message = object_at(mapping[key], "message")
         role, content = object_at(message, "author").get("role"), object_at(message, "content")
         if not role:
-            yield Bad(f"{position}, message {key[:60]}", "it has no author")
+            yield BadRecord(f"{position}, message {key[:60]}", "it has no author")
         elif _is_hidden(message, role, content):
-            yield Skipped(NOT_DIALOGUE)
+            yield SkippedItems(NOT_DIALOGUE)
         else:
-            yield from thread.said(message.get("id") or key, role, _text(role, content), nodes[key].time)
+            yield from builder.message_records(message.get("id") or key, role, _text(role, content), nodes[key].time)
 
 
 def _is_hidden(message: Json, role: Any, content: Json) -> bool:
@@ -61,7 +63,7 @@ def _text(role: Any, content: Json) -> str:
 
 FORMAT = ImportFormat(
     "chatgpt",
-    lambda source: source.has(_is_conversation, *LISTS),
-    lambda source: source.objects(_is_conversation, _read, *LISTS),
+    lambda source: source.has_object(_is_conversation, *ARRAY_KEYS),
+    lambda source: source.read_objects(_is_conversation, _read, *ARRAY_KEYS),
     has_global_ids=True,
 )

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from app.formats.utterance import string_at
+from app.transfer.readers.conversations import ConversationBuilder, joined
 from app.transfer.readers.injected import typed_by_user
-from app.transfer.readers.threads import Thread, joined
-from app.transfer.records import NOT_DIALOGUE, Bad, Record, Skipped
+from app.transfer.records import NOT_DIALOGUE, BadRecord, Record, SkippedItems
 from app.transfer.source import ImportFormat, ImportSource, Json, object_at, objects_at
 
 _NOT_SPOKEN = ("isMeta", "isCompactSummary", "isSidechain", "isApiErrorMessage", "isVisibleInTranscriptOnly")
@@ -19,28 +19,32 @@ def _is_line(value: Json) -> bool:
 
 
 def _read(source: ImportSource) -> Iterator[Record]:
-    thread, session = None, None
+    builder, session = None, None
     titles: Json = {}
-    for item in source.items():
-        if isinstance(item, Bad):
+    for item in source.json_items():
+        if isinstance(item, BadRecord):
             yield item
             continue
         line = object_at(item.value)
         titles |= {key: line[key] for key in _TITLE_KEYS if key in line and "message" not in line}
         role, text = _speech(line)
         if not text:
-            yield Skipped(NOT_DIALOGUE)
+            yield SkippedItems(NOT_DIALOGUE)
             continue
-        if thread is None or line.get("sessionId") != session:
+        if builder is None or line.get("sessionId") != session:
             session = line.get("sessionId")
-            thread = Thread(item.position, "claude_code", session, project=string_at(line, "cwd"))
-        thread.position = item.position
-        yield from thread.said(line.get("uuid"), role, text, line.get("timestamp"))
-    yield from (thread.titled(titles.get(key)) for key in _TITLE_KEYS if thread)
+            builder = ConversationBuilder(item.position, "claude_code", session, project=string_at(line, "cwd"))
+        builder.position = item.position
+        yield from builder.message_records(line.get("uuid"), role, text, line.get("timestamp"))
+    if builder:
+        yield from (builder.title_record(titles.get(key)) for key in _TITLE_KEYS)
 
 
 def _speech(line: Json) -> tuple[str, str]:
-    """A tool's result comes as a line of the user's, and has no text block."""
+    """Returns a line's role and what was said in it. The text is empty for a line that is not dialogue.
+
+    A tool's result comes as a line of the user's, and has no text block.
+    """
     message, queued = object_at(line, "message"), object_at(line, "attachment")
     if any(map(line.get, _NOT_SPOKEN)) or message.get("model") == "<synthetic>":
         return "", ""
@@ -50,9 +54,9 @@ def _speech(line: Json) -> tuple[str, str]:
     texts.append(string_at(message, "content"))
     if (role := message.get("role") or line.get("type")) == "user":
         return "user", joined(map(typed_by_user, texts))
-    return "assistant", joined(texts).strip() if role == "assistant" else ""
+    return "assistant", (joined(texts).strip() if role == "assistant" else "")
 
 
 FORMAT = ImportFormat(
-    "claude_code", lambda source: source.has(_is_line), _read, has_global_ids=True, holds_secrets=True
+    "claude_code", lambda source: source.has_object(_is_line), _read, has_global_ids=True, holds_secrets=True
 )

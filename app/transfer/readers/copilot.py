@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from app.transfer.readers.columns import Columns
 from app.transfer.readers.tables import Row, has_header, read_rows
-from app.transfer.records import Record, Said, Titled
+from app.transfer.records import MessageRecord, Record, TitleRecord
 from app.transfer.source import ImportFormat, ImportSource
 
 
@@ -14,10 +14,13 @@ def _is_header(columns: set[str]) -> bool:
 
 def _read(source: ImportSource) -> Iterator[Record]:
     columns = Columns(source.options)
-    for found in read_rows(source, _is_header):
-        for record in columns.messages_of_cells(found.position, found.cells) if isinstance(found, Row) else [found]:
-            if isinstance(record, Said) and (title := record.fields.get("conversation_id")):
-                yield Titled(title, title)
+    for row in read_rows(source, _is_header):
+        if not isinstance(row, Row):
+            yield row
+            continue
+        for record in columns.messages_of_cells(row.position, row.cells):
+            if isinstance(record, MessageRecord) and (title := record.fields.get("conversation_id")):
+                yield TitleRecord(title, title)
             yield record
 
 

@@ -8,7 +8,7 @@ _TAGS = (
     "|subagent_notification|permissions instructions|image"
 )
 _OPENING = re.compile(rf"<({_TAGS})(?: [^<>]{{0,300}})?>")
-_WHOLE = (
+_PROGRAM_MESSAGE_STARTS = (
     "[Request interrupted",
     "Caveat: The messages below",
     "This session is being continued from",
@@ -23,16 +23,24 @@ _REQUEST_HEADING = "## My request for Codex:"
 
 
 def typed_by_user(text: str) -> str:
-    """Such blocks stand at the start of a line, so a tag that the user only speaks of is left."""
-    if text.lstrip().startswith(_WHOLE):
+    """Returns the text without what the program added to it.
+
+    The program's blocks begin at the start of a line, so a tag that the user only speaks of is kept.
+    """
+    if text.lstrip().startswith(_PROGRAM_MESSAGE_STARTS):
         return ""
-    kept, at = [], 0
-    for block in _OPENING.finditer(text):
-        if block.start() >= at and text[max(at, block.start() - 40) : block.start()].rpartition("\n")[2].strip() == "":
-            kept.append(text[at : block.start()])
-            end = text.find(closing := f"</{block[1]}>", block.end())
-            if block[1] == "command-args" and end > 0:  # What the user typed after a slash command.
-                kept.append(text[block.end() : end])
-            at = len(text) if end < 0 else end + len(closing)
-    rest = "".join(kept) + text[at:]
+    kept, offset = [], 0
+    for tag in _OPENING.finditer(text):
+        if tag.start() < offset:  # It is inside a block that was already left out.
+            continue
+        before_on_line = text[max(offset, tag.start() - 40) : tag.start()].rpartition("\n")[2]
+        if before_on_line.strip():
+            continue
+        kept.append(text[offset : tag.start()])
+        closing = f"</{tag[1]}>"
+        end = text.find(closing, tag.end())
+        if tag[1] == "command-args" and end > 0:  # What the user typed after a slash command.
+            kept.append(text[tag.end() : end])
+        offset = len(text) if end < 0 else end + len(closing)
+    rest = "".join(kept) + text[offset:]
     return _PLACEHOLDER.sub("", rest.rpartition(_REQUEST_HEADING)[2]).strip()

@@ -21,11 +21,18 @@ class _Text(HTMLParser):
 
     def handle_starttag(self, tag: str, attrs: object) -> None:
         self._is_unseen = tag in _UNSEEN
-        self.pieces.append("\n" if tag in _BLOCKS else "^" if tag == "sup" else "")
+        if tag in _BLOCKS:
+            self.pieces.append("\n")
+        elif tag == "sup":
+            self.pieces.append("^")
 
     def handle_endtag(self, tag: str) -> None:
         self._is_unseen = False
-        self.pieces.append("\n" if tag in _BLOCKS else "\t" if tag in ("td", "th") else "")
+        if tag in _BLOCKS:
+            self.pieces.append("\n")
+        elif tag in ("td", "th"):
+            self.pieces.append("\t")
 
     def handle_data(self, data: str) -> None:
-        self.pieces.append("" if self._is_unseen else data)
+        if not self._is_unseen:
+            self.pieces.append(data)

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 
 from app.formats.utterance import string_at
-from app.transfer.readers.threads import moment
-from app.transfer.records import Record, Revised, Skipped
+from app.transfer.readers.conversations import time_or_none
+from app.transfer.records import Record, RevisionRecord, SkippedItems
 from app.transfer.source import ImportFormat, Json, array_at
 
-_LISTS = ("results", "memories")
+_ARRAY_KEYS = ("results", "memories")
 _MOST_TAGS, _TAG_CHARS = 32, 64
-# For a memory with no time. It is fixed, so that a repeat finds the same note.
+# A memory with no time gets this one. It is fixed, so that a repeat finds the same note.
 _UNDATED = datetime(2000, 1, 1, tzinfo=UTC)
 
 
@@ -21,9 +21,9 @@ def _is_memory(value: Json) -> bool:
 
 def _read(position: str, memory: Json) -> Iterator[Record]:
     if (state := memory.get("state") or "active") == "deleted":
-        yield Skipped("deleted memories")
+        yield SkippedItems("deleted memories")
         return
-    created = moment(memory.get("created_at")) or _UNDATED
+    created = time_or_none(memory.get("created_at")) or _UNDATED
     tags = [tag[:_TAG_CHARS] for tag in array_at(memory, "categories") if isinstance(tag, str) and tag.strip()]
     note = {
         "record": "note",
@@ -37,10 +37,12 @@ def _read(position: str, memory: Json) -> Iterator[Record]:
         "created_at": created,
         "updated_at": created,
     }
-    unknown: Json = {"type": None, "confidence": "medium", "tier": "L2", "reinforced": 0, "sources": [], "settled": []}
-    yield Revised(position, note | unknown, string_at(memory, "user_id") or None)
+    defaults: Json = {"type": None, "confidence": "medium", "tier": "L2", "reinforced": 0, "sources": [], "settled": []}
+    yield RevisionRecord(position, note | defaults, string_at(memory, "user_id") or None)
 
 
 FORMAT = ImportFormat(
-    "mem0", lambda source: source.has(_is_memory, *_LISTS), lambda source: source.objects(_is_memory, _read, *_LISTS)
+    "mem0",
+    lambda source: source.has_object(_is_memory, *_ARRAY_KEYS),
+    lambda source: source.read_objects(_is_memory, _read, *_ARRAY_KEYS),
 )

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 from app.formats.utterance import string_at
 from app.text.reasoning import without_reasoning
+from app.transfer.readers.conversations import ConversationBuilder
 from app.transfer.readers.markup import text_of_html
-from app.transfer.readers.threads import Thread
-from app.transfer.records import NOT_DIALOGUE, Bad, Record, Skipped
+from app.transfer.records import NOT_DIALOGUE, BadRecord, Record, SkippedItems
 from app.transfer.source import ImportFormat, Json, array_at, object_at, objects_at
 
 _ROLES = {"human": "user", "user": "user", "system": "system"}
@@ -25,26 +25,26 @@ def _read(position: str, conversation: Json) -> Iterator[Record]:
     opening = hashlib.blake2b(ascii([turn.get("value") for turn in turns[:3]]).encode(), digest_size=6).hexdigest()
     given_id = conversation.get("id")
     is_named = isinstance(given_id, str) and given_id and not given_id.isdigit()
-    thread = Thread(position, "sharegpt", given_id if is_named else f"chat-{opening}-{given_id or 0}")
-    yield thread.titled(conversation.get("title"))
+    builder = ConversationBuilder(position, "sharegpt", given_id if is_named else f"chat-{opening}-{given_id or 0}")
+    yield builder.title_record(conversation.get("title"))
     for number, turn in enumerate(turns, 1):
         speaker, text = string_at(turn, "from").lower(), string_at(turn, "value")
         if speaker in _TOOL_USE:
-            yield Skipped(NOT_DIALOGUE)
+            yield SkippedItems(NOT_DIALOGUE)
         elif not (role := _ROLES.get(speaker)):
-            yield Bad(f"{position}, turn {number}", f"from: '{speaker[:40]}' is neither human, gpt nor system")
+            yield BadRecord(f"{position}, turn {number}", f"from: '{speaker[:40]}' is neither human, gpt nor system")
         else:
-            yield from thread.said(None, role, _reply(text) if role == "assistant" else text, None)
+            yield from builder.message_records(None, role, _reply(text) if role == "assistant" else text, None)
 
 
 def _reply(text: str) -> str:
-    """The original site saved replies as the page showed them."""
+    """Returns a reply's plain text. The original site saved replies as the HTML that the page showed."""
     return text_of_html(text) if text.startswith('<div class="markdown') else without_reasoning(text)
 
 
 FORMAT = ImportFormat(
     "sharegpt",
-    lambda source: source.has(_is_conversation),
-    lambda source: source.objects(_is_conversation, _read),
+    lambda source: source.has_object(_is_conversation),
+    lambda source: source.read_objects(_is_conversation, _read),
     comes_with_other_files=False,
 )

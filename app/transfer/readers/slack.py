@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from app.formats.utterance import string_at
-from app.transfer.records import NOTICES, OTHER_FILES, Bad, Record, Said, Skipped, Titled
+from app.transfer.records import NOTICES, OTHER_FILES, BadRecord, MessageRecord, Record, SkippedItems, TitleRecord
 from app.transfer.source import ImportFormat, ImportSource, Json, object_at
 
 _DAY_FILE = re.compile(r"\d{4}-\d\d-\d\d\.json")
@@ -20,28 +20,28 @@ def _is_message(value: Json) -> bool:
 
 
 def _recognises(source: ImportSource) -> bool:
-    """The lists beside the channels are Slack's too, so that a workspace with no message is still known."""
-    is_list = source.file.name.endswith("/channels.json") and source.beside("users.json") is not None
-    return is_list or source.has(_is_message, "messages")
+    """Whether it is a file of Slack's. `channels.json` counts too, so that a workspace with no message is known."""
+    is_list = source.file.name.endswith("/channels.json") and source.other_file("users.json") is not None
+    return is_list or source.has_object(_is_message, "messages")
 
 
 def _read(source: ImportSource) -> Iterator[Record]:
     if source.file.name.endswith("/channels.json"):
-        yield Skipped(OTHER_FILES)
+        yield SkippedItems(OTHER_FILES)
         return
     *folders, file_name = source.file.name.split("/")
     channel = folders[-1] if folders and _DAY_FILE.fullmatch(file_name) else None
     people = _people(source)
-    yield Titled(channel, channel)
-    for item in source.items("messages"):
-        yield item if isinstance(item, Bad) else _message(item.position, object_at(item.value), channel, people)
+    yield TitleRecord(channel, channel)
+    for item in source.json_items("messages"):
+        yield item if isinstance(item, BadRecord) else _message(item.position, object_at(item.value), channel, people)
 
 
 def _people(source: ImportSource) -> dict[str, str]:
-    """Each one's name by their id."""
-    users = source.beside("../users.json")
+    """Returns each person's name by their id, from `users.json`, which is read once for all the channels."""
+    users = source.other_file("../users.json")
     if users and "people" not in users.file.remembered:
-        listed = (object_at(item.value) for item in users.items() if not isinstance(item, Bad))
+        listed = (object_at(item.value) for item in users.json_items() if not isinstance(item, BadRecord))
         users.file.remembered["people"] = {string_at(user, "id"): _name(user) for user in listed}
     return users.file.remembered["people"] if users else {}
 
@@ -53,9 +53,9 @@ def _name(user: Json) -> str:
 
 def _message(position: str, message: Json, channel: str | None, people: dict[str, str]) -> Record:
     if not _is_message(message):
-        return Bad(position, "is not a Slack message")
+        return BadRecord(position, "is not a Slack message")
     if message.get("subtype") not in _SPOKEN or not (text := _plain(string_at(message, "text"), people)).strip():
-        return Skipped(NOTICES)
+        return SkippedItems(NOTICES)
     speaker_id = string_at(message, "user") or string_at(message, "bot_id")
     name = people.get(speaker_id) or _name(object_at(message, "user_profile")) or string_at(message, "username")
     fields: dict[str, Any] = {
@@ -67,10 +67,12 @@ def _message(position: str, message: Json, channel: str | None, people: dict[str
         "conversation_id": channel,
         "meta": {"source": "slack"} | ({"thread": message["thread_ts"]} if "thread_ts" in message else {}),
     }
-    return Said(position, fields, speaker_id=speaker_id)
+    return MessageRecord(position, fields, speaker_id=speaker_id)
 
 
 def _plain(text: str, people: dict[str, str]) -> str:
+    """Replaces Slack's markup for mentions, channels and links with what a reader would see."""
+
     def shown(markup: re.Match[str]) -> str:
         target, label = markup[1], markup[2]
         if target.startswith(("@", "!")):

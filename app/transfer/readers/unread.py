@@ -23,16 +23,28 @@ _LEAST_TEXT_CHARS = 2
 
 
 def unread_text(fields: Mapping[str, tuple[str, Any]], has_content: bool) -> str | None:
-    """`fields` has each unread field's plain name and its value, by its name in the file."""
+    """Returns the name of a field that seems to hold the message's text, or None.
+
+    `fields` has each unread field's plain name and its value, by its name in the file.
+    """
     for name, (plain, value) in fields.items():
         if (_TEXT.fullmatch(plain) and _has_words(value)) or _holds_messages(value):
             return name
-    others = [name for name, (_, value) in fields.items() if _has_words(value) and not looks_like_a_time(value)]
-    return None if has_content else max(others, key=lambda name: len(str(fields[name][1])), default=None)
+    if has_content:
+        return None
+    lengths = {
+        name: len(str(value))
+        for name, (_, value) in fields.items()
+        if _has_words(value) and not looks_like_a_time(value)
+    }
+    return max(lengths, key=lambda name: lengths[name], default=None)
 
 
 def unread_speaker(fields: Mapping[str, tuple[str, Any]], has_speaker: bool, has_role: bool) -> str | None:
-    """A name may be only a label, so a field that says which side spoke matters even beside one."""
+    """Returns the name of a field that seems to say who spoke, or None.
+
+    A name may be only a label, so a field that says which side spoke matters even beside one.
+    """
     for name, (plain, value) in fields.items():
         is_role = isinstance(value, str) and (known_role(value) or value.lower() in ("gpt", "gemini", "用户", "助手"))
         if not has_role and (is_role or _SIDE.fullmatch(plain) or (not has_speaker and _SPEAKER.fullmatch(plain))):
@@ -41,10 +53,13 @@ def unread_speaker(fields: Mapping[str, tuple[str, Any]], has_speaker: bool, has
 
 
 def unread_time(fields: Mapping[str, tuple[str, Any]]) -> str | None:
+    """Returns the name of a field that seems to say when the message was sent, or None."""
     for name, (plain, value) in fields.items():
-        inner = list(value.values()) if isinstance(value, dict) else [value]
+        candidates = list(value.values()) if isinstance(value, dict) else [value]
         is_named = _TIME.search(plain)
-        if not _NOT_WHEN_SAID.search(plain) and any(looks_like_a_time(each, bool(is_named)) for each in inner):
+        if not _NOT_WHEN_SAID.search(plain) and any(
+            looks_like_a_time(candidate, bool(is_named)) for candidate in candidates
+        ):
             return name
     return None
 
@@ -60,7 +75,7 @@ def _has_words(value: Any) -> bool:
 
 
 def _holds_messages(value: Any) -> bool:
-    """Such as replies that are nested in the message that they answer."""
+    """Whether it is a list of messages, such as replies that are nested in the message that they answer."""
     first = value[0] if isinstance(value, list) and value else None
     has_speaker = isinstance(first, dict) and first.keys() & {"role", "sender", "author", "from", "user", "speaker"}
     return bool(has_speaker and isinstance(first, dict) and first.keys() & _NESTED_TEXT_KEYS)

@@ -9,7 +9,7 @@ from pathlib import PurePath
 from app.transfer.file_times import on_local_clock
 from app.transfer.readers.columns import plain_name
 from app.transfer.readers.tables import Row, has_header, read_rows
-from app.transfer.records import NOTICES, Bad, Record, Said, Skipped, Titled
+from app.transfer.records import NOTICES, BadRecord, MessageRecord, Record, SkippedItems, TitleRecord
 from app.transfer.source import ImportFormat, ImportSource
 
 _PYWXDUMP = frozenset(["issender", "talker", "createtime"])
@@ -27,22 +27,22 @@ def _is_header(columns: set[str]) -> bool:
 
 
 def _read(source: ImportSource) -> Iterator[Record]:
-    for found in read_rows(source, _is_header):
-        if not isinstance(found, Row):
-            yield found
+    for row in read_rows(source, _is_header):
+        if not isinstance(row, Row):
+            yield row
             continue
-        cells = {plain_name(name): cell for name, cell in found.cells.items()}
-        is_sender, has_type = (
-            _number(cells.get("issender", "")),
-            cells.get("typename") or _number(cells.get("type", "")),
-        )
+        cells = {plain_name(name): cell for name, cell in row.cells.items()}
+        is_sender = _number(cells.get("issender", ""))
+        has_type = cells.get("typename") or _number(cells.get("type", ""))
         if cells.keys() >= _WECHATMSG_3:
-            yield _of_wechatmsg_3(found.position, cells, source.file.name)
+            yield _of_wechatmsg_3(row.position, cells, source.file.name)
         elif is_sender not in (0, 1) or not has_type or "createtime" not in cells:
-            yield Bad(found.position, "does not say who spoke, when, and whether it is text. The row may be cut short.")
+            yield BadRecord(
+                row.position, "does not say who spoke, when, and whether it is text. The row may be cut short."
+            )
         else:
             read = _of_wechatmsg if "strcontent" in cells else _of_pywxdump
-            yield from read(found.position, cells, is_sender == 1)
+            yield from read(row.position, cells, is_sender == 1)
 
 
 def _is_text(cells: dict[str, str]) -> bool:
@@ -50,7 +50,7 @@ def _is_text(cells: dict[str, str]) -> bool:
 
 
 def _number(cell: str) -> float | None:
-    """However a spreadsheet has written it."""
+    """Returns a cell's number, even if a spreadsheet has written it as 1.0 or TRUE, or None if it has none."""
     with suppress(ValueError):
         return float({"true": "1", "false": "0"}.get(cell.strip().lower(), cell))
     return None
@@ -59,7 +59,7 @@ def _number(cell: str) -> float | None:
 def _of_pywxdump(position: str, cells: dict[str, str], is_me: bool) -> Iterator[Record]:
     text = _QUOTATION.split(cells.get("msg") or _inner_text(cells.get("content", "")), maxsplit=1)[0]
     if not _is_text(cells) or not text.strip():
-        yield Skipped(NOTICES)
+        yield SkippedItems(NOTICES)
         return
     # The row's own id is a counter. A spreadsheet may have rounded the server's, which then names many messages.
     server_id = cells.get("msgsvrid", "").strip()
@@ -70,11 +70,11 @@ def _of_pywxdump(position: str, cells: dict[str, str], is_me: bool) -> Iterator[
         "name": cells.get("talker", "").strip() or None,
         "conversation_id": cells.get("roomname", "").strip() or None,
     }
-    yield Said(position, fields | {"role": "user", "content": text, "meta": {"source": "wechat"}}, is_me=is_me)
+    yield MessageRecord(position, fields | {"role": "user", "content": text, "meta": {"source": "wechat"}}, is_me=is_me)
 
 
 def _inner_text(content: str) -> str:
-    """Older files have JSON in `content`."""
+    """Returns the text of a `content` cell, which in older files is JSON."""
     with suppress(ValueError, KeyError, TypeError, RecursionError):
         return str(json.loads(content)["msg"])
     return "" if content.startswith("{") else content
@@ -83,7 +83,7 @@ def _inner_text(content: str) -> str:
 def _of_wechatmsg(position: str, cells: dict[str, str], is_me: bool) -> Iterator[Record]:
     text = _GROUP_SPEAKER.sub("", cells.get("strcontent", ""), count=1)
     if not _is_text(cells) or not text.strip():
-        yield Skipped(NOTICES)
+        yield SkippedItems(NOTICES)
         return
     names = [cells.get(column, "").strip() for column in ("remark", "nickname", "sender")]
     chat = cells.get("talkerid", "").strip() or None
@@ -93,17 +93,19 @@ def _of_wechatmsg(position: str, cells: dict[str, str], is_me: bool) -> Iterator
         "conversation_id": chat,
     }
     if not is_me:
-        yield Titled(chat, fields["name"])
-    yield Said(position, fields | {"role": "user", "content": text, "meta": {"source": "wechat"}}, is_me=is_me)
+        yield TitleRecord(chat, fields["name"])
+    yield MessageRecord(position, fields | {"role": "user", "content": text, "meta": {"source": "wechat"}}, is_me=is_me)
 
 
 def _of_wechatmsg_3(position: str, cells: dict[str, str], file_name: str) -> Record:
     text = _QUOTATION.split(cells["内容"], maxsplit=1)[0]
     if cells["类型"].strip() not in _TEXT_TYPES or not text.strip():
-        return Skipped(NOTICES)
+        return SkippedItems(NOTICES)
     name = cells["备注"].strip() or cells["昵称"].strip() or cells["发送人"].strip()
     fields = {"ts": cells["时间"].strip(), "role": "user", "name": name, "content": text, "meta": {"source": "wechat"}}
-    return Said(position, fields, speaker_id=cells["发送人"].strip(), made_up_conversation=PurePath(file_name).stem)
+    return MessageRecord(
+        position, fields, speaker_id=cells["发送人"].strip(), made_up_conversation=PurePath(file_name).stem
+    )
 
 
 FORMAT = ImportFormat(

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple
 
-from app.transfer.records import NOTICES, Bad, Record, Said, Skipped, Titled, UnknownFormat
+from app.transfer.records import NOTICES, BadRecord, MessageRecord, Record, SkippedItems, TitleRecord, UnknownFormat
 from app.transfer.source import ImportFormat, ImportSource
 
 _DATE = r"\d{1,4}[-/.] ?\d{1,2}[-/.] ?\d{1,4}\.?"
@@ -41,13 +41,16 @@ class _Entry(NamedTuple):
 
 
 def _style(source: ImportSource) -> re.Pattern[str] | None:
-    """Only the file's own style begins a message, since people paste chats into chats."""
+    """Returns the pattern of the time that begins each message of this file, or None.
+
+    Only the file's own style begins a message, since people paste chats into chats.
+    """
     lines = source.opening[:2000].translate(_INVISIBLE).split("\n")[:4]
     return next((style for line in lines for style in _STYLES if style.match(line)), None)
 
 
 def _recognises(source: ImportSource) -> bool:
-    """A table can have a date at the start of each row too, and then has a header."""
+    """Whether it is a WhatsApp chat. A table can have a date at the start of each row too, but has a header."""
     style, first = _style(source), source.opening[:2000].translate(_INVISIBLE).partition("\n")[0]
     if not style and _OTHER_STYLE.match(first):
         raise UnknownFormat(
@@ -58,59 +61,66 @@ def _recognises(source: ImportSource) -> bool:
 
 
 def _read(source: ImportSource) -> Iterator[Record]:
-    title = next(filter(None, found.groups())) if (found := _TITLE.search(source.file.name)) else None
+    title_match = _TITLE.search(source.file.name)
+    title = next(filter(None, title_match.groups())) if title_match else None
     owner, conversation = _owner(source, title), None
     for entry in _entries(source):
         position = f"line {entry.line}"
         if len(entry.text) > source.max_chars:
-            yield Bad(position, f"a record is over {source.max_chars} characters (twice QUOTH_MAX_BODY_BYTES)")
+            yield BadRecord(position, f"a record is over {source.max_chars} characters (twice QUOTH_MAX_BODY_BYTES)")
         elif not (entry.speaker and (text := _spoken(entry.text))):
-            yield Skipped(NOTICES)
+            yield SkippedItems(NOTICES)
         else:
             if not conversation:
                 opening = ascii([entry.speaker, text]).encode()
                 conversation = title or f"whatsapp-{hashlib.blake2b(opening, digest_size=6).hexdigest()}"
-                yield Titled(conversation, title)
-            yield _said(entry._replace(text=text), owner, conversation)
+                yield TitleRecord(conversation, title)
+            yield _message(entry._replace(text=text), owner, conversation)
 
 
-def _said(entry: _Entry, owner: str | None, conversation: str) -> Said:
+def _message(entry: _Entry, owner: str | None, conversation: str) -> MessageRecord:
     fields = {"ts": entry.time, "role": "user", "content": entry.text, "meta": {"source": "whatsapp"}}
-    said = partial(Said, f"line {entry.line}", made_up_conversation=conversation)
+    make_record = partial(MessageRecord, f"line {entry.line}", made_up_conversation=conversation)
     # A program's log of a chat with an assistant can have the same form.
     if (role := str(entry.speaker).lower()) in ("user", "human", "assistant"):
-        return said(fields | {"role": role}, is_me=True)
-    return said(fields | {"name": entry.speaker}, is_me=entry.speaker == owner if owner else None)
+        return make_record(fields | {"role": role}, is_me=True)
+    return make_record(fields | {"name": entry.speaker}, is_me=entry.speaker == owner if owner else None)
 
 
 def _owner(source: ImportSource, title: str | None) -> str | None:
-    """A chat of two is named after the other person."""
+    """Returns the name of the phone's owner, if it can be told: a chat of two is named after the other person."""
+    if not title:
+        return None
     speakers: set[str] = set()
-    for entry in _entries(source) if title else ():
-        speakers |= {entry.speaker} if entry.speaker and _spoken(entry.text) else set()
+    for entry in _entries(source):
+        if entry.speaker and _spoken(entry.text):
+            speakers.add(entry.speaker)
         if len(speakers) > 2:
             return None
     return (speakers - {title}).pop() if len(speakers) == 2 and title in speakers else None
 
 
 def _entries(source: ImportSource) -> Iterator[_Entry]:
-    """A line with no date goes on with the message before it."""
+    """Yields each message and notice. A line with no date goes on with the message before it."""
     style, pieces, chars = _style(source), [], 0
     entry = _Entry(1, "", None, "")
     with source.text() as text:
         for number, line in enumerate(iter(partial(text.readline, source.max_chars), ""), 1):
-            if not (style and (dated := style.match(bare := line.lstrip(f"\ufeff{_MARK}")))):
-                pieces += [line] if chars <= source.max_chars else []
+            bare = line.lstrip(f"\ufeff{_MARK}")
+            dated = style.match(bare) if style else None
+            if not dated:
+                if chars <= source.max_chars:
+                    pieces.append(line)
                 chars += len(line)
                 continue
             if entry.time:
                 yield entry._replace(text="".join(pieces))
             named = _SPEAKER.match(bare, dated.end())
             speaker = named[1].translate(_INVISIBLE).lstrip("~").strip() if named else None
-            said = bare[(named or dated).end() :]
-            if line.lstrip("\ufeff").startswith(_MARK) and _MARK in said:  # It has media, and perhaps a caption.
-                said = "\n" if " • " in said else said.partition(_MARK)[0] + "\n"
-            entry, pieces, chars = _Entry(number, dated[1], speaker, ""), [said], 0
+            first_line = bare[(named or dated).end() :]
+            if line.lstrip("\ufeff").startswith(_MARK) and _MARK in first_line:  # It has media, and perhaps a caption.
+                first_line = "\n" if " • " in first_line else first_line.partition(_MARK)[0] + "\n"
+            entry, pieces, chars = _Entry(number, dated[1], speaker, ""), [first_line], 0
     if entry.time:
         yield entry._replace(text="".join(pieces))
 
