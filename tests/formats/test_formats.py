@@ -10,7 +10,7 @@ from app.formats.utterance import Call, Result, Utterance
 from app.log.terms import rebuild_terms
 from tests.support.quoth import contents, refused
 
-RAN, OUTPUT = (
+TOOL_INPUT, OUTPUT = (
     {"command": "cd api\nalembic upgrade head", "备注": "数据库迁移"},
     "I am a penguin and I live in Antarctica",
 )
@@ -21,17 +21,22 @@ TOOL_TURNS = {
         {
             "role": "assistant",
             "content": None,
-            "tool_calls": [{"id": "t1", "type": "function", "function": {"name": "sh", "arguments": json.dumps(RAN)}}],
+            "tool_calls": [
+                {"id": "t1", "type": "function", "function": {"name": "sh", "arguments": json.dumps(TOOL_INPUT)}}
+            ],
         },
         {"role": "tool", "tool_call_id": "t1", "content": OUTPUT},
     ],
     "openai_responses": [
         {"type": "reasoning", "id": "rs_1", "summary": [], "encrypted_content": "sealed"},
-        {"type": "function_call", "id": "fc_1", "call_id": "t1", "name": "sh", "arguments": json.dumps(RAN)},
+        {"type": "function_call", "id": "fc_1", "call_id": "t1", "name": "sh", "arguments": json.dumps(TOOL_INPUT)},
         {"type": "function_call_output", "call_id": "t1", "output": OUTPUT},
     ],
     "anthropic": [
-        {"role": "assistant", "content": [THINKING, {"type": "tool_use", "id": "t1", "name": "sh", "input": RAN}]},
+        {
+            "role": "assistant",
+            "content": [THINKING, {"type": "tool_use", "id": "t1", "name": "sh", "input": TOOL_INPUT}],
+        },
         {
             "role": "user",
             "content": [
@@ -40,7 +45,10 @@ TOOL_TURNS = {
         },
     ],
     "ai_sdk": [
-        {"role": "assistant", "content": [{"type": "tool-call", "toolCallId": "t1", "toolName": "sh", "input": RAN}]},
+        {
+            "role": "assistant",
+            "content": [{"type": "tool-call", "toolCallId": "t1", "toolName": "sh", "input": TOOL_INPUT}],
+        },
         {
             "role": "tool",
             "content": [
@@ -62,7 +70,10 @@ values = st.recursive(
     max_leaves=5,
 )
 calls = st.builds(
-    Call, texts, texts, st.dictionaries(st.text(), values).map(lambda each: json.dumps(each, ensure_ascii=False))
+    Call,
+    texts,
+    texts,
+    st.dictionaries(st.text(), values).map(lambda arguments: json.dumps(arguments, ensure_ascii=False)),
 )
 utterances = st.one_of(
     st.builds(Utterance, st.sampled_from(["user", "assistant", "system"]), st.lists(texts, min_size=1, max_size=1)),
@@ -93,9 +104,9 @@ async def prompt_of(user, format):
 @given(utterance=utterances)
 def test_what_is_written_is_read_back(name, utterance):
     read = [formats.read(with_role(message)) for message in formats.FORMATS[name].write(utterance)]
-    assert {each.role for each in read} == {utterance.role}
+    assert {read_back.role for read_back in read} == {utterance.role}
     for part in ("texts", "calls", "results"):
-        assert [item for each in read for item in getattr(each, part)] == getattr(utterance, part)
+        assert [item for read_back in read for item in getattr(read_back, part)] == getattr(utterance, part)
 
 
 @given(st.dictionaries(st.sampled_from(["type", "content", "parts", "tool_calls", "output", "name"]), values))
@@ -109,14 +120,14 @@ async def test_a_tool_turn_is_searchable_and_its_result_is_not_the_users(user, n
     stored = await store(user, {"role": "user", "content": "Migrate it"}, *TOOL_TURNS[name])
     assert stored["warnings"] == [] and len(stored["message_ids"]) == 1 + len(TOOL_TURNS[name])
     for word in ("alembic", "迁移"):
-        found = await user.lexical(word)
-        assert [each["message_id"] for each in found["items"]] == stored["message_ids"][-2:-1]
-        assert word in found["highlights"][0]["snippets"][0]
-    assert [(each["role"], each["content"]) for each in (await user.lexical("penguin"))["items"]] == [("tool", OUTPUT)]
+        page = await user.lexical(word)
+        assert [hit["message_id"] for hit in page["items"]] == stored["message_ids"][-2:-1]
+        assert word in page["highlights"][0]["snippets"][0]
+    assert [(hit["role"], hit["content"]) for hit in (await user.lexical("penguin"))["items"]] == [("tool", OUTPUT)]
     await user.embedded()
     assert (await user.get("/profile"))["items"] == [] and await user.recall("alembic")
     _, calling, result = (await user.context())["messages"]
-    assert json.loads(calling["tool_calls"][0]["function"]["arguments"]) == RAN
+    assert json.loads(calling["tool_calls"][0]["function"]["arguments"]) == TOOL_INPUT
     assert result == {"role": "tool", "tool_call_id": "t1", "content": OUTPUT}
 
 
@@ -137,8 +148,8 @@ async def test_a_conversation_goes_on_in_any_other_format(user, name):
     await store(user, {"role": "user", "content": "Migrate it"}, *TOOL_TURNS[name])
     for other in TOOL_TURNS:
         read = [formats.FORMATS[other].read(with_role(message)) for message in await prompt_of(user, other)]
-        assert [json.loads(call.arguments) for each in read for call in each.calls] == [RAN]
-        assert [result[:2] for each in read for result in each.results] == [("t1", OUTPUT)]
+        assert [json.loads(call.arguments) for utterance in read for call in utterance.calls] == [TOOL_INPUT]
+        assert [(result.call_id, result.text) for utterance in read for result in utterance.results] == [("t1", OUTPUT)]
 
 
 async def test_results_and_the_users_words_in_one_message_are_stored_apart(user):
@@ -147,11 +158,14 @@ async def test_results_and_the_users_words_in_one_message_are_stored_apart(user)
     assert (await store(user, calling, mixed))["message_ids"][1:] == ["m"]
     assert (await store(user, mixed))["inserted"] == 0
     log = (await user.get("/messages", order="asc"))["items"]
-    assert [(each["role"], each["content"]) for each in log[1:]] == [("tool", OUTPUT), ("user", "Thanks, I am Ada")]
+    assert [(message["role"], message["content"]) for message in log[1:]] == [
+        ("tool", OUTPUT),
+        ("user", "Thanks, I am Ada"),
+    ]
 
 
 async def test_the_ai_sdks_ui_messages(user):
-    tool = {"type": "tool-sh", "toolCallId": "t1", "state": "output-available", "input": RAN, "output": "walrus"}
+    tool = {"type": "tool-sh", "toolCallId": "t1", "state": "output-available", "input": TOOL_INPUT, "output": "walrus"}
     asked = {"id": "1", "role": "user", "parts": [{"type": "text", "text": "Migrate it"}]}
     reply = {"id": "2", "role": "assistant", "parts": [{"type": "step-start"}, tool, {"type": "text", "text": "Done"}]}
     assert (await store(user, asked, reply))["warnings"] == []
@@ -161,7 +175,7 @@ async def test_the_ai_sdks_ui_messages(user):
 async def test_what_is_not_understood_is_kept_with_a_warning_or_refused(user):
     part, item = {"type": "hologram", "data": "x"}, {"type": "teleport", "to": "Mars"}
     stored = await store(user, {"role": "user", "content": [{"type": "text", "text": "Look"}, part]}, item)
-    assert ["hologram" in stored["warnings"][0], "teleport" in stored["warnings"][1]] == [True, True]
+    assert "hologram" in stored["warnings"][0] and "teleport" in stored["warnings"][1]
     first, second = (await user.get("/messages", order="asc"))["items"]
     assert (first["content"], first["extra"]["content"][1], second["extra"]) == ("Look", part, item)
     other_shape = await user.try_send("POST", "/messages:batch", {"items": [{"type": "human", "content": "Hi"}]})

@@ -12,12 +12,12 @@ THOUGHT = "Perhaps they are a goat."
 
 
 def claude_without_parents():
-    said = [
+    rows = [
         ("h2", "human", "Later", "2025-05-07T00:00:00Z"),
         ("a", "assistant", ANSWERED, T0),
         ("h", "human", ASKED, T0),
     ]
-    messages = [dict(zip(("uuid", "sender", "text", "created_at"), each, strict=True)) for each in said]
+    messages = [dict(zip(("uuid", "sender", "text", "created_at"), row, strict=True)) for row in rows]
     return [{"uuid": "c", "name": "Alps", "chat_messages": messages}]
 
 
@@ -69,8 +69,14 @@ def gemini():
 def claude_code(asked=ASKED, session="s"):
     def line(number, role, content, time=T1, **fields):
         message = {"role": role, "content": content}
-        own = {"type": role, "uuid": f"{session}{number}", "sessionId": session, "cwd": "/srv/alps", "timestamp": time}
-        return own | {"message": message, **fields}
+        envelope = {
+            "type": role,
+            "uuid": f"{session}{number}",
+            "sessionId": session,
+            "cwd": "/srv/alps",
+            "timestamp": time,
+        }
+        return envelope | {"message": message, **fields}
 
     return lines(
         {"type": "file-history-snapshot", "snapshot": {}},
@@ -113,8 +119,11 @@ def sharegpt():
 
 
 def telegram_chat():
-    def said(number, name, text, **fields):
-        times = {"date": f"2025-05-06T09:00:{9 * (number > 1):02}", "date_unixtime": str(E1 if number > 1 else E0)}
+    def message(number, name, text, **fields):
+        times = {
+            "date": f"2025-05-06T09:00:{9 if number > 1 else 0:02}",
+            "date_unixtime": str(E1 if number > 1 else E0),
+        }
         return {
             "id": number,
             "type": "message",
@@ -126,10 +135,10 @@ def telegram_chat():
 
     rich = ["I am allergic to ", {"type": "bold", "text": "kiwi"}, " fruit."]
     messages = [
-        said(1, "Ada", ASKED),
-        said(2, "Boris", rich),
-        said(3, "Boris", "", photo="a.jpg"),
-        said(4, "Ada", "", type="service"),
+        message(1, "Ada", ASKED),
+        message(2, "Boris", rich),
+        message(3, "Boris", "", photo="a.jpg"),
+        message(4, "Ada", "", type="service"),
     ]
     return {"name": "Boris", "type": "personal_chat", "id": 5, "messages": messages}
 
@@ -160,7 +169,7 @@ WITH_AN_ASSISTANT = {
     "sharegpt, as lines": ("sharegpt", lines(sharegpt())),
 }
 _ACCOUNT = {"personal_information": {"user_id": 3}, "chats": {"list": [telegram_chat() | {"type": "private_group"}]}}
-# Ada is the user. The last of each says whether the file tells that.
+# By name: the format, the file, and whether the file itself tells that Ada is the user.
 BETWEEN_PEOPLE = {
     "telegram": ("telegram", json.dumps(telegram_chat(), indent=1), True),
     "telegram, an account": ("telegram", json.dumps(_ACCOUNT), True),

@@ -14,7 +14,9 @@ def zipped(files):
 
 
 def lines(*records):
-    return "".join(f"{each if isinstance(each, str) else json.dumps(each, ensure_ascii=False)}\n" for each in records)
+    return "".join(
+        f"{record if isinstance(record, str) else json.dumps(record, ensure_ascii=False)}\n" for record in records
+    )
 
 
 def node(key, parent, role, text, time=None, **fields):
@@ -37,20 +39,20 @@ def chatgpt(name="trip", leaf="a2"):
         node("u2", "a1", "user", {"content_type": "multimodal_text", "parts": voice}, 1_700_000_100),
         node("a2", "u2", "assistant", "Try a ryokan.", 1_700_000_101),
     ]
-    mapping = {key: value for each in nodes for key, value in each.items()}
-    for value in filter(None, (each["message"] for each in mapping.values())):
+    mapping = {key: value for entry in nodes for key, value in entry.items()}
+    for value in filter(None, (tree_node["message"] for tree_node in mapping.values())):
         value["id"] = f"{name}-{value['id']}"
     return {"id": name, "title": "Japan", "create_time": 1_699_999_999, "current_node": leaf, "mapping": mapping}
 
 
 def claude():
-    def said(key, parent, sender, minute, **fields):
+    def message(key, parent, sender, minute, **fields):
         times = {"created_at": f"2026-03-01T10:0{minute}:00.000000Z"}
         return {"uuid": key, "parent_message_uuid": parent, "sender": sender, "text": "", **times, **fields}
 
     blocks = [{"type": "thinking", "thinking": "hm"}, {"type": "text", "text": "好的"}, {"type": "tool_use"}]
     messages = [
-        said(
+        message(
             "h1",
             "00000000-0000-4000-8000-000000000000",
             "human",
@@ -58,7 +60,7 @@ def claude():
             text="看看这个",
             attachments=[{"extracted_content": "合同"}],
         ),
-        said("new", "h1", "assistant", 2, text="not supported", content=blocks),
-        said("old", "h1", "assistant", 1, text="An earlier try"),
+        message("new", "h1", "assistant", 2, text="not supported", content=blocks),
+        message("old", "h1", "assistant", 1, text="An earlier try"),
     ]
     return {"uuid": "c1", "name": "", "chat_messages": messages}

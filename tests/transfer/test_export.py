@@ -44,8 +44,8 @@ async def test_export_import_and_export_again_gives_the_same(user, start):
     assert json.loads(first.splitlines()[0]) == {"record": "quoth_export", "format_version": 1}
     async with start(embedding_model="none") as empty:
         copy = empty.user("copy")
-        counts = [await copy.load(first, dry_run=True), await copy.load(first), await copy.load(first)]
-        assert [(each["inserted"], each["revisions_inserted"], each["failed"]) for each in counts] == [
+        reports = [await copy.load(first, dry_run=True), await copy.load(first), await copy.load(first)]
+        assert [(report["inserted"], report["revisions_inserted"], report["failed"]) for report in reports] == [
             (2, 14, 0), (2, 14, 0), (0, 0, 0),
         ]  # fmt: skip
         assert await exported(copy) == first

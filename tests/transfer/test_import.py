@@ -21,7 +21,7 @@ CSV = 'role,content,ts\nuser,"我不吃辣, ""真的""\n一点也不",2026-02-03
 
 async def stored(user, *fields):
     items = (await user.get("/messages", order="asc", page_size=200))["items"]
-    return [tuple(each[name] for name in fields) if fields else each["content"] for each in items]
+    return [tuple(message[name] for name in fields) if fields else message["content"] for message in items]
 
 
 @pytest.mark.parametrize(
@@ -71,7 +71,7 @@ async def test_a_repeat_or_a_newer_export_adds_only_what_is_missing_and_a_dry_ru
         await user.load(newer, dry_run=True),
         await user.load(newer),
     ]
-    assert [(each["inserted"], each["ignored"]) for each in reports] == [(2, 0), (0, 2), (6, 2), (6, 2)]
+    assert [(report["inserted"], report["ignored"]) for report in reports] == [(2, 0), (0, 2), (6, 2), (6, 2)]
 
 
 async def test_messages_without_ids_keep_their_repeats_and_are_not_added_twice(user):
@@ -79,20 +79,18 @@ async def test_messages_without_ids_keep_their_repeats_and_are_not_added_twice(u
     yes = {"role": "user", "content": "yes"}
     chat = [yes, {"role": "assistant", "content": None, "tool_calls": [call]}, yes]
     files = [chat, [*chat, yes], [{"role": "user", "content": "Another chat"}, yes]]
-    assert [(await user.load(json.dumps(each)))["inserted"] for each in files] == [3, 1, 2]
+    assert [(await user.load(json.dumps(file)))["inserted"] for file in files] == [3, 1, 2]
     assert (await stored(user, "extra"))[1] == ({"tool_calls": [call]},)
     dated = lines(*[yes | {"ts": "2020-01-01"}] * 2)
-    assert [(await user.load(each))["inserted"] for each in (dated, lines({**yes, "ts": "2019-01-01"}) + dated)] == [
-        2,
-        1,
-    ]
+    longer = lines({**yes, "ts": "2019-01-01"}) + dated
+    assert [(await user.load(file))["inserted"] for file in (dated, longer)] == [2, 1]
 
 
 async def test_each_line_of_chats_is_a_conversation(user):
     hello = [{"role": "user", "content": "hi"}, {"role": "assistant", "content": "hello"}]
     file = lines({"messages": hello}, {"messages": hello}, {"id": "named", "messages": hello})
     assert [(await user.load(file))["inserted"] for _ in range(2)] == [6, 0]
-    assert len({each for (each,) in await stored(user, "conversation_id")} - {None, "named"}) == 2
+    assert len({conversation_id for (conversation_id,) in await stored(user, "conversation_id")} - {None, "named"}) == 2
 
 
 async def test_saved_pages_keep_their_order_and_never_mix_users(user, quoth):
@@ -117,8 +115,8 @@ async def test_a_bad_record_is_reported_by_file_and_position_and_the_rest_goes_i
     report = await user.load(
         zipped({"log.jsonl": file, "t.csv": 'role,content\nuser,a,b\nuser,"c"d\nuser,ok'}), filename="x.zip"
     )
-    places = sorted((each["file"], each["position"]) for each in report["problems"])
-    assert places == [("x.zip/log.jsonl", f"line {n}") for n in (1, 3, 4, 5, 7)] + [
+    places = sorted((problem["file"], problem["position"]) for problem in report["problems"])
+    assert places == [("x.zip/log.jsonl", f"line {number}") for number in (1, 3, 4, 5, 7)] + [
         ("x.zip/t.csv", "line 2"),
         ("x.zip/t.csv", "line 3 to 3"),
     ]
@@ -245,7 +243,7 @@ async def test_uploads_and_archives_are_held_to_the_limit(start):
 
 
 async def test_an_import_streams_reports_progress_and_resumes(start):
-    chats = [chatgpt(f"c{n}") | {"padding": "x" * 100_000} for n in range(400)]
+    chats = [chatgpt(f"c{number}") | {"padding": "x" * 100_000} for number in range(400)]
     file = json.dumps({"conversations": chats}).encode()
     async with start(embedding_model="none") as quoth:
 
@@ -278,4 +276,4 @@ def test_json_reads_the_same_in_blocks_of_any_size(items, indent, block):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(json_stream, "_BLOCK", block)
         text = json.dumps([*items, "x" * 200], indent=indent)
-        assert [each.value for each in JsonStream(io.StringIO(text), 10**6).values()] == [*items, "x" * 200]
+        assert [item.value for item in JsonStream(io.StringIO(text), 10**6).values()] == [*items, "x" * 200]

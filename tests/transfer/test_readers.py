@@ -12,7 +12,7 @@ from tests.support.quoth import contents, refused
 
 async def stored(user, *fields):
     items = (await user.get("/messages", order="asc", page_size=200))["items"]
-    return [tuple(each[name] for name in fields) for each in items]
+    return [tuple(message[name] for name in fields) for message in items]
 
 
 @pytest.mark.parametrize("name", WITH_AN_ASSISTANT)
@@ -32,7 +32,7 @@ async def test_a_chat_with_an_assistant_gives_its_speech_and_nothing_else(user, 
 async def test_a_friends_words_keep_their_name_and_are_not_the_users(user, name):
     format, file, says_who = BETWEEN_PEOPLE[name]
     unsaid = await user.load(file, dry_run=True)
-    assert [each["third_party"] for each in unsaid["preview"]] == [not says_who, True]
+    assert [message["third_party"] for message in unsaid["preview"]] == [not says_who, True]
     assert any("--me" in warning for warning in unsaid["warnings"]) != says_who
     report = await user.load(file, **({} if says_who else {"me": "ada"}))
     assert (report["format"], report["failed"]) == (format, 0)
@@ -44,15 +44,18 @@ async def test_a_friends_words_keep_their_name_and_are_not_the_users(user, name)
 async def test_a_friends_allergy_is_no_answer_about_the_users(user):
     await user.load(BETWEEN_PEOPLE["pywxdump"][1] + "4,74,文本,1,Ada,Boris,I live in Chur.,,2025/5/6 7:03\n")
     await user.embedded()
-    assert [each["quote"] for each in (await user.get("/profile"))["items"]] == ["I live in Chur."]
-    own, his = await user.recall("What am I allergic to?"), await user.recall("What is Boris allergic to?")
-    assert own["match"] != "strong" and f"Boris (not the user): “{FRIENDS_FACT}”" in his["memory_view"]
+    assert [item["quote"] for item in (await user.get("/profile"))["items"]] == ["I live in Chur."]
+    about_user, about_boris = (
+        await user.recall("What am I allergic to?"),
+        await user.recall("What is Boris allergic to?"),
+    )
+    assert about_user["match"] != "strong" and f"Boris (not the user): “{FRIENDS_FACT}”" in about_boris["memory_view"]
 
 
 async def test_a_preview_has_the_speakers_clock(user):
     by_file = await user.load(BETWEEN_PEOPLE["telegram"][1], dry_run=True)
     by_option = await user.load(WITH_AN_ASSISTANT["deepseek"][1], dry_run=True, timezone="Asia/Shanghai")
-    assert [(each["preview"][0]["ts"], each["preview"][0]["local_time"]) for each in (by_file, by_option)] == [
+    assert [(report["preview"][0]["ts"], report["preview"][0]["local_time"]) for report in (by_file, by_option)] == [
         (T0, "2025-05-06T09:00:00+02:00"),
         (T0, "2025-05-06T15:00:00+08:00"),
     ]
@@ -187,12 +190,15 @@ async def test_takeout_as_html_is_named(user):
 async def test_a_file_that_is_cut_or_damaged_is_never_a_crash(user, name):
     file, rng = (WITH_AN_ASSISTANT | BETWEEN_PEOPLE)[name][1], random.Random(name)
     data = file if isinstance(file, bytes) else file.encode()
-    for at in rng.sample(range(1, len(data) - 1), 8):
-        cut = await user.try_load(data[:at], dry_run=True)
+    for offset in rng.sample(range(1, len(data) - 1), 8):
+        cut = await user.try_load(data[:offset], dry_run=True)
         assert cut.status_code in (200, 422)
         is_one_value = data.startswith((b"[{", b"PK")) or (data.startswith(b"{") and data.count(b"\n{") == 0)
         assert not is_one_value or cut.status_code == 422 or cut.json()["failed"]
-        assert (await user.try_load(data[:at] + b"\xff" + data[at + 9 :], dry_run=True)).status_code in (200, 422)
+        assert (await user.try_load(data[:offset] + b"\xff" + data[offset + 9 :], dry_run=True)).status_code in (
+            200,
+            422,
+        )
 
 
 def _with_one_value_changed(value, rng):
@@ -209,7 +215,7 @@ async def test_no_value_of_another_shape_is_a_crash(user, name):
     format, file = (WITH_AN_ASSISTANT | BETWEEN_PEOPLE)[name][:2]
     if format in ("gemini", "copilot"):
         file = json.dumps(exports.gemini() if format == "gemini" else [chatgpt(), *exports.claude_without_parents()])
-    values, rng = [json.loads(each) for each in (file.splitlines() if "\n{" in file else [file])], random.Random(name)
+    values, rng = [json.loads(line) for line in (file.splitlines() if "\n{" in file else [file])], random.Random(name)
     for _ in range(40):
         changed = _with_one_value_changed(values, rng)
         response = await user.try_load(lines(*changed) if isinstance(changed, list) else "", dry_run=True)
@@ -221,7 +227,7 @@ async def test_rows_with_their_reply_and_rows_with_a_flag(user):
     assert "--reply-field" in refused(await user.try_load(file), 422)
     flagged = lines({"text": ASKED, "isBot": False}, {"text": ANSWERED, "isBot": True})
     for report in (await user.load(file, reply_field="response"), await user.load(flagged, speaker_field="isBot")):
-        assert [(each["role"], each["content"]) for each in report["preview"]] == [
+        assert [(message["role"], message["content"]) for message in report["preview"]] == [
             ("user", ASKED),
             ("assistant", ANSWERED),
         ]
@@ -234,7 +240,7 @@ async def test_the_caller_knows_best_who_they_are(user):
         (await user.load(file, dry_run=True, me=me))["preview"]
         for file, me in ((alone, "Ada"), (with_claude, "Claude"))
     ]
-    assert [[(each["role"], each["third_party"]) for each in preview] for preview in previews] == [
+    assert [[(message["role"], message["third_party"]) for message in preview] for preview in previews] == [
         [("user", True)],
         [("user", False), ("user", True)],
     ]
