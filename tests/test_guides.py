@@ -5,6 +5,7 @@ import re
 
 import pytest
 
+from app.transfer import readers
 from tests.support.docs import examples, run_example
 from tests.support.endpoints import ChatEndpoint, completion
 from tests.support.files import chatgpt, zipped
@@ -108,3 +109,12 @@ def test_every_json_example_parses():
     for page in ROOT.glob("docs/*.md"):
         for example in examples(page, "json"):
             assert json.loads(example), page
+
+
+async def test_the_example_importer_reads_the_example_file(user, monkeypatch):
+    module = {}
+    exec(examples("CONTRIBUTING.md", "python")[0], module)
+    monkeypatch.setattr(readers, "FORMATS", (module["FORMAT"], *readers.FORMATS))
+    reports = [await user.load(examples("CONTRIBUTING.md", "json")[0]) for _ in range(2)]
+    assert [(report["format"], report["inserted"]) for report in reports] == [("parrot", 2), ("parrot", 0)]
+    assert (await user.get("/conversations"))["items"][0]["title"] == "Alps"

@@ -93,7 +93,7 @@ class ConversationBuilder:
             return (fallback, _MOVED) if is_missing and fallback else (None, None)
         if self._latest is None or ts >= self._latest:
             return ts, None
-        if ts < self._latest - _CLOCKS_DIFFER:
+        if self._latest - ts > _CLOCKS_DIFFER:
             return ts, _OUT_OF_ORDER
         return self._latest, _MOVED
 
