@@ -11,7 +11,8 @@ _THE_PERSON = re.compile(
     r"|(?:关于|對|对|了解|瞭解|认识|認識|记得|記得|记住了?|知道|介绍|介紹|描述|总结|说说|說說|讲讲|關於)一?下?(?:我|用户)"
     r"|我是[谁誰]|我是.{0,2}(?:什么|什麼|怎么|怎)[样樣]?的?人|(?:我|用户)的?.{0,2}(?:信息|资料|資料|情况|档案|画像)"
 )
-# With these and the common words taken out, nothing may be left: "my sister" would make it a narrower question.
+# The words with which people ask what is known of them. A question about the whole person has only these and common
+# words. Any other word, such as "sister", makes it a narrower question.
 _ABOUT_KNOWING = re.compile(
     r"\b(?:know[ns]?|knew|remember\w*|recall|learn\w*|tell|told|sa(?:y|id)|shared?|describe|summar\w+|list|show|give"
     r"|stored?|saved?|kept|got|gathered|picked|memory|memories|info\w*|facts?|details?|data|profile|background|bio"
@@ -26,5 +27,5 @@ def asks_for_profile(question: str) -> bool:
     if len(question) > _LONGEST_CHARS:
         return False
     text = " ".join(question.lower().replace("’", "'").split())
-    rest = _ABOUT_KNOWING.sub(" ", text)
-    return bool(_THE_PERSON.search(text)) and all(token.common for token in tokenize(rest))
+    remainder = _ABOUT_KNOWING.sub(" ", text)
+    return bool(_THE_PERSON.search(text)) and all(token.common for token in tokenize(remainder))

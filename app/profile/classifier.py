@@ -1,6 +1,7 @@
 """Whether a sentence states something lasting about its speaker, and on what subject.
 
-It has one model of words, which needs no embedder, and one on top of that and of the tuned vectors.
+There are two models. The first judges by words and needs no embedder. The second, where the tuned model has read the
+sentence, judges by that reading and by the first one's score.
 `python -m experiments.fit_profile` writes the weights.
 """
 
@@ -19,14 +20,14 @@ from app.models.embedder import Vector
 from app.models.kinds import Kind
 from app.profile.cues import CHANGE, cues
 from app.profile.features import (
-    SUBJECT_PLACES,
-    WORD_PLACES,
+    SUBJECT_BUCKETS,
+    WORD_BUCKETS,
     SentenceVector,
     feature_value,
     hashed,
-    own_words,
     sentence_features,
     tuned_features,
+    words_and_pairs,
 )
 from app.profile.subjects import SUBJECTS
 from app.text.chunking import Span
@@ -34,20 +35,22 @@ from app.text.traits import QUESTION_MARK
 
 WEIGHTS_FILE = Path(__file__).with_name("classifier.safetensors")
 
-_NAMES = list(SUBJECTS)
-# A sentence may hold several facts. With this probability, the one that could do harm decides where it goes.
+_SUBJECT_NAMES = list(SUBJECTS)
+# A sentence may hold several facts. If a vital subject is at least this probable, it wins over a likelier one.
 _MAY_BE_VITAL = 0.3
-_VITAL_PLACES = [place for place, subject in enumerate(SUBJECTS.values()) if subject.is_vital]
-_WORDS_BESIDE_VECTOR = 0.5
+_VITAL_INDEXES = [index for index, subject in enumerate(SUBJECTS.values()) if subject.is_vital]
+# In choosing a subject, the scores by words are added to those by vector with this weight.
+_WORD_SCORE_WEIGHT = 0.5
 
 
 class SentenceVerdict(NamedTuple):
     span: Span
-    chance: float
+    chance: float  # The probability that it states something lasting about its speaker.
     subject: str
     is_update: bool
 
-    def doubted(self, log_odds: float) -> "SentenceVerdict":
+    def with_doubt(self, log_odds: float) -> "SentenceVerdict":
+        """The same verdict, with its chance lowered by `log_odds`."""
         return self._replace(chance=self.chance / (self.chance + (1 - self.chance) * math.exp(log_odds)))
 
 
@@ -57,21 +60,24 @@ class Classifier:
     version: str
 
     def judge(self, content: str, span: Span, vectors: Mapping[Span, SentenceVector]) -> SentenceVerdict:
-        """`vectors` has the tuned readings of the message's sentences, if there are any."""
-        lasting = self._by_words("lasting", hashed(sentence_features(content, span), WORD_PLACES))
-        found = cues(content, span)
-        lasting += found @ self.weights["lasting.cues"]
-        subjects = self._by_words("subject", hashed(own_words(span.of(content)), SUBJECT_PLACES))
+        """Judges the sentence at `span`. `vectors` has the readings of the message's sentences, if there are any."""
+        text = span.of(content)
+        cue_flags = cues(content, span)
+        lasting_score = self._by_words("lasting", hashed(sentence_features(content, span), WORD_BUCKETS))
+        lasting_score += cue_flags @ self.weights["lasting.cues"]
+        subject_scores = self._by_words("subject", hashed(words_and_pairs(text), SUBJECT_BUCKETS))
+        is_update = bool(CHANGE.search(text)) and not QUESTION_MARK.search(text)
         if vector := vectors.get(span):
-            lasting = self._by_vector("lasting", np.append(tuned_features(span, vectors, float(lasting[0])), found))
-            subjects = self._by_vector("subject", vector.statement) + _WORDS_BESIDE_VECTOR * subjects
-        is_worded_so = CHANGE.search(text := span.of(content)) and not QUESTION_MARK.search(text)
-        is_update = bool(is_worded_so or (vector and vector.kinds[Kind.UPDATE] > 0.5))
-        return SentenceVerdict(span, float(1 / (1 + np.exp(-lasting[0]))), _likeliest(subjects), is_update)
+            features = np.append(tuned_features(span, vectors, float(lasting_score[0])), cue_flags)
+            lasting_score = self._by_vector("lasting", features)
+            subject_scores = self._by_vector("subject", vector.statement) + _WORD_SCORE_WEIGHT * subject_scores
+            is_update = is_update or bool(vector.kinds[Kind.UPDATE] > 0.5)
+        chance = float(1 / (1 + np.exp(-lasting_score[0])))
+        return SentenceVerdict(span, chance, _choose_subject(subject_scores), is_update)
 
-    def _by_words(self, output: str, places: list[int]) -> Vector:
-        total = self.weights[f"{output}.words"][places].sum(axis=0)
-        scores: Vector = total * feature_value(len(places)) + self.weights[f"{output}.words.bias"]
+    def _by_words(self, output: str, buckets: list[int]) -> Vector:
+        total = self.weights[f"{output}.words"][buckets].sum(axis=0)
+        scores: Vector = total * feature_value(len(buckets)) + self.weights[f"{output}.words.bias"]
         return scores
 
     def _by_vector(self, output: str, features: Vector) -> Vector:
@@ -86,7 +92,10 @@ def shipped_classifier() -> Classifier:
     return Classifier(weights, hashlib.sha256(data).hexdigest()[:8])
 
 
-def _likeliest(scores: Vector) -> str:
+def _choose_subject(scores: Vector) -> str:
+    """The likeliest subject, unless a vital one is likely enough."""
     odds = np.exp(scores - scores.max())
-    vital = max(_VITAL_PLACES, key=lambda place: odds[place])
-    return _NAMES[vital if odds[vital] >= _MAY_BE_VITAL * odds.sum() else int(scores.argmax())]
+    likeliest_vital = max(_VITAL_INDEXES, key=lambda index: odds[index])
+    if odds[likeliest_vital] >= _MAY_BE_VITAL * odds.sum():
+        return _SUBJECT_NAMES[likeliest_vital]
+    return _SUBJECT_NAMES[int(scores.argmax())]

@@ -9,7 +9,7 @@ from app.models.embedder import Vector
 from app.text.chunking import Span
 from app.text.traits import FIRST_PERSON, QUESTION_MARK
 
-# Only so much of each end of a message is searched.
+# Only this much of each end of a message is searched.
 END_CHARS = 400
 
 _compile = partial(re.compile, flags=re.IGNORECASE)
@@ -37,7 +37,7 @@ _STORY = _compile(
     r"\b(?:story|poem|novel|monologue|diary|first.person|narrator|fiction\w*)\b"
     r"|故事|小说|作文|独白|日记|第一人称|口吻"
 )
-_FOR_GOOD = _compile(
+_SAID_TO_LAST = _compile(
     r"\b(?:always|never|from now on|going forward|in (?:the )?future|whenever|every time|any time|remember|for context"
     r"|about me|fyi|btw|by the way|actually|these days|any ?more)\b"
     r"|以后|以後|今后|从来|從來|一律|凡是|每次|记住|記住|其实|更正|对了"
@@ -49,23 +49,25 @@ CHANGE = _compile(
 )
 _NUMBER = re.compile(r"\d+")
 _INTRODUCED_SPEECH = _compile(r'[:："“「][^\n:："“「]{0,40}?(?:\b(?:i|my|we)\b|我)')
+# How much each wording in an earlier message lowers the log odds that a later sentence is about its writer.
 _DOUBTS = {_ROLE_PLAY: 2.5, _INTRODUCED_SPEECH: 1.6, _SUPPOSITION: 1.4, _STORY: 1.2, _WORK_ON_TEXT: 0.6}
 _MOST_DOUBT = 2.5
 
 
 def cues(content: str, span: Span) -> Vector:
+    """A 1 or a 0 for each cue, in the order that the shipped weights expect."""
     ends = content if len(content) <= 2 * END_CHARS else f"{content[:END_CHARS]}\n{content[-END_CHARS:]}"
     sentence = span.of(content).lower()
-    in_message = [pattern.search(ends) for pattern in (_ROLE_PLAY, _SUPPOSITION, _WORK_ON_TEXT, _STORY, _FOR_GOOD)]
-    in_sentence = [pattern.search(sentence) for pattern in (_SUPPOSITION, _FOR_GOOD, FIRST_PERSON, QUESTION_MARK)]
-    is_sum = _PUZZLE.search(ends) and len(_NUMBER.findall(ends)) > 1
-    return np.array([bool(found) for found in (*in_message, *in_sentence, is_sum)], np.float32)
+    in_message = [pattern.search(ends) for pattern in (_ROLE_PLAY, _SUPPOSITION, _WORK_ON_TEXT, _STORY, _SAID_TO_LAST)]
+    in_sentence = [pattern.search(sentence) for pattern in (_SUPPOSITION, _SAID_TO_LAST, FIRST_PERSON, QUESTION_MARK)]
+    is_arithmetic_puzzle = _PUZZLE.search(ends) and len(_NUMBER.findall(ends)) > 1
+    return np.array([bool(match) for match in (*in_message, *in_sentence, is_arithmetic_puzzle)], np.float32)
 
 
-def doubt_after(earlier_turns: list[str]) -> float:
-    """How far the user's last turns speak against the next being their own words, in log odds.
+def doubt_after(earlier_messages: list[str]) -> float:
+    """How far the user's last messages speak against the next being their own words, in log odds.
 
     It is bounded, and a sure statement outweighs it, since people do step out of a game to say something true.
     """
-    doubts = [doubt for pattern, doubt in _DOUBTS.items() if any(map(pattern.search, earlier_turns))]
+    doubts = [doubt for pattern, doubt in _DOUBTS.items() if any(map(pattern.search, earlier_messages))]
     return min(_MOST_DOUBT, sum(doubts))

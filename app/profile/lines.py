@@ -8,7 +8,7 @@ from app.profile.subjects import TOPICS, Topic
 from app.text.tokens import count_tokens
 
 HEADING_TOKENS = 4
-_LINE_TOKENS = 12  # Of a date, quotation marks and a line break.
+_LINE_TOKENS = 12  # What a line takes besides its quote: a date, quotation marks and a line break.
 _CHINESE_HEADINGS = dict(
     zip(TOPICS, "身份 居住与生活 工作与学习 身边的人 健康 饮食 喜好 长期要求 计划".split(), strict=True)
 )
@@ -27,7 +27,7 @@ def line_tokens(mark: Mark) -> int:
 
 
 def place(mark: Mark) -> tuple[object, ...]:
-    """By topic, and within one by time, so that the latest word comes last."""
+    """A line's sort key: by topic, and within one by time, so that the latest word comes last."""
     return TOPICS.index(mark.topic), *mark.order
 
 

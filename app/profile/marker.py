@@ -1,13 +1,14 @@
 """Keeps the profile's index: the marks on a user's sentences that state something lasting.
 
-A job follows `seq` and marks each message by what is at hand, which is quick. When the tuned model has read a message,
-which may be much later, it is marked again, and better.
+A job goes through the log in order of `seq`. It does not wait for the tuned model: a message that has no readings yet
+is marked by its words alone. When the tuned model has read it, which may be much later, it is marked again, and better.
 """
 
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from datetime import datetime
 from typing import NamedTuple
 
 from asyncpg import Record
@@ -15,12 +16,11 @@ from asyncpg import Record
 from app.access.authorised import AuthorisedId
 from app.db.address import Connection
 from app.db.budget import leading
-from app.db.pool import Database, among
+from app.db.pool import Database, Params, among
 from app.errors import ErasedMeanwhile
 from app.jobs.queue import BACKLOG, Job, Queue
 from app.log.loading import by_seq
 from app.log.message import THIRD_PARTY
-from app.log.terms import CHOSEN
 from app.log.transactions import LogChange, UserTransactions
 from app.log.users import user_state
 from app.models.embedding import EmbeddingModel
@@ -37,17 +37,37 @@ from app.text.tokens import count_tokens
 
 PROFILE_JOB = "profile"
 
+# A slice is the run of messages that one transaction marks.
 _SLICE_MESSAGES, _SLICE_BYTES = 100, 30_000
 # A request marks this many slices itself, so that its profile has what was just said.
 _CATCH_UP_SLICES = 5
 _USERS_AT_ONCE = 1000
-_EFFORT = 4  # Marking takes about this many times as long as finding terms.
+_MARKING_COST = 4  # Marking takes about this many times as long as finding terms.
 
 
-class _Sentences(NamedTuple):
+class _SplitMessage(NamedTuple):
     seq: int
     content: str
     spans: list[Span]
+
+
+class _MarkRow(NamedTuple):
+    """A new row of `profile_marks`. The fields are in the order of the arrays of `_INSERT_MARKS`."""
+
+    span_start: int
+    span_end: int
+    subject: str
+    chance: float
+    is_update: bool
+    quote: str
+    tokens: int
+    seq: int
+    message_id: str
+    ts: datetime
+    utc_offset: int
+    role: str
+    conversation_id: str | None
+    name: str | None
 
 
 class ProfileMarker:
@@ -59,35 +79,42 @@ class ProfileMarker:
         self._classifier = shipped_classifier()
 
     async def follow(self, connection: Connection, change: LogChange) -> None:
-        """Marks die with their messages, and a retracted message's are hidden, so only an append needs work."""
+        """Queues the job after an append.
+
+        No other change needs work: marks are erased with their messages, and those of a retracted message are hidden.
+        """
         if change.kind == "append":
             await self._queue.request(connection, PROFILE_JOB, [change.user_id])
 
     async def follow_readings(self, connection: Connection, user_id: AuthorisedId, done: Sequence[PendingText]) -> None:
-        read = [work for work in done if work.role == "user" and work.readings]
-        messages = [_Sentences(work.seq, work.content, [span for span, _ in work.readings]) for work in read]
+        """Marks again the user's messages that the tuned model has just read."""
+        with_readings = [text for text in done if text.role == "user" and text.readings]
+        messages = [
+            _SplitMessage(text.seq, text.content, [span for span, _ in text.readings]) for text in with_readings
+        ]
         await self._store(connection, user_id, messages)
 
     async def run_job(self, job: Job) -> float | None:
+        """Marks one slice. Returns 0 to be run again at once, or None if nothing is left."""
         await self._mark_slice(job.user_id)
-        return 0 if await self._unmarked(job.user_id) else None
+        return 0 if await self._count_unmarked(job.user_id) else None
 
     async def catch_up(self, user_id: AuthorisedId) -> int:
         """Marks the newest messages if they are few. Returns about how many are left."""
-        unmarked = await self._unmarked(user_id)
+        unmarked = await self._count_unmarked(user_id)
         for _ in range(_CATCH_UP_SLICES):
             if not 0 < unmarked <= _CATCH_UP_SLICES * _SLICE_MESSAGES:
                 break
             with suppress(ErasedMeanwhile):
                 await self._mark_slice(user_id, is_urgent=True)
-            unmarked = await self._unmarked(user_id)
+            unmarked = await self._count_unmarked(user_id)
         return unmarked
 
     async def mark_for(self, user_id: AuthorisedId, seconds: float) -> None:
         """Work on a user's messages for a while, in a process that runs no worker."""
         deadline = time.monotonic() + seconds
         with suppress(ErasedMeanwhile):
-            while time.monotonic() < deadline and await self._unmarked(user_id):
+            while time.monotonic() < deadline and await self._count_unmarked(user_id):
                 await self._mark_slice(user_id)
 
     async def backfill(self) -> None:
@@ -98,54 +125,73 @@ class ProfileMarker:
             after = rows[-1]["user_id"]
 
     async def rebuild(self, user_id: AuthorisedId) -> None:
-        """The old marks serve until each is replaced."""
+        """Queues the marking of all the user's messages anew. The old marks serve until each is replaced."""
         async with self._transactions.deriving(user_id) as connection:
             await connection.execute("DELETE FROM quoth.profile_progress WHERE user_id = $1", user_id)
             await self._queue.request(connection, PROFILE_JOB, [user_id], BACKLOG)
         self._queue.bell.ring()
 
-    async def _unmarked(self, user_id: AuthorisedId) -> int:
-        sql = f"SELECT last_seq - {_MARKED_SEQ} FROM quoth.users WHERE user_id = $1"
-        return await self._db.fetchval(sql, user_id, self._classifier.version) or 0
+    async def _count_unmarked(self, user_id: AuthorisedId) -> int:
+        params = Params()
+        marked_seq = self._marked_seq_sql(params, user_id)
+        sql = f"SELECT last_seq - {marked_seq} FROM quoth.users WHERE user_id = {params(user_id)}"
+        return await self._db.fetchval(sql, *params) or 0
+
+    async def _marked_seq(self, db: Database | Connection, user_id: AuthorisedId) -> int:
+        params = Params()
+        marked_seq: int = await db.fetchval(f"SELECT {self._marked_seq_sql(params, user_id)}", *params)
+        return marked_seq
+
+    def _marked_seq_sql(self, params: Params, user_id: AuthorisedId) -> str:
+        """SQL for the last `seq` that this classifier has marked, or 0."""
+        return f"""coalesce((SELECT marked_seq FROM quoth.profile_progress
+            WHERE user_id = {params(user_id)} AND classifier = {params(self._classifier.version)}), 0)"""
 
     async def _mark_slice(self, user_id: AuthorisedId, is_urgent: bool = False) -> None:
-        user, version = await user_state(self._db, user_id), self._classifier.version
+        """Marks the next slice of the log. `is_urgent` means that a request is waiting for it."""
+        user = await user_state(self._db, user_id)
         if not user.epoch:
             return
-        after = await self._db.fetchval(f"SELECT {_MARKED_SEQ}", user_id, version)
-        rows = await self._db.fetch(_NEXT_MESSAGES, user_id, after, user.last_seq)
-        step = leading(rows, lambda row: row["size"], _SLICE_BYTES)
-        if is_urgent and step and step[0]["size"] > _SLICE_BYTES:  # One very long text is the job's work.
+        marked_seq = await self._marked_seq(self._db, user_id)
+        rows = await self._db.fetch(_NEXT_MESSAGES, user_id, marked_seq, user.last_seq)
+        in_slice = leading(rows, lambda row: row["size"], _SLICE_BYTES)
+        if is_urgent and in_slice and in_slice[0]["size"] > _SLICE_BYTES:  # A very long message is left to the job.
             return
-        until = user.last_seq if len(step) == len(rows) < _SLICE_MESSAGES else step[-1]["seq"]
-        loaded = await by_seq(self._db, user_id, [row["seq"] for row in step if row["size"]])
+        reaches_end = len(in_slice) == len(rows) < _SLICE_MESSAGES
+        last_seq = user.last_seq if reaches_end else in_slice[-1]["seq"]
+        loaded = await by_seq(self._db, user_id, [row["seq"] for row in in_slice if row["size"]])
         messages = [
-            _Sentences(seq, message.content, await in_process(len(message.content), sentence_spans, message.content))
+            _SplitMessage(seq, message.content, await in_process(len(message.content), sentence_spans, message.content))
             for seq, message in loaded.items()
         ]
         async with self._transactions.deriving(user_id, user.epoch) as connection:
-            if await connection.fetchval(f"SELECT {_MARKED_SEQ}", user_id, version) == after:
+            # A job or another request may have marked this slice meanwhile.
+            if await self._marked_seq(connection, user_id) == marked_seq:
                 await self._store(connection, user_id, messages)
-                await connection.execute(_ADVANCE, user_id, version, until)
+                await connection.execute(_ADVANCE, user_id, self._classifier.version, last_seq)
 
-    async def _store(self, connection: Connection, user_id: AuthorisedId, messages: list[_Sentences]) -> None:
-        """Call this while deriving, so that no marks by words alone replace those by vectors."""
+    async def _store(self, connection: Connection, user_id: AuthorisedId, messages: list[_SplitMessage]) -> None:
+        """Replaces the marks of these messages.
+
+        Call it in a `deriving` transaction, whose lock keeps marks by words alone from replacing those by vectors.
+        """
         if not messages:
             return
         seqs = [message.seq for message in messages]
         vectors = await self._stored_vectors(connection, user_id, seqs)
         chars = total_chars(span.of(message.content) for message in messages for span in message.spans)
-        found = await in_thread(_EFFORT * chars, lambda: self._statements(messages, vectors))
-        # A message that was erased meanwhile has no row, and nor has another person's.
-        owners = await connection.fetch(_OWNERS, user_id, list(found)) if found else []
+        verdicts = await in_thread(_MARKING_COST * chars, lambda: self._statements(messages, vectors))
+        # No row comes back for a message that was erased meanwhile, or that a third party wrote.
+        details = await connection.fetch(_MESSAGE_DETAILS, user_id, list(verdicts)) if verdicts else []
         contents = {message.seq: message.content for message in messages}
-        rows = [row for owner in owners for row in _marks(contents[owner["seq"]], found[owner["seq"]], owner)]
-        await connection.execute(f"DELETE FROM quoth.profile_marks WHERE {CHOSEN}", user_id, seqs)
-        if rows:
-            await connection.execute(_INSERT_MARKS, user_id, *zip(*rows, strict=True))
+        marks = [mark for row in details for mark in _mark_rows(contents[row["seq"]], verdicts[row["seq"]], row)]
+        await connection.execute(_DELETE_MARKS, user_id, seqs)
+        if marks:
+            columns = zip(*marks, strict=True)
+            await connection.execute(_INSERT_MARKS, user_id, *columns)
 
     def _statements(
-        self, messages: list[_Sentences], vectors: dict[int, dict[Span, SentenceVector]]
+        self, messages: list[_SplitMessage], vectors: dict[int, dict[Span, SentenceVector]]
     ) -> dict[int, list[SentenceVerdict]]:
         return {
             seq: verdicts
@@ -158,19 +204,36 @@ class ProfileMarker:
     ) -> dict[int, dict[Span, SentenceVector]]:
         vectors: dict[int, dict[Span, SentenceVector]] = defaultdict(dict)
         if model := self._model.space and self._model.space.tuned_fingerprint:
-            for seq, start, end, embedding, kinds in await connection.fetch(_VECTORS, user_id, seqs, model):
-                vectors[seq][Span(start, end)] = SentenceVector(embedding.to_numpy(), unpack_kinds(kinds))
+            for row in await connection.fetch(_VECTORS, user_id, seqs, model):
+                span = Span(row["span_start"], row["span_end"])
+                vectors[row["seq"]][span] = SentenceVector(row["embedding"].to_numpy(), unpack_kinds(row["kinds"]))
         return vectors
 
 
-def _marks(content: str, verdicts: list[SentenceVerdict], owner: Record) -> Iterator[tuple[object, ...]]:
-    *columns, earlier_turns = owner
-    doubt = doubt_after(earlier_turns)
-    for span, chance, subject, is_update in filter(is_worth_marking, (verdict.doubted(doubt) for verdict in verdicts)):
-        yield *span, subject, chance, is_update, span.of(content), count_tokens(span.of(content)), *columns
+def _mark_rows(content: str, verdicts: list[SentenceVerdict], message: Record) -> Iterator[_MarkRow]:
+    """A row for each verdict that is still worth marking in the light of the user's earlier messages."""
+    doubt = doubt_after(message["earlier_messages"])
+    for verdict in filter(is_worth_marking, (verdict.with_doubt(doubt) for verdict in verdicts)):
+        quote = verdict.span.of(content)
+        yield _MarkRow(
+            span_start=verdict.span.start,
+            span_end=verdict.span.end,
+            subject=verdict.subject,
+            chance=verdict.chance,
+            is_update=verdict.is_update,
+            quote=quote,
+            tokens=count_tokens(quote),
+            seq=message["seq"],
+            message_id=message["message_id"],
+            ts=message["ts"],
+            utc_offset=message["utc_offset"],
+            role=message["role"],
+            conversation_id=message["conversation_id"],
+            name=message["name"],
+        )
 
 
-_MARKED_SEQ = "coalesce((SELECT marked_seq FROM quoth.profile_progress WHERE user_id = $1 AND classifier = $2), 0)"
+# Only messages with the role `user` are marked, so the others are given a size of 0.
 _NEXT_MESSAGES = f"""
 SELECT seq, CASE WHEN role = 'user' THEN octet_length(content) ELSE 0 END AS size FROM quoth.messages
 WHERE user_id = $1 AND seq > $2 AND seq <= $3 ORDER BY seq LIMIT {_SLICE_MESSAGES}
@@ -183,15 +246,18 @@ _ADVANCE = """
 INSERT INTO quoth.profile_progress (user_id, classifier, marked_seq) VALUES ($1, $2, $3)
 ON CONFLICT (user_id) DO UPDATE SET classifier = $2, marked_seq = $3
 """
-# With the user's own turns among the last few of the same sitting.
-_OWNERS = f"""
+# `earlier_messages` has the openings of the user's own among the six messages before, if they are of the same
+# conversation and less than an hour older.
+_MESSAGE_DETAILS = f"""
 SELECT seq, message_id, ts, utc_offset, role, conversation_id, name, ARRAY(
     SELECT left(content, {END_CHARS}) FROM (
         SELECT content, role, ts, conversation_id FROM quoth.messages earlier
         WHERE user_id = $1 AND (earlier.ts, earlier.seq) < (m.ts, m.seq) ORDER BY ts DESC, seq DESC LIMIT 6
     ) turn WHERE role = 'user' AND conversation_id = m.conversation_id AND m.ts - ts < interval '1 hour'
-) FROM quoth.messages m WHERE {CHOSEN} AND meta -> '{THIRD_PARTY}' IS DISTINCT FROM 'true'
+) AS earlier_messages FROM quoth.messages m
+WHERE user_id = $1 AND seq = {among("$2")} AND meta -> '{THIRD_PARTY}' IS DISTINCT FROM 'true'
 """
+_DELETE_MARKS = f"DELETE FROM quoth.profile_marks WHERE user_id = $1 AND seq = {among('$2')}"
 _INSERT_MARKS = """
 INSERT INTO quoth.profile_marks (user_id, span_start, span_end, subject, chance, is_update, quote, tokens,
     seq, message_id, ts, utc_offset, role, conversation_id, name)

@@ -9,8 +9,8 @@ from app.profile.subjects import SUBJECTS, Topic
 from app.text.chunking import Span
 
 # How many of a subject's newest marks are read: one for this many tokens of the budget, within these bounds.
-_TOKENS_A_MARK, _LEAST_DEPTH, _MOST_DEPTH = 100, 6, 50
-_DEEPER_IF_VITAL = 3
+_TOKENS_PER_MARK, _LEAST_DEPTH, _MOST_DEPTH = 100, 6, 50
+_VITAL_DEPTH_FACTOR = 3
 
 
 class Mark(NamedTuple):
@@ -41,25 +41,28 @@ class Mark(NamedTuple):
 
     @property
     def day(self) -> str:
-        """On the speaker's own clock."""
+        """The date on which it was said, by the speaker's own clock."""
         return (self.ts + timedelta(seconds=self.utc_offset)).date().isoformat()
 
 
 async def read_marks(db: Fetcher, visible: Visibility, max_tokens: int) -> list[Mark]:
-    """Of each subject the newest, and half as many each of the surest and of the first, which later talk would bury."""
-    depth = max(_LEAST_DEPTH, min(_MOST_DEPTH, max_tokens // _TOKENS_A_MARK))
-    depths = [depth * (_DEEPER_IF_VITAL if subject.is_vital else 1) for subject in SUBJECTS.values()]
+    """For each subject: its newest marks, half as many of its surest, and half as many of its oldest.
+
+    The surest and the oldest are read because later talk on the subject would otherwise bury them.
+    """
+    depth = max(_LEAST_DEPTH, min(_MOST_DEPTH, max_tokens // _TOKENS_PER_MARK))
+    depths = [depth * (_VITAL_DEPTH_FACTOR if subject.is_vital else 1) for subject in SUBJECTS.values()]
     params = Params()
-    own = f"""SELECT {", ".join(Mark._fields)} FROM quoth.profile_marks p
+    of_subject = f"""SELECT {", ".join(Mark._fields)} FROM quoth.profile_marks p
         WHERE {visible.on_passages(params, "p")} AND p.subject = wanted.subject"""
     rows = await db.fetch(
         f"""SELECT marks.*
         FROM unnest({params(list(SUBJECTS))}::text[], {params(depths)}::int[]) wanted (subject, depth),
         LATERAL (
-            ({own} ORDER BY ts DESC, seq DESC LIMIT depth)
-            UNION ({own} ORDER BY ts, seq LIMIT depth / 2)
-            UNION ({own} ORDER BY chance DESC LIMIT depth / 2)
+            ({of_subject} ORDER BY ts DESC, seq DESC LIMIT depth)
+            UNION ({of_subject} ORDER BY ts, seq LIMIT depth / 2)
+            UNION ({of_subject} ORDER BY chance DESC LIMIT depth / 2)
         ) marks""",
         *params,
     )
-    return [Mark(*row) for row in rows]
+    return [Mark(**row) for row in rows]

@@ -30,12 +30,16 @@ class Profiles:
         times = TimeRange(since=query.since, until=query.until) if query.since or query.until else None
         wanted = Filter(conversation_id=query.conversation_id, name=query.name, time_range=times)
         view = await self.view(Visibility(user_id, as_of=query.as_of).narrowed(wanted), query.max_tokens)
-        no_room = len(view.selection.no_room)
-        warnings = view.warnings + [f"At least {no_room} more statements did not fit in max_tokens."] * bool(no_room)
+        warnings = list(view.warnings)
+        if left_out := len(view.selection.no_room):
+            warnings.append(f"At least {left_out} more statements did not fit in max_tokens.")
         return Profile(items=list(map(_item, in_reading_order(view.selection.chosen))), warnings=warnings)
 
     async def view(self, visible: Visibility, max_tokens: int, follows_search: bool = False) -> ProfileView:
-        """A ranked search has already had the tuned model read what was just said."""
+        """Brings the marks up to date, and chooses those that fit in `max_tokens`.
+
+        Pass `follows_search` after a ranked search, which has already had the tuned model read the newest messages.
+        """
         if not follows_search:
             await self._embeddings.catch_up_tuned(visible.user_id)
         unmarked = await self._marker.catch_up(visible.user_id)

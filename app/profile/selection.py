@@ -13,10 +13,10 @@ from app.profile.subjects import SUBJECTS
 from app.text.analysis import key_terms
 from app.text.traits import FIRST_PERSON
 
-_SURE, _LIKELY_UPDATE = 0.85, 0.45
+_SURE_CHANCE, _CREDIBLE_CHANCE = 0.85, 0.45
 _SHARED_WORDS = 2
 # Each further line on a subject is worth this much less, so that one subject does not crowd out the rest.
-_FURTHER_LINE = 0.25
+_FURTHER_LINE_DISCOUNT = 0.25
 _USUAL_TOKENS = 30  # A longer quote is worth less for its room.
 # A plan that was stated this long before the newest mark is probably over.
 _PLAN_LIFE, _PAST_PLAN_WORTH = timedelta(days=180), 0.3
@@ -32,15 +32,22 @@ _OTHER_PEOPLE = re.compile(
 
 @dataclass
 class ProfileSelection:
-    chosen: list[Mark] = field(default_factory=list)  # The last is the first to cut.
+    chosen: list[Mark] = field(default_factory=list)  # The most valuable first, so cut from the end.
     repeats: list[Mark] = field(default_factory=list)
     no_room: list[Mark] = field(default_factory=list)
 
 
 def select(marks: Sequence[Mark], max_tokens: int) -> ProfileSelection:
-    selection, room, topics = ProfileSelection(), max_tokens, set()
-    for mark in _by_worth(list(_without_repeats(list(_credible(marks)), selection.repeats))):
-        if (tokens := line_tokens(mark) + HEADING_TOKENS * (mark.topic not in topics)) <= room:
+    """Drops doubtful marks, sets repeats aside, and fills `max_tokens` with the most valuable of the rest."""
+    distinct, repeats = _split_off_repeats(list(_credible(marks)))
+    selection = ProfileSelection(repeats=repeats)
+    room = max_tokens
+    topics = set()
+    for mark in _by_worth(distinct):
+        tokens = line_tokens(mark)
+        if mark.topic not in topics:
+            tokens += HEADING_TOKENS
+        if tokens <= room:
             selection.chosen.append(mark)
             topics.add(mark.topic)
             room -= tokens
@@ -50,10 +57,13 @@ def select(marks: Sequence[Mark], max_tokens: int) -> ProfileSelection:
 
 
 def _credible(marks: Sequence[Mark]) -> Iterator[Mark]:
-    """ "The trip has moved" says little of anyone. It counts if it shares words with an earlier line, and as much."""
-    likely = [mark for mark in marks if mark.chance >= _LIKELY_UPDATE]
+    """The likely marks, and the doubtful ones that share words with an earlier likely mark on their topic.
+
+    An update such as "The trip has moved" says little of anyone by itself, so it takes the earlier mark's chance.
+    """
+    likely = [mark for mark in marks if mark.chance >= _CREDIBLE_CHANCE]
     yield from likely
-    doubtful = [mark for mark in marks if mark.chance < _LIKELY_UPDATE]
+    doubtful = [mark for mark in marks if mark.chance < _CREDIBLE_CHANCE]
     topics = {mark.topic for mark in doubtful}
     words = {mark: _words(mark.quote) for mark in marks if mark.topic in topics}
     for mark in doubtful:
@@ -62,21 +72,24 @@ def _credible(marks: Sequence[Mark]) -> Iterator[Mark]:
             yield mark._replace(chance=max(chances))
 
 
-def _without_repeats(marks: Sequence[Mark], repeats: list[Mark]) -> Iterator[Mark]:
-    """A mark goes if a later one has all its words, is about the same people, and denies no more and no less."""
-    kept: defaultdict[tuple[str, str | None], list[Mark]] = defaultdict(list)
+def _split_off_repeats(marks: Sequence[Mark]) -> tuple[list[Mark], list[Mark]]:
+    """Returns the marks to keep, and those that a later one repeats. Both lists have the newest first."""
+    distinct, repeats = [], []
+    by_subject_and_speaker: defaultdict[tuple[str, str | None], list[Mark]] = defaultdict(list)
     for mark in sorted(marks, key=lambda mark: mark.order, reverse=True):
-        later = kept[mark.subject, mark.name]
-        if any(_repeats(mark, other) for other in later):
+        later_marks = by_subject_and_speaker[mark.subject, mark.name]
+        if any(_is_repeated_by(mark, later) for later in later_marks):
             repeats.append(mark)
         else:
-            later.append(mark)
-            yield mark
+            later_marks.append(mark)
+            distinct.append(mark)
+    return distinct, repeats
 
 
-def _repeats(mark: Mark, later: Mark) -> bool:
-    words, theirs = _words(mark.quote), _words(later.quote)
-    return words <= theirs and _is_safe_to_merge(mark, words, theirs) and _stance(mark) == _stance(later)
+def _is_repeated_by(mark: Mark, later: Mark) -> bool:
+    """Whether the later mark has all its words, is about the same people, and denies no more and no less."""
+    words, later_words = _words(mark.quote), _words(later.quote)
+    return words <= later_words and _is_safe_to_merge(mark, words, later_words) and _stance(mark) == _stance(later)
 
 
 def _stance(mark: Mark) -> tuple[frozenset[str], bool, bool]:
@@ -85,9 +98,9 @@ def _stance(mark: Mark) -> tuple[frozenset[str], bool, bool]:
     return frozenset(_OTHER_PEOPLE.findall(lowered)), bool(FIRST_PERSON.search(lowered)), bool(_DENIAL.search(lowered))
 
 
-def _is_safe_to_merge(mark: Mark, words: frozenset[str], theirs: frozenset[str]) -> bool:
-    """Where a wrong merge could do harm, the later line may add little, since it could add a name."""
-    return not SUBJECTS[mark.subject].is_vital or len(theirs - words) <= _FEW_MORE_WORDS
+def _is_safe_to_merge(mark: Mark, words: frozenset[str], later_words: frozenset[str]) -> bool:
+    """On a vital subject the later mark may add only a few words, since more could name another person."""
+    return not SUBJECTS[mark.subject].is_vital or len(later_words - words) <= _FEW_MORE_WORDS
 
 
 @lru_cache(maxsize=4096)  # Every turn of a chat meets the same quotes.
@@ -96,11 +109,14 @@ def _words(quote: str) -> frozenset[str]:
 
 
 def _by_worth(marks: list[Mark]) -> list[Mark]:
-    """`marks` has the newest first, so on any subject an update ranks above what it replaced."""
+    """The most valuable first: vital subjects, with their sure marks leading, and then by worth.
+
+    `marks` must have the newest first, so that on any subject an update ranks above what it replaced.
+    """
     earlier_lines: Counter[str] = Counter()
     worth = {}
     for mark in sorted(marks, key=lambda mark: not _is_sure(mark)):
-        share = 1 / (1 + _FURTHER_LINE * earlier_lines[mark.subject])
+        share = 1 / (1 + _FURTHER_LINE_DISCOUNT * earlier_lines[mark.subject])
         is_vital = SUBJECTS[mark.subject].is_vital
         worth[mark] = (is_vital, is_vital and _is_sure(mark), share * _worth_alone(mark, marks[0].ts))
         earlier_lines[mark.subject] += 1
@@ -108,10 +124,11 @@ def _by_worth(marks: list[Mark]) -> list[Mark]:
 
 
 def _is_sure(mark: Mark) -> bool:
-    return mark.chance >= _SURE or mark.is_update
+    return mark.chance >= _SURE_CHANCE or mark.is_update
 
 
 def _worth_alone(mark: Mark, newest: datetime) -> float:
+    """A mark's worth before the other marks on its subject are counted."""
     is_past = mark.topic == "plans" and newest - mark.ts > _PLAN_LIFE
     brevity = (_USUAL_TOKENS / max(_USUAL_TOKENS, mark.tokens)) ** 0.25
     return float(SUBJECTS[mark.subject].worth * mark.chance * brevity * (_PAST_PLAN_WORTH if is_past else 1))

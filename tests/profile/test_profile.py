@@ -30,7 +30,7 @@ NOT_FACTS = [
 ]
 
 
-def on(day, content, **fields):
+def on_day(day, content, **fields):
     return {"content": content, "ts": f"2026-03-{day:02}T09:00:00Z"} | fields
 
 
@@ -78,9 +78,9 @@ async def test_a_fact_in_passing_is_quoted_alone_and_exactly(user):
 
 async def test_the_latest_word_is_last_and_repeats_go_but_a_denial_stays(user):
     said = ["I live in Leeds.", "I'm allergic to peanuts.", "I am allergic to peanuts", "We moved to York last week."]
-    await user.say(*(on(day, text) for day, text in reversed(list(enumerate(said, 1)))))
+    await user.say(*(on_day(day, text) for day, text in reversed(list(enumerate(said, 1)))))
     assert await quotes(user) == [said[0], said[3], said[2]]
-    await user.say(on(9, "I am not allergic to peanuts"))
+    await user.say(on_day(9, "I am not allergic to peanuts"))
     assert (await quotes(user))[-1] == "I am not allergic to peanuts"
 
 
@@ -99,9 +99,9 @@ async def test_someone_elses_allergy_is_no_repeat_of_the_users(user, said):
 
 async def test_a_change_that_names_no_one_counts_only_after_what_it_changes(user):
     moved = "The Kyoto trip has moved to 17 April."
-    await user.say(on(1, moved), on(2, "The meeting was rescheduled."))
+    await user.say(on_day(1, moved), on_day(2, "The meeting was rescheduled."))
     assert await quotes(user) == []
-    await user.say(on(3, booked := "I booked my trip to Kyoto for 3 April."), on(4, moved))
+    await user.say(on_day(3, booked := "I booked my trip to Kyoto for 3 April."), on_day(4, moved))
     assert await quotes(user) == [booked, moved]
 
 
@@ -125,7 +125,9 @@ async def test_what_could_harm_is_cut_last_and_the_budget_holds(user):
 
 async def test_it_follows_time_filters_retraction_and_erasure(user):
     bees, job = "I keep bees on my allotment.", FACTS["work"]
-    await user.say(on(1, job, message_id="job", conversation_id="a", name="Ann"), on(5, bees, message_id="bees"))
+    await user.say(
+        on_day(1, job, message_id="job", conversation_id="a", name="Ann"), on_day(5, bees, message_id="bees")
+    )
     for narrowing in ({"as_of": "2026-03-02"}, {"until": "2026-03-02"}, {"conversation_id": "a"}, {"name": "Ann"}):
         assert await quotes(user, **narrowing) == [job]
     await user.retract("job")
@@ -141,9 +143,9 @@ async def test_it_follows_time_filters_retraction_and_erasure(user):
 async def test_with_another_embedder_or_none_it_goes_by_words(start, embeddings, is_remote):
     async with start(run_worker=False, **embeddings.settings if is_remote else {"embedding_model": "none"}) as quoth:
         await quoth.user().say(*NOT_FACTS, *FACTS.values())
-        found = set(await quotes(quoth.user()))
-    assert {FACTS["health"], FACTS["instructions"]} <= found and len(found & set(FACTS.values())) >= 7
-    assert len(found - set(FACTS.values())) <= 1
+        quoted = set(await quotes(quoth.user()))
+    assert {FACTS["health"], FACTS["instructions"]} <= quoted and len(quoted & set(FACTS.values())) >= 7
+    assert len(quoted - set(FACTS.values())) <= 1
 
 
 async def test_a_backlog_is_reported_and_then_marked_by_the_job_and_by_reindex(start):
@@ -163,10 +165,12 @@ async def test_an_old_allergy_outlives_much_later_talk(start):
     async with start(embedding_model="none") as quoth:
         user = quoth.user()
         await user.say(
-            FACTS["health"], *["I'm allergic to peanuts."] * 300, *(f"I love jazz from {1900 + n}." for n in range(99))
+            FACTS["health"],
+            *["I'm allergic to peanuts."] * 300,
+            *(f"I love jazz from {year}." for year in range(1900, 1999)),
         )
-        found = await quotes(user)
-    assert FACTS["health"] in found and found.count("I'm allergic to peanuts.") == 1
+        quoted = await quotes(user)
+    assert FACTS["health"] in quoted and quoted.count("I'm allergic to peanuts.") == 1
 
 
 @pytest.mark.parametrize(
