@@ -11,6 +11,7 @@ from quoth._flows import END, Emit, Flow, Items, next_of
 from quoth._turn import Json, Memory, Turn, as_json
 from quoth._wrapping import Overlay, Stream
 
+# These would call the model without memory, so they are refused.
 _BYPASSES = ("tool_runner", "with_raw_response", "with_streaming_response")
 
 
@@ -45,7 +46,10 @@ def _create(create: Any, memory: Memory, options: Json) -> Flow[Any]:
 
 
 def _relay(turn: Turn, stream: Any) -> Items[Any]:
-    """The turn is stored before the event that says why it stopped, since a caller may stop reading there."""
+    """Passes the events on, and stores the turn before the one that says why it stopped.
+
+    A caller may stop reading at that event.
+    """
     blocks: dict[int, Json] = {}
     try:
         while (event := (yield next_of(stream))) is not END:
@@ -54,7 +58,7 @@ def _relay(turn: Turn, stream: Any) -> Items[Any]:
             elif event.type == "content_block_delta":
                 _extend(blocks[event.index], as_json(event.delta))
             elif event.type == "message_delta" and event.delta.stop_reason:
-                yield from _commit(turn, [_finished(block) for block in blocks.values()])
+                yield from _commit(turn, [_with_parsed_input(block) for block in blocks.values()])
             yield Emit(event)
     finally:
         yield stream.close
@@ -68,15 +72,18 @@ def _extend(block: Json, delta: Json) -> None:
             block[key] = block.get(key, "") + value
 
 
-def _finished(block: Json) -> Json:
-    """A call's input comes as pieces of JSON, which are not whole if the reply ran out of tokens."""
+def _with_parsed_input(block: Json) -> Json:
+    """Parses a tool call's input, which came as pieces of JSON. It is not whole if the reply ran out of tokens."""
     with suppress(ValueError):
         block["input"] = json.loads(block.pop("partial_json", ""))
     return block
 
 
 class _StreamManager:
-    """Like the SDK's own, of either kind. The turn is stored on leaving the block, if its reply was read to the end."""
+    """Stands in for the SDK's stream manager, sync or async.
+
+    The turn is stored on leaving the block, if its reply was read to the end.
+    """
 
     def __init__(self, open_stream: Any, memory: Memory, options: Json) -> None:
         self._open_stream, self._memory, self._options = open_stream, memory, options

@@ -22,8 +22,8 @@ from quoth._transport import Call
 from quoth.errors import ConnectionFailed, from_body
 
 _DEFAULT_URL = "http://127.0.0.1:8001"
-_EVENTS = {"Accept": "text/event-stream"}
-_BLOCK = 1 << 20
+_ACCEPT_EVENTS = {"Accept": "text/event-stream"}
+_BLOCK_BYTES = 1024 * 1024
 
 
 class _Base(Routes):
@@ -37,12 +37,14 @@ class _Base(Routes):
         **http_options: Any,
     ) -> None:
         """The defaults are QUOTH_URL, or this machine, and QUOTH_API_KEY. Other options go to httpx."""
-        url, key = base_url or os.environ.get("QUOTH_URL") or _DEFAULT_URL, api_key or os.environ.get("QUOTH_API_KEY")
-        headers = {**({"Authorization": f"Bearer {key}"} if key else {}), **http_options.pop("headers", {})}
+        url = base_url or os.environ.get("QUOTH_URL") or _DEFAULT_URL
+        key = api_key or os.environ.get("QUOTH_API_KEY")
+        authorization = {"Authorization": f"Bearer {key}"} if key else {}
+        headers = {**authorization, **http_options.pop("headers", {})}
         # A proxy from the environment must not see the traffic to this machine.
         http_options.setdefault("trust_env", httpx.URL(url).host not in ("127.0.0.1", "localhost", "::1"))
-        kind = httpx.AsyncClient if isinstance(self, Async) else httpx.Client
-        self._http = kind(base_url=url, headers=headers, timeout=timeout, **http_options)
+        http_class = httpx.AsyncClient if isinstance(self, Async) else httpx.Client
+        self._http = http_class(base_url=url, headers=headers, timeout=timeout, **http_options)
         self._retries = retries
         self._sleep = asyncio.sleep if isinstance(self, Async) else time.sleep
 
@@ -52,20 +54,19 @@ class _Base(Routes):
         call = Call(
             "POST",
             "/v1/recall",
-            True,
-            headers={"X-User-Id": user_id, **_EVENTS},
+            repeatable=True,
+            headers={"X-User-Id": user_id, **_ACCEPT_EVENTS},
             body={"question": question, **options},
         )
-        events = _Events(models.Step, models.RecallResult)
+        events = _EventReader(models.Step, models.RecallResult)
         yield from self._stream(call, events.take)
         events.finish()
 
     @iteration
     def export_user(self, user_id: str) -> Items[bytes]:
         """The user's whole record, as blocks of JSON Lines to write to a file."""
-        yield from self._stream(
-            Call("GET", "/v1/users/{user_id}/export", True, {"user_id": user_id}), lambda block: [block]
-        )
+        call = Call("GET", "/v1/users/{user_id}/export", repeatable=True, ids={"user_id": user_id})
+        yield from self._stream(call, lambda block: [block])
 
     @operation
     def import_file(
@@ -96,8 +97,11 @@ class _Base(Routes):
         `assistant` and the arguments that end in `_field` say how to read JSON or CSV with other names.
         """
         path = Path(file) if isinstance(file, str | os.PathLike) else None
-        query = {"dry_run": dry_run, "date_order": date_order, "timezone": timezone, "encoding": encoding}
-        query |= {
+        query = {
+            "dry_run": dry_run,
+            "date_order": date_order,
+            "timezone": timezone,
+            "encoding": encoding,
             "conversation_id": conversation_id,
             "source_user": source_user,
             "filename": filename or (path.name if path else None),
@@ -114,12 +118,19 @@ class _Base(Routes):
         given: Any = io.BytesIO(file) if isinstance(file, bytes) else file
         with path.open("rb") if path else nullcontext(given) as data:
             content = partial(_async_blocks if isinstance(self, Async) else _blocks, data)
-            # As events, so that a long import is never silent for longer than the timeout.
+            # The answer is asked for as events, so that a long import is never silent for longer than the timeout.
             call = Call(
-                "POST", "/v1/users/{user_id}/import", True, {"user_id": user_id}, query, _EVENTS, content=content
+                "POST",
+                "/v1/users/{user_id}/import",
+                repeatable=True,
+                ids={"user_id": user_id},
+                query=query,
+                headers=_ACCEPT_EVENTS,
+                content=content,
             )
-            events = _Events(None, models.ImportReport)
-            yield from self._stream(call, lambda block: events.take(block)[:0])  # type: ignore[misc]
+            events = _EventReader(None, models.ImportReport)
+            # `take_silently` gives nothing to emit, so this yields only steps, which the type checker cannot see.
+            yield from self._stream(call, events.take_silently)  # type: ignore[misc]
         report: models.ImportReport = events.finish()
         return report
 
@@ -146,26 +157,36 @@ class AsyncQuoth(_Base, Async):
         await self.close()
 
 
-class _Events:
-    """Reads the server's events: steps, and then one result or error."""
+class _EventReader:
+    """Reads the server's events: steps, and then one result or error.
 
-    def __init__(self, step: Any, result: Any) -> None:
-        self._kinds = {b"step": step, b"result": result}
-        self._rest = b""
+    They are parsed by hand. A library would be a third dependency, and would read the response itself, once for sync
+    and once for async, where the shared flows need a parser that is handed blocks of bytes.
+    """
+
+    def __init__(self, step_model: Any, result_model: Any) -> None:
+        self._models = {b"step": step_model, b"result": result_model}
+        self._unfinished = b""
         self._result: Any = None
 
     def take(self, block: bytes) -> list[Any]:
-        *events, self._rest = (self._rest + block).split(b"\n\n")
-        found = []
+        """Returns the steps and the result that this block completes. An error event is raised."""
+        *events, self._unfinished = (self._unfinished + block).split(b"\n\n")
+        parsed = []
         for event in events:
             name, _, data = event.removeprefix(b"event: ").partition(b"\ndata: ")
             if name == b"error":
                 body = json.loads(data)
                 raise from_body(body["status"], body, None)
-            if kind := self._kinds.get(name):
-                found.append(kind.model_validate_json(data))
-                self._result = found[-1] if name == b"result" else None
-        return found
+            if model := self._models.get(name):
+                parsed.append(model.model_validate_json(data))
+                self._result = parsed[-1] if name == b"result" else None
+        return parsed
+
+    def take_silently(self, block: bytes) -> list[Any]:
+        """As `take`, for a caller that wants only the result, from `finish`."""
+        self.take(block)
+        return []
 
     def finish(self) -> Any:
         if self._result is None:
@@ -175,10 +196,10 @@ class _Events:
 
 def _blocks(data: IO[bytes]) -> Iterator[bytes]:
     data.seek(0)
-    yield from iter(partial(data.read, _BLOCK), b"")
+    yield from iter(partial(data.read, _BLOCK_BYTES), b"")
 
 
 async def _async_blocks(data: IO[bytes]) -> AsyncIterator[bytes]:
     data.seek(0)
-    while block := await asyncio.to_thread(data.read, _BLOCK):
+    while block := await asyncio.to_thread(data.read, _BLOCK_BYTES):
         yield block

@@ -22,8 +22,8 @@ class Emit(Generic[T]):
 
 
 Step = Callable[[], Any]
-Flow = Generator[Step, Any, T]
-Items = Generator[Step | Emit[T], Any, None]
+Flow = Generator[Step, Any, T]  # A flow that returns one result.
+Items = Generator[Step | Emit[T], Any, None]  # A flow that emits items.
 
 END = object()  # What `next_of` gives when there is no more.
 
@@ -32,7 +32,7 @@ class Sync:
     """Drives flows in the caller's thread."""
 
     def _run(self, flow: Flow[T]) -> T:
-        [result] = self._iterate(_emitting(flow))
+        [result] = self._iterate(_emit_result(flow))
         return result
 
     def _iterate(self, flow: Items[T]) -> Generator[T, None, None]:
@@ -52,7 +52,7 @@ class Async:
     """Drives flows on the running event loop."""
 
     async def _run(self, flow: Flow[T]) -> T:
-        [result] = [each async for each in self._iterate(_emitting(flow))]
+        [result] = [item async for item in self._iterate(_emit_result(flow))]
         return result
 
     async def _iterate(self, flow: Items[T]) -> AsyncGenerator[T, None]:
@@ -63,8 +63,10 @@ class Async:
                 if isinstance(step, Emit):
                     yield step.item
                 else:
-                    result = await result if inspect.isawaitable(result := step()) else result
-            except BaseException as raised:  # noqa: BLE001 - as above
+                    result = step()
+                    if inspect.isawaitable(result):
+                        result = await result
+            except BaseException as raised:  # noqa: BLE001 - it is raised again inside the flow, which may clean up
                 error = _Abandoned() if isinstance(raised, GeneratorExit) else raised
 
 
@@ -73,18 +75,19 @@ class _Abandoned(BaseException):
 
 
 def _advance(flow: Items[T], result: Any, error: BaseException | None) -> Step | Emit[T] | None:
+    """Resumes the flow with its last step's result or error. Returns what it yields next, or None if it has ended."""
     try:
         return flow.throw(error) if error else flow.send(result)
     except (StopIteration, _Abandoned):
         return None
 
 
-def _emitting(flow: Flow[T]) -> Items[T]:
+def _emit_result(flow: Flow[T]) -> Items[T]:
     yield Emit((yield from flow))
 
 
 def next_of(items: Any) -> Step:
-    """A step that takes the next item of an iterator of either kind."""
+    """A step that takes the next item of an iterator, sync or async."""
     return lambda: anext(items, END) if hasattr(items, "__anext__") else next(items, END)
 
 
@@ -121,5 +124,6 @@ class iteration(Generic[P, T]):
 
 
 def _bound(flow: Callable[..., Any], client: Any, drive: Callable[[Any], Any]) -> Callable[..., Any]:
+    """The flow as a method of `client`, with its own signature and docstring, that `drive` runs when it is called."""
     method = flow.__get__(client)
     return wraps(method)(lambda *args, **kwargs: drive(method(*args, **kwargs)))

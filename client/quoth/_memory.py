@@ -31,7 +31,7 @@ def with_memory(
     A processor takes a list of messages, and returns another or None. If one raises, nothing is stored.
     Further options are those of `get_context`, and `sends`, `history` and `find_conversation` of `prepare_turn`.
     """
-    is_async = any(kind.__name__.startswith("Async") for kind in type(llm).__mro__)
+    is_async = any(base.__name__.startswith("Async") for base in type(llm).__mro__)
     quoth = quoth or (AsyncQuoth() if is_async else Quoth())
     if is_async != isinstance(quoth, AsyncQuoth):
         raise TypeError("An async client needs AsyncQuoth, and a sync one needs Quoth.")
@@ -62,10 +62,12 @@ class _WithMemory(Overlay):
 
 
 def _resources(llm: Any, memory: Memory) -> dict[str, Overlay]:
+    """The attributes of the SDK's client that are replaced by ones with memory."""
     if hasattr(llm, "chat"):
-        chat = Overlay(llm.chat, completions=completions_with_memory(llm.chat.completions, memory))
-        has_responses = hasattr(llm, "responses")
-        return {"chat": chat} | ({"responses": responses_with_memory(llm.responses, memory)} if has_responses else {})
+        resources = {"chat": Overlay(llm.chat, completions=completions_with_memory(llm.chat.completions, memory))}
+        if hasattr(llm, "responses"):
+            resources["responses"] = responses_with_memory(llm.responses, memory)
+        return resources
     if hasattr(llm, "messages"):
         beta = Overlay(llm.beta, messages=messages_with_memory(llm.beta.messages, memory))
         return {"messages": messages_with_memory(llm.messages, memory), "beta": beta}

@@ -9,7 +9,7 @@ from quoth._flows import END, Emit, Flow, Items, next_of
 from quoth._turn import Json, Memory, Turn, as_json
 from quoth._wrapping import Overlay, Stream
 
-_ENDED = ("completed", "incomplete")
+_FINAL_STATUSES = ("completed", "incomplete")
 _ADDED_BY_SDK = ("parsed", "parsed_arguments")
 
 
@@ -18,7 +18,7 @@ def responses_with_memory(responses: Any, memory: Memory) -> Overlay:
         return lambda **options: memory.quoth._run(_create(method, memory, options))
 
     def stream(**options: Any) -> Any:
-        """The SDK's helper calls `create`, so it is given ours."""
+        """Runs the SDK's own `stream` on the overlay, so that the `create` that it calls is the one with memory."""
         return type(responses).stream(overlay, **options)
 
     overlay = Overlay(responses, create=with_turn(responses.create), parse=with_turn(responses.parse), stream=stream)
@@ -28,26 +28,29 @@ def responses_with_memory(responses: Any, memory: Memory) -> Overlay:
 def _create(create: Any, memory: Memory, options: Json) -> Flow[Any]:
     given = options.get("input") or []
     items = [{"role": "user", "content": given}] if isinstance(given, str) else given
-    # With these, the provider has the earlier messages, and adds them itself.
-    limits = {"last_messages": 0} if options.get("previous_response_id") or options.get("conversation") else {}
+    provider_adds_history = options.get("previous_response_id") or options.get("conversation")
+    limits = {"last_messages": 0} if provider_adds_history else {}
     turn = yield from memory.prepare("openai_responses", items, options.get("instructions") or None, **limits)
     instructions = {"instructions": turn.prepared.system} if turn.prepared.system else {}
     answer = yield partial(create, **{**options, "input": turn.prompt, **instructions})
     if options.get("stream"):
         return Stream(memory.quoth._iterate(_relay(turn, answer)), answer)
-    if answer.status in (*_ENDED, None):
+    if answer.status in (*_FINAL_STATUSES, None):
         yield from turn.commit(map(_as_input, answer.output))
     return answer
 
 
 def _relay(turn: Turn, stream: Any) -> Items[Any]:
-    """The turn is stored before its last event. Only an item's own event is sure to have its encrypted reasoning."""
+    """Passes the events on, and stores the turn before the last one.
+
+    The reply is collected from each item's own event, since only that is sure to have its encrypted reasoning.
+    """
     items = []
     try:
         while (event := (yield next_of(stream))) is not END:
             if event.type == "response.output_item.done":
                 items.append(event.item)
-            elif event.type.removeprefix("response.") in _ENDED:
+            elif event.type.removeprefix("response.") in _FINAL_STATUSES:
                 yield from turn.commit(map(_as_input, items or event.response.output))
             yield Emit(event)
     finally:
@@ -55,8 +58,11 @@ def _relay(turn: Turn, stream: Any) -> Items[Any]:
 
 
 def _as_input(item: Any) -> Json:
-    fields: Json = _without_parsed(as_json(item))
-    return fields | {"content": list(map(_without_parsed, fields["content"]))} if fields.get("content") else fields
+    """An output item as the API takes it back, without the fields that the SDK added."""
+    fields = _without_parsed(as_json(item))
+    if fields.get("content"):
+        fields["content"] = [_without_parsed(part) for part in fields["content"]]
+    return fields
 
 
 def _without_parsed(fields: Json) -> Json:

@@ -10,6 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import date, datetime
 from enum import Enum
+from functools import partial
 from typing import Any, TypeVar
 from urllib.parse import quote
 
@@ -49,7 +50,7 @@ class Call:
 
 
 def new_key(given: str | Omit | None) -> str:
-    """Every such write carries a key, so that its retry is known for one."""
+    """The caller's idempotency key, or else a new one, so that the server can tell a retry from a new write."""
     return given if isinstance(given, str) else uuid.uuid4().hex
 
 
@@ -65,15 +66,18 @@ class Transport:
         except ValueError as error:
             raise QuothError(f"{response.url} did not answer as a Quoth server does.", response.status_code) from error
 
-    def _pages(self, page: type[Any], call: Call) -> Items[Any]:
+    def _pages(self, page_model: type[Any], call: Call) -> Items[Any]:
+        """Emits the items of every page."""
         while True:
-            found = yield from self._call(page, call)
-            for item in found.items:
+            page = yield from self._call(page_model, call)
+            for item in page.items:
                 yield Emit(item)
-            if not found.next_cursor:
+            if not page.next_cursor:
                 return
-            place = "query" if call.body is None else "body"
-            call = replace(call, **{place: {**getattr(call, place), "cursor": found.next_cursor}})  # type: ignore[arg-type]
+            if call.body is None:
+                call = replace(call, query={**call.query, "cursor": page.next_cursor})
+            else:
+                call = replace(call, body={**call.body, "cursor": page.next_cursor})
 
     def _stream(self, call: Call, take: Callable[[bytes], list[Any]]) -> Items[Any]:
         """Emits what `take` makes of each block of the answer."""
@@ -90,6 +94,7 @@ class Transport:
             yield response.aclose if is_async else response.close
 
     def _send(self, call: Call, stream: bool = False) -> Flow[Any]:
+        """Returns the successful response. A failure is retried where that is safe, after ever longer waits."""
         attempt = 0
         while True:
             wait = _FIRST_WAIT_SECONDS * 2**attempt * random.uniform(0.5, 1)
@@ -107,16 +112,18 @@ class Transport:
                 if attempt >= self._retries or wait > _LONGEST_WAIT_SECONDS or not _may_retry(call, response):
                     raise _failure(response)
             attempt += 1
-            yield lambda: self._sleep(wait)  # noqa: B023
+            yield partial(self._sleep, wait)
 
     def _request(self, call: Call) -> Any:
-        path = call.path.format(**{name: _segment(name, value) for name, value in call.ids.items()})
-        query = {name: _plain(value) for name, value in call.query.items() if value is not OMIT and value is not None}
+        path = call.path.format(**{name: _path_segment(name, value) for name, value in call.ids.items()})
+        query = {
+            name: _query_value(value) for name, value in call.query.items() if value is not OMIT and value is not None
+        }
         headers = {name: quote(value, safe="/") if name != "Accept" else value for name, value in call.headers.items()}
         content = call.content() if call.content else None
         if call.body is not None:
             content = json.dumps(
-                {name: value for name, value in call.body.items() if value is not OMIT}, default=_encoded
+                {name: value for name, value in call.body.items() if value is not OMIT}, default=_json_value
             )
             headers["Content-Type"] = "application/json"
         return self._http.build_request(call.method, path, params=query, headers=headers, content=content)
@@ -135,18 +142,21 @@ def _failure(response: httpx.Response) -> QuothError:
     return from_body(response.status_code, body, response.headers.get("x-request-id"))
 
 
-def _segment(name: str, value: str) -> str:
-    """An empty id or a dot would make the path another route's, such as that which erases the whole user."""
+def _path_segment(name: str, value: str) -> str:
+    """An id, escaped for a path.
+
+    A blank id or dots are refused: they would make the path another route's, such as that which erases the whole user.
+    """
     if value is None or str(value).strip() in ("", ".", ".."):
         raise InvalidArgument(f"{name}: may not be blank, '.' or '..'")
     return quote(str(value), safe="")
 
 
-def _plain(value: Any) -> Any:
+def _query_value(value: Any) -> Any:
     return value.isoformat() if isinstance(value, date) else value
 
 
-def _encoded(value: Any) -> Any:
+def _json_value(value: Any) -> Any:
     if isinstance(value, BaseModel):
         return value.model_dump(mode="json", by_alias=True, exclude_unset=True)
     if isinstance(value, Mapping):

@@ -22,7 +22,7 @@ Json = dict[str, Any]
 Processor = Callable[[list[Json]], Any]
 T = TypeVar("T")
 
-# Any other option is the context's.
+# These are arguments of `prepare_turn` itself. Any other option goes into its `context`.
 _TURN_OPTIONS = ("sends", "history", "evidence_in", "catch_up", "find_conversation")
 
 
@@ -36,15 +36,16 @@ class Memory:
     output_processors: Sequence[Processor] = field(default=())
 
     def prepare(self, format: Any, messages: Iterable[Any], system: Any = None, **defaults: Any) -> Flow[Turn]:
+        """Asks the server for the prompt, and runs the input processors on it. `self.options` override `defaults`."""
         given = [as_json(message) for message in messages]
         # What an output processor kept out of the log must not come in later with the history.
         options = {"catch_up": not self.output_processors, **defaults, **self.options}
-        own = {name: options.pop(name) for name in _TURN_OPTIONS if name in options}
-        own |= {"format": format, "system": as_json(system), "conversation_id": self.conversation_id}
-        prepared = yield from Routes.prepare_turn.flow(self.quoth, self.user_id, given, context=options, **own)
+        turn_options = {name: options.pop(name) for name in _TURN_OPTIONS if name in options}
+        turn_options |= {"format": format, "system": as_json(system), "conversation_id": self.conversation_id}
+        prepared = yield from Routes.prepare_turn.flow(self.quoth, self.user_id, given, context=options, **turn_options)
         for warning in prepared.warnings:
             logger.info("%s", warning)
-        prompt = yield from _processed(self.input_processors, prepared.messages)
+        prompt = yield from _run_processors(self.input_processors, prepared.messages)
         return Turn(self, given, prepared, prompt)
 
     def run(self, flow: Flow[T]) -> T:
@@ -53,7 +54,10 @@ class Memory:
         return self.quoth._run(flow)
 
     async def run_async(self, flow: Flow[T]) -> T:
-        """With a client of either kind. A sync one is bound to no event loop, so it is the adapters' default."""
+        """Runs a flow with either kind of client, the sync one in a thread.
+
+        A sync client is bound to no event loop, which is why the adapters default to it.
+        """
         if isinstance(self.quoth, Quoth):
             return await asyncio.to_thread(self.quoth._run, flow)
         return await self.quoth._run(flow)
@@ -69,36 +73,46 @@ class Turn:
     message_ids: Sequence[str] = ()
 
     def commit(self, reply: Iterable[Any]) -> Flow[list[Json]]:
-        """Returns the turn as the output processors left it. A reply is never lost because Quoth is away."""
+        """Stores the new messages and the reply, and returns them as the output processors left them.
+
+        If Quoth is unavailable, that is only logged, so that the caller still gets the reply.
+        """
         memory = self.memory
-        said = [*(self.given[index] for index in self.prepared.new), *map(as_json, reply)]
-        said = yield from _processed(memory.output_processors, said)
+        messages = [*(self.given[index] for index in self.prepared.new), *map(as_json, reply)]
+        messages = yield from _run_processors(memory.output_processors, messages)
         try:
-            committed = yield from Routes.commit_turn.flow(memory.quoth, memory.user_id, self.prepared.turn, said)
+            committed = yield from Routes.commit_turn.flow(memory.quoth, memory.user_id, self.prepared.turn, messages)
         except (Unavailable, RateLimited) as error:
             logger.warning("The turn may not have been stored. %s", error.message)
         else:
             self.is_stored, self.message_ids = committed.stored, committed.message_ids
             for warning in committed.warnings:
                 logger.info("%s", warning)
-        return said
+        return messages
 
-    def woven(self, originals: Sequence[T], owners: Sequence[int], convert: Callable[[Json], T]) -> list[T]:
-        """The prompt in a framework's own objects, less the system message. `owners` has each given one's original."""
+    def prompt_as_objects(
+        self, originals: Sequence[T], origins: Sequence[int], convert: Callable[[Json], T]
+    ) -> list[T]:
+        """The prompt in a framework's own message objects, without the system message.
+
+        The caller's messages are taken from `originals`, and those that the server added are made by `convert`. One
+        original can become several messages, so `origins` has, for each of `self.given`, the index of its original.
+        """
         sources = [source for source in self.prepared.sources if source is not None]
-        woven: list[T] = []
-        taken = owners[sources[0]] if sources and sources[0] else 0
+        has_dropped_oldest = bool(sources) and sources[0] > 0
+        next_original = origins[sources[0]] if has_dropped_oldest else 0
+        prompt: list[T] = []
         for message, source in zip(self.prepared.messages, self.prepared.sources, strict=True):
             if source is not None:
-                woven += originals[taken : owners[source] + 1]
-                taken = owners[source] + 1
+                prompt += originals[next_original : origins[source] + 1]
+                next_original = origins[source] + 1
             elif message.get("role") != "system":
-                woven.append(convert(message))
-        return [*woven, *originals[taken:]]
+                prompt.append(convert(message))
+        return [*prompt, *originals[next_original:]]
 
 
 def as_json(value: Any) -> Any:
-    """An SDK's objects can stand at any depth of a message."""
+    """The value as plain JSON data. An SDK's objects can stand at any depth of a message."""
     if hasattr(value, "model_dump"):
         parsed = getattr(value, "__api_exclude__", None)  # What the SDK added, and the API would refuse.
         return value.model_dump(mode="json", by_alias=True, exclude_none=True, exclude=parsed, warnings=False)
@@ -107,7 +121,7 @@ def as_json(value: Any) -> Any:
     return [as_json(inner) for inner in value] if isinstance(value, list | tuple) else value
 
 
-def _processed(processors: Sequence[Processor], messages: list[Json]) -> Flow[list[Json]]:
+def _run_processors(processors: Sequence[Processor], messages: list[Json]) -> Flow[list[Json]]:
     messages = copy.deepcopy(messages) if processors else messages
     for processor in processors:
         changed = yield partial(processor, messages)

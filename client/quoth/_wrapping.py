@@ -6,27 +6,30 @@ from typing import Any
 
 
 class Overlay:
-    """`beneath`, with some attributes of its own. It refuses those that would pass by memory without a word."""
+    """Stands in for `wrapped`, with some attributes replaced. Those in `refused` would bypass memory, and so raise."""
 
-    def __init__(self, beneath: Any, refused: tuple[str, ...] = (), **own: Any) -> None:
-        vars(self).update(own, _beneath=beneath, _refused=refused)
+    def __init__(self, wrapped: Any, refused: tuple[str, ...] = (), **replacements: Any) -> None:
+        vars(self).update(replacements, _wrapped=wrapped, _refused=refused)
 
     def __getattr__(self, name: str) -> Any:
         if name in self._refused:
             raise AttributeError(f"{name} would bypass memory and its processors. Use create.")
-        return getattr(self._beneath, name)
+        return getattr(self._wrapped, name)
 
 
 class Stream:
-    """Like the SDK's own, of either kind. A turn whose stream is closed before its end is not stored."""
+    """Stands in for the SDK's stream, sync or async. A turn whose stream is closed before its end is not stored.
 
-    def __init__(self, chunks: Any, first: Any) -> None:
+    `first_stream` is the SDK's stream of the turn's first model call.
+    """
+
+    def __init__(self, chunks: Any, first_stream: Any) -> None:
         self._chunks = chunks
-        self._first = first
+        self._first_stream = first_stream
 
     @property
     def response(self) -> Any:
-        return self._first.response
+        return self._first_stream.response
 
     def __iter__(self) -> Any:
         return self
@@ -44,7 +47,7 @@ class Stream:
         if hasattr(self._chunks, "aclose"):
             return self.__aexit__()
         self._chunks.close()
-        return self._first.close()
+        return self._first_stream.close()
 
     def __enter__(self) -> Any:
         return self
@@ -57,4 +60,4 @@ class Stream:
 
     async def __aexit__(self, *_: object) -> None:
         await self._chunks.aclose()
-        await self._first.close()
+        await self._first_stream.close()

@@ -68,8 +68,8 @@ _BY_STATUS: dict[int, type[QuothError]] = {
 
 def from_body(status: int, body: Any, request_id: str | None) -> QuothError:
     error = body.get("error") if isinstance(body, dict) else None
-    if not isinstance(error, dict):  # A proxy's answer.
-        kind = Unavailable if status in (502, 504) else _BY_STATUS.get(status, QuothError)
-        return kind(f"The server answered {status}.", status, request_id=request_id)
-    kind = _BY_STATUS.get(status, QuothError)
-    return kind(str(error.get("message")), status, error.get("code"), error.get("details"), request_id)
+    if not isinstance(error, dict):  # The answer is not Quoth's own, but that of a proxy in front of it.
+        error_class = Unavailable if status in (502, 504) else _BY_STATUS.get(status, QuothError)
+        return error_class(f"The server answered {status}.", status, request_id=request_id)
+    error_class = _BY_STATUS.get(status, QuothError)
+    return error_class(str(error.get("message")), status, error.get("code"), error.get("details"), request_id)

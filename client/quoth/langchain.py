@@ -65,33 +65,39 @@ class QuothMemory(AgentMiddleware[Any, Any, Any]):
         def invoke(given: Any, config: RunnableConfig) -> Reply:
             memory = self._memory(config)
             turn, prompt = memory.run(_prepare(memory, _as_messages(given)))
-            memory.run(_commit(turn, [reply := model.invoke(prompt, config)]))
+            reply = model.invoke(prompt, config)
+            memory.run(_commit(turn, [reply]))
             return reply
 
         async def ainvoke(given: Any, config: RunnableConfig) -> Reply:
             memory = self._memory(config)
             turn, prompt = await memory.run_async(_prepare(memory, _as_messages(given)))
-            await memory.run_async(_commit(turn, [reply := await model.ainvoke(prompt, config)]))
+            reply = await model.ainvoke(prompt, config)
+            await memory.run_async(_commit(turn, [reply]))
             return reply
 
         return RunnableLambda(invoke, ainvoke, name="quoth_memory")
 
     def _memory(self, config: RunnableConfig) -> Memory:
-        given = config.get("configurable", {})
-        if not (user_id := self._user_id or given.get("user_id")):
+        configurable = config.get("configurable", {})
+        if not (user_id := self._user_id or configurable.get("user_id")):
             raise ValueError('Say whose memory it is: QuothMemory(user_id), or {"configurable": {"user_id": ...}}.')
-        thread = self._conversation_id or given.get("thread_id")
+        thread = self._conversation_id or configurable.get("thread_id")
         return Memory(self._quoth, str(user_id), None if thread is None else str(thread), self._options)
 
 
 def _prepare(memory: Memory, messages: list[BaseMessage]) -> Flow[tuple[Turn, list[BaseMessage]]]:
     dialogue = [message for message in messages if not isinstance(message, SystemMessage)]
-    converted = [(owner, chat) for owner, message in enumerate(dialogue) for chat in _as_chat(message)]
-    instructions = [{"role": "system", "content": each.content} for each in messages if isinstance(each, SystemMessage)]
+    converted = [(index, chat) for index, message in enumerate(dialogue) for chat in _as_chat(message)]
+    instructions = [
+        {"role": "system", "content": message.content} for message in messages if isinstance(message, SystemMessage)
+    ]
     turn = yield from memory.prepare("openai_chat", [*(chat for _, chat in converted), *instructions])
     system = [SystemMessage(message["content"]) for message in turn.prompt[:1] if message["role"] == "system"]
-    woven = turn.woven(dialogue, [owner for owner, _ in converted], lambda chat: convert_to_messages([chat])[0])
-    return turn, [*system, *woven]
+    prompt = turn.prompt_as_objects(
+        dialogue, [index for index, _ in converted], lambda chat: convert_to_messages([chat])[0]
+    )
+    return turn, [*system, *prompt]
 
 
 def _commit(turn: Turn, replies: Sequence[object]) -> Flow[object]:
@@ -99,7 +105,7 @@ def _commit(turn: Turn, replies: Sequence[object]) -> Flow[object]:
 
 
 def _as_message(reply: object) -> BaseMessage:
-    """Structured output is stored as its JSON."""
+    """A model's reply as a message. Structured output becomes its JSON."""
     value = reply["parsed"] if isinstance(reply, dict) and reply.keys() >= {"raw", "parsed"} else reply
     if isinstance(value, BaseMessage):
         return value
@@ -107,7 +113,10 @@ def _as_message(reply: object) -> BaseMessage:
 
 
 def _as_chat(message: BaseMessage) -> list[Json]:
-    """A reply's content is in its provider's own blocks, but its text and its calls are the same for all."""
+    """The message in the format of OpenAI's chat.
+
+    A reply's content is in its provider's own blocks, so only its text and its calls are taken, which all share.
+    """
     if not isinstance(message, AIMessage):
         return convert_to_openai_messages([message])
     calls = [

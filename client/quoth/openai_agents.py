@@ -35,7 +35,7 @@ class QuothMemory(RunHooks[Any]):
         self._stored_in_block: list[str] = []
 
     async def __aenter__(self) -> QuothMemory:
-        """A guardrail can trip after the model's reply was stored. If one ends this block, that is retracted."""
+        """Begins a block in which, if a guardrail trips after messages were stored, the blocked ones are retracted."""
         self._last_turn, self._stored_in_block = None, []
         return self
 
@@ -44,19 +44,21 @@ class QuothMemory(RunHooks[Any]):
         if isinstance(error, InputGuardrailTripwireTriggered):
             blocked = self._stored_in_block
         elif isinstance(error, OutputGuardrailTripwireTriggered) and self._last_turn:
-            blocked = self._last_turn.message_ids[len(self._last_turn.prepared.new) :]
+            reply_start = len(self._last_turn.prepared.new)
+            blocked = self._last_turn.message_ids[reply_start:]
         if blocked:
             await self._memory.run_async(
                 Routes.retract_messages.flow(self._memory.quoth, self._memory.user_id, blocked)
             )
 
     def run_config(self, config: RunConfig | None = None) -> RunConfig:
-        """Yours or the default, with memory added to each model call."""
+        """The given config, or a default one, with memory added to each model call."""
         if config and config.call_model_input_filter:
             raise ValueError("The config has a call_model_input_filter already. Await memory.add_to(data) in it.")
         return replace(config or RunConfig(), call_model_input_filter=self.add_to)
 
     async def add_to(self, data: CallModelData[Any]) -> ModelInputData:
+        """Prepares a turn, and returns the model's input with memory added."""
         given = data.model_data
         turn = await self._memory.run_async(self._memory.prepare("openai_responses", given.input, given.instructions))
         self._open_turns[id(data.agent)] = turn

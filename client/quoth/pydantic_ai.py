@@ -37,7 +37,7 @@ class QuothMemory(AbstractCapability[Any]):
         self._turn: Turn | None = None
 
     async def for_run(self, ctx: RunContext[Any]) -> QuothMemory:
-        """Runs share an agent, and each has a turn of its own."""
+        """Returns a copy, since runs share an agent and each needs a turn of its own."""
         return copy.copy(self)
 
     async def before_model_request(
@@ -45,16 +45,14 @@ class QuothMemory(AbstractCapability[Any]):
     ) -> ModelRequestContext:
         user_id = self._user_id(ctx) if callable(self._user_id) else self._user_id
         memory = Memory(self._quoth, user_id, self._conversation_id or ctx.conversation_id, self._options)
-        parameters, parts = request_context.model_request_parameters, _parts(request_context.messages)
-        instructions = [part.content for part in parts if isinstance(part, ai.SystemPromptPart)]
-        dialogue = [rest for rest in map(_without_system, request_context.messages) if rest.parts]
-        converted = [(owner, chat) for owner, message in enumerate(dialogue) for chat in _as_chat(message, ctx.prompt)]
+        dialogue = [message for message in map(_without_system, request_context.messages) if message.parts]
+        converted = [(index, chat) for index, message in enumerate(dialogue) for chat in _as_chat(message, ctx.prompt)]
         self._turn = turn = await memory.run_async(memory.prepare("openai_chat", [chat for _, chat in converted]))
-        tools: dict[str, str] = {}
-        messages = turn.woven(dialogue, [owner for owner, _ in converted], lambda chat: _from_chat(chat, tools))
-        texts = [*instructions, *(part.content for part in parameters.instruction_parts or []), turn.prepared.memory]
-        joined = [ai.InstructionPart(text, dynamic=True)] if (text := "\n\n".join(filter(None, texts))) else []
-        parameters = replace(parameters, instruction_parts=joined)
+        tool_names: dict[str, str] = {}
+        origins = [index for index, _ in converted]
+        messages = turn.prompt_as_objects(dialogue, origins, lambda chat: _from_chat(chat, tool_names))
+        instructions = _instructions(request_context, turn.prepared.memory)
+        parameters = replace(request_context.model_request_parameters, instruction_parts=instructions)
         return replace(request_context, messages=messages, model_request_parameters=parameters)
 
     async def after_model_request(
@@ -65,19 +63,27 @@ class QuothMemory(AbstractCapability[Any]):
         return response
 
     async def after_run(self, ctx: RunContext[Any], *, result: AgentRunResult[Any]) -> AgentRunResult[Any]:
-        """Structured output is a tool call. No request follows to bring its result, which a replay needs."""
+        """Stores the result of the tool call that carries structured output.
+
+        No further request would bring that result, and the call cannot be replayed without it.
+        """
         *_, reply, last = result.all_messages()
         if (turn := self._turn) and isinstance(last, ai.ModelRequest):
             await turn.memory.run_async(turn.commit([*_as_chat(reply), *_as_chat(last)]))
         return result
 
 
-def _parts(messages: list[ai.ModelMessage]) -> list[object]:
-    return [part for message in messages for part in message.parts]
+def _instructions(request: ModelRequestContext, memory_text: str | None) -> list[ai.InstructionPart]:
+    """The system prompts, the agent's instructions and the memory, joined in one part."""
+    parts: list[object] = [part for message in request.messages for part in message.parts]
+    texts = [part.content for part in parts if isinstance(part, ai.SystemPromptPart)]
+    texts += [part.content for part in request.model_request_parameters.instruction_parts or []]
+    joined = "\n\n".join(filter(None, [*texts, memory_text]))
+    return [ai.InstructionPart(joined, dynamic=True)] if joined else []
 
 
 def _without_system(message: ai.ModelMessage) -> ai.ModelMessage:
-    """A system prompt lies in the first request, where earlier messages would come before it."""
+    """The message without its system prompts. Left in the first request, they would follow the replayed messages."""
     if isinstance(message, ai.ModelResponse):
         return message
     return replace(message, parts=[part for part in message.parts if not isinstance(part, ai.SystemPromptPart)])
@@ -102,7 +108,7 @@ def _as_chat(message: ai.ModelMessage, prompt: object = None) -> list[Json]:
 
 
 def _request_part_as_chat(part: object) -> Json | None:
-    """None for what the framework itself tells the model, such as a request to try again. No person said that."""
+    """The part as a chat message, or None if the framework itself said it, as with a request to try again."""
     if isinstance(part, ai.UserPromptPart):
         content = part.content if isinstance(part.content, str) else [*filter(None, map(_as_part, part.content))]
         return {"role": "user", "content": content}
@@ -120,18 +126,20 @@ def _as_part(item: object) -> Json | None:
     return {"type": "file", "file": {"filename": name}} if name else None
 
 
-def _from_chat(chat: Json, tools: dict[str, str]) -> ai.ModelMessage:
-    """`tools` has the name of each call so far by its id, since a result must repeat it."""
+def _from_chat(chat: Json, tool_names: dict[str, str]) -> ai.ModelMessage:
+    """A chat message as Pydantic AI's. `tool_names` collects each call's name by its id, which its result repeats."""
     content = chat["content"] or ""
     if chat["role"] == "tool":
-        return ai.ModelRequest([ai.ToolReturnPart(tools[chat["tool_call_id"]], content, chat["tool_call_id"])])
+        return ai.ModelRequest([ai.ToolReturnPart(tool_names[chat["tool_call_id"]], content, chat["tool_call_id"])])
     if chat["role"] == "user":
         return ai.ModelRequest(
             [ai.UserPromptPart(content if isinstance(content, str) else [*map(_from_part, content)])]
         )
     functions = {call["id"]: call.get("function") or call["custom"] for call in chat.get("tool_calls", [])}
-    tools |= {call_id: function["name"] for call_id, function in functions.items()}
-    calls = [ai.ToolCallPart(each["name"], each.get("arguments"), call_id) for call_id, each in functions.items()]
+    tool_names |= {call_id: function["name"] for call_id, function in functions.items()}
+    calls = [
+        ai.ToolCallPart(function["name"], function.get("arguments"), call_id) for call_id, function in functions.items()
+    ]
     return ai.ModelResponse([*([ai.TextPart(content)] if content else []), *calls])
 
 

@@ -6,7 +6,7 @@ import pytest
 from quoth import AsyncQuoth, Quoth
 
 
-class Either:
+class EitherClient:
     """Lets one test drive both kinds of client. The sync one runs in a thread, since the server needs this loop."""
 
     def __init__(self, is_async, url):
@@ -22,9 +22,9 @@ class Either:
             return await asyncio.to_thread(list, result) if hasattr(result, "__next__") else result
         result = method(*args, **kwargs)
         result = await result if inspect.isawaitable(result) else result
-        return [each async for each in result] if hasattr(result, "__anext__") else result
+        return [item async for item in result] if hasattr(result, "__anext__") else result
 
 
 @pytest.fixture(params=["sync", "async"])
 def either(request, quoth):
-    return Either(request.param == "async", str(quoth.http.base_url))
+    return EitherClient(request.param == "async", str(quoth.http.base_url))

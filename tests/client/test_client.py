@@ -16,11 +16,13 @@ def test_it_has_not_drifted_from_the_openapi_document():
     for name, source in Generator(document).files().items():
         assert (PACKAGE / name).read_text() == source, "run python scripts/generate_client.py"
     client = Quoth()
-    for spec in (each for methods in document["paths"].values() for each in methods.values()):
+    for spec in (spec for methods in document["paths"].values() for spec in methods.values()):
         if spec["operationId"] in NOT_FOR_CLIENTS:
             continue
         taken = inspect.signature(getattr(client, spec["operationId"])).parameters
-        assert {each["name"] for each in spec.get("parameters", []) if each["in"] != "header"} <= taken.keys()
+        assert {
+            parameter["name"] for parameter in spec.get("parameters", []) if parameter["in"] != "header"
+        } <= taken.keys()
 
 
 def test_it_needs_only_httpx_and_pydantic():
@@ -34,15 +36,13 @@ def test_it_needs_only_httpx_and_pydantic():
 async def test_calls_pages_streams_and_files(either, user, tmp_path):
     client, name = either.client, f"张 {user.id}+@"
     items = [
-        {"role": "user", "content": f"bee {n}", "message_id": f"a/{n}?#%", "ts": datetime(2026, 1, n, tzinfo=UTC)}
-        for n in (1, 2, 3)
+        {"role": "user", "content": f"bee {day}", "message_id": f"a/{day}?#%", "ts": datetime(2026, 1, day, tzinfo=UTC)}
+        for day in (1, 2, 3)
     ]
     assert (await either(client.append_messages, name, items)).inserted == 3
     assert (await either(client.get_message, name, "a/1?#%")).ts == items[0]["ts"]
-    assert [each.content for each in await either(client.iter_messages, name, page_size=1, since=items[1]["ts"])] == [
-        "bee 3",
-        "bee 2",
-    ]
+    messages = await either(client.iter_messages, name, page_size=1, since=items[1]["ts"])
+    assert [message.content for message in messages] == ["bee 3", "bee 2"]
     assert len(await either(client.iter_lexical_search, name, "bee", page_size=2)) == 3
     step, result = await either(client.stream_recall, name, "bee 2")
     assert step.tool == "search" and result.claims == (await either(client.recall, name, "bee 2")).claims
@@ -70,7 +70,7 @@ async def test_errors_are_typed(either, user):
             await either(client.erase_conversation, user.id, blank)
 
 
-class Lossy(httpx.BaseTransport, httpx.AsyncBaseTransport):
+class LossyTransport(httpx.BaseTransport, httpx.AsyncBaseTransport):
     """Each request reaches the server, and the first answers are lost on the way back."""
 
     def __init__(self, *faults):
@@ -94,11 +94,12 @@ class Lossy(httpx.BaseTransport, httpx.AsyncBaseTransport):
 async def test_a_retry_cannot_duplicate_a_write(either, user):
     lost = httpx.ReadError("lost")
     for method, argument in (("append_messages", [{"role": "user", "content": "once"}]), ("write_note", "once")):
-        client = either.make(transport=(lossy := Lossy(lost, 503)))
+        lossy = LossyTransport(lost, 503)
+        client = either.make(transport=lossy)
         await either(getattr(client, method), user.id, argument)
         assert lossy.sent == 3
     assert len((await user.get("/messages"))["items"]) == len((await user.get("/notes"))["items"]) == 1
     for fault, error in ((lost, ConnectionFailed), (503, Unavailable)):
         with pytest.raises(error):
-            await either(either.make(transport=Lossy(fault)).replace_in_working_memory, user.id, "", "line")
+            await either(either.make(transport=LossyTransport(fault)).replace_in_working_memory, user.id, "", "line")
     assert (await user.get("/working-memory"))["content"] == "line\nline"

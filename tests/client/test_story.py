@@ -1,7 +1,6 @@
 """The same story through each door, with the real SDK and a real Quoth."""
 
 import asyncio
-from contextlib import nullcontext
 
 import agents
 import anthropic
@@ -145,10 +144,8 @@ async def test_anthropic(user, url, model, way, resends):
     async def say(conversation, history, text):
         client = anthropic.AsyncAnthropic(base_url=model.url.removesuffix("/v1"), api_key="x")
         llm = with_memory(client, user.id, conversation, quoth=AsyncQuoth(url))
-        messages, tools = (
-            [*history, {"role": "user", "content": text}],
-            [{"name": "weather", "input_schema": WEATHER_SCHEMA}],
-        )
+        messages = [*history, {"role": "user", "content": text}]
+        tools = [{"name": "weather", "input_schema": WEATHER_SCHEMA}]
         while True:
             content = await content_of(llm, model="m", max_tokens=99, system=SYSTEM, messages=messages, tools=tools)
             messages.append({"role": "assistant", "content": content})
@@ -168,10 +165,8 @@ async def test_the_agents_sdk(user, url, model, stream, resends, kind):
 
     async def say(conversation, history, text):
         memory = quoth.openai_agents.QuothMemory(user.id, conversation, quoth=Quoth(url))
-        given, options = (
-            [*history, {"role": "user", "content": text}],
-            {"hooks": memory, "run_config": memory.run_config()},
-        )
+        given = [*history, {"role": "user", "content": text}]
+        options = {"hooks": memory, "run_config": memory.run_config()}
         if not stream:
             return (await agents.Runner.run(agent, given, **options)).to_input_list()
         result = agents.Runner.run_streamed(agent, given, **options)
@@ -215,10 +210,12 @@ async def test_pydantic_ai(user, url, model, stream, resends, prompt):
 
     async def say(conversation, history, text):
         options = {"message_history": history, "conversation_id": conversation, "deps": user.id}
-        async with (
-            agent.run_stream(text, **options) if stream else nullcontext(await agent.run(text, **options)) as result
-        ):
-            assert await result.get_output() if stream else result.output
+        if stream:
+            async with agent.run_stream(text, **options) as result:
+                assert await result.get_output()
+        else:
+            result = await agent.run(text, **options)
+            assert result.output
         return result.all_messages()
 
     await tell(say, resends)

@@ -22,7 +22,9 @@ class Chat:
 
     async def say(self, llm, *messages, **options):
         """Returns the reply as the caller sees it."""
-        messages = [{"role": "user", "content": each} if isinstance(each, str) else each for each in messages]
+        messages = [
+            {"role": "user", "content": message} if isinstance(message, str) else message for message in messages
+        ]
         answer = await self.either(
             llm.chat.completions.create, model="m", messages=messages, stream=self.stream, **options
         )
@@ -30,15 +32,15 @@ class Chat:
             return answer.choices[0].message.model_dump(exclude_none=True)
         deltas = [chunk.choices[0].delta for chunk in answer]
         assert [bool(chunk.choices[0].finish_reason) for chunk in answer] == [False] * (len(answer) - 1) + [True]
-        calls = [each.model_dump(exclude={"index"}) for delta in deltas for each in delta.tool_calls or []]
-        reply = {"role": "assistant", "content": "".join(each.content or "" for each in deltas), "tool_calls": calls}
+        calls = [tool_call.model_dump(exclude={"index"}) for delta in deltas for tool_call in delta.tool_calls or []]
+        reply = {"role": "assistant", "content": "".join(delta.content or "" for delta in deltas), "tool_calls": calls}
         return {key: value for key, value in reply.items() if value}
 
     async def log(self):
-        return [(each["role"], each["content"]) for each in (await self.user.get("/messages", order="asc"))["items"]]
+        return [(item["role"], item["content"]) for item in (await self.user.get("/messages", order="asc"))["items"]]
 
     def prompt(self):
-        return [each.get("content") for each in self.endpoint.requests[-1]["messages"]]
+        return [message.get("content") for message in self.endpoint.requests[-1]["messages"]]
 
 
 @pytest.fixture(params=["whole", "streamed"])
@@ -96,7 +98,7 @@ async def test_a_guardrail_that_aborts_leaves_nothing_stored(chat, user, stage):
 
 async def test_processors_change_what_is_sent_and_what_is_stored(chat):
     def redact(messages):
-        return [each | {"content": each["content"].replace("4417", "****")} for each in messages]
+        return [message | {"content": message["content"].replace("4417", "****")} for message in messages]
 
     async def later(messages):
         await asyncio.sleep(0)
@@ -141,9 +143,8 @@ async def test_erased_history_is_not_stored_again_from_the_callers_copy(chat, us
     chat.endpoint.play(completion(content="Noted."))
     history = ["My secret is 4711", await chat.say(chat.llm(), "My secret is 4711")]
     paths = {"user": [""], "conversation": ["/conversations/c"]}
-    for path in paths.get(erased) or [
-        f"/messages/{each['message_id']}" for each in (await user.get("/messages"))["items"]
-    ]:
+    paths["messages"] = [f"/messages/{message['message_id']}" for message in (await user.get("/messages"))["items"]]
+    for path in paths[erased]:
         await user.erase(path)
     await chat.say(chat.llm(), *history, "Hello again")
     assert await chat.log() == [("user", "Hello again"), ("assistant", "Noted.")]
@@ -195,27 +196,30 @@ async def test_the_reply_survives_a_quoth_that_goes_away_after_it(user, failing,
             messages = [{"role": "user", "content": "I fly to Kyoto"}]
             answer = await asyncio.to_thread(llm.chat.completions.create, model="m", messages=messages)
             assert answer.choices[0].message.content == "Lovely."
-    assert len((await user.get("/messages"))["items"]) == 2 * (failing == "working-memory") and "stored" in caplog.text
+    stored = 2 if failing == "working-memory" else 0
+    assert len((await user.get("/messages"))["items"]) == stored and "stored" in caplog.text
 
 
 async def test_other_providers_replies_are_put_together_and_replayed(chat):
     calls = [call("weather", city=city) for city in ("Kyoto", "Rome")]
     parts, details = [{"type": "text", "text": "Checking"}], [{"index": 0, "type": "reasoning.text", "text": "ab"}]
     pieces = [{"reasoning_details": [details[0] | {"text": text}]} for text in "ab"]
-    pieces += [{"content": parts}, *({"tool_calls": [each | {"index": 0}]} for each in calls)]
+    pieces += [{"content": parts}, *({"tool_calls": [tool_call | {"index": 0}]} for tool_call in calls)]
     whole = completion(*calls, content=parts, reasoning_details=details)
     chat.endpoint.play(
         [*map(chunk, pieces), chunk(finish="stop")] if chat.stream else whole, completion(content="Sunny")
     )
     request = {"model": "m", "messages": [{"role": "user", "content": "Weather?"}], "stream": chat.stream}
     await chat.either(chat.llm().chat.completions.create, **request)
-    await chat.say(chat.llm(), *({"role": "tool", "tool_call_id": each["id"], "content": "21C"} for each in calls))
+    await chat.say(
+        chat.llm(), *({"role": "tool", "tool_call_id": tool_call["id"], "content": "21C"} for tool_call in calls)
+    )
     replayed = chat.endpoint.requests[-1]["messages"][1]
     assert (replayed["tool_calls"], replayed["reasoning_details"], replayed["content"]) == (calls, details, "Checking")
 
 
 async def test_what_a_processor_redacted_does_not_come_in_with_the_history(chat):
     chat.endpoint.play(completion(content="Noted."))
-    llm = chat.llm(output_processors=[lambda turn: [each for each in turn if "4417" not in each["content"]]])
+    llm = chat.llm(output_processors=[lambda turn: [message for message in turn if "4417" not in message["content"]]])
     await chat.say(llm, "PIN 4417", await chat.say(llm, "PIN 4417"), "Thanks")
     assert [text for _, text in await chat.log()] == ["Noted.", "Thanks", "Noted."]
