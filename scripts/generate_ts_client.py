@@ -41,16 +41,20 @@ def files(document: Json) -> dict[str, str]:
 
 
 def _methods(method: str, path: str, spec: Json, body: Json | None) -> Iterator[str]:
+    """The source of an operation's method, and of an iterator over its items if it has pages."""
     name, parameters = spec["operationId"], spec.get("parameters", [])
     route, fields = _route(method, path, spec, body), (body or {}).get("properties", {})
-    required = {each["name"] for each in parameters if each["required"]} | set((body or {}).get("required", []))
-    kind = f'Arguments<"{name}">' + (" & { idempotency_key?: string }" if route.get("hasKey") else "")
+    required = {parameter["name"] for parameter in parameters if parameter["required"]} | set(
+        (body or {}).get("required", [])
+    )
+    arguments_type = f'Arguments<"{name}">' + (" & { idempotency_key?: string }" if route.get("hasKey") else "")
     default = "" if required - {"user_id"} else " = {}"
-    signature = "userId: string, " * ("user" in route) + f"args: {kind}{default}, options?: CallOptions"
+    user_parameter = "userId: string, " if "user" in route else ""
+    signature = f"{user_parameter}args: {arguments_type}{default}, options?: CallOptions"
     passed = f"{json.dumps(route)}, {'userId' if 'user' in route else 'null'}, args, options"
     summary = " ".join(spec.get("description", "").partition("\n\n")[0].split()) or f"{method.upper()} {path}"
     yield f'/** {summary} */\n{_camel(name)}({signature}): Promise<Result<"{name}">> {{ return this.call({passed}); }}'
-    if "cursor" in fields or any(each["name"] == "cursor" for each in parameters):
+    if "cursor" in fields or any(parameter["name"] == "cursor" for parameter in parameters):
         iterator = _camel(f"iter_{name.removeprefix('list_')}")
         yield (
             f"/** Every item of `{_camel(name)}`, page after page. */\n"
@@ -59,7 +63,8 @@ def _methods(method: str, path: str, spec: Json, body: Json | None) -> Iterator[
 
 
 def _route(method: str, path: str, spec: Json, body: Json | None) -> Json:
-    places = {each["name"]: each["in"] for each in spec.get("parameters", [])}
+    """What the client's transport needs to know of an operation. `user` says where the user's id goes."""
+    places = {parameter["name"]: parameter["in"] for parameter in spec.get("parameters", [])}
     in_body = "body" if "user_id" in (body or {}).get("properties", {}) else None
     has_key = "idempotency-key" in places
     optional = {

@@ -9,9 +9,10 @@ import sys
 from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
-MARK = "# Written by scripts/pin.py: `uv sync` cannot read constraints.txt itself.\n"
+SECTION_HEADER = "# Written by scripts/pin.py: `uv sync` cannot read constraints.txt itself.\n"
 
-project = (ROOT / "pyproject.toml").read_text().partition(MARK)[0].rstrip()
+# The old pins are taken out first, since uv would otherwise keep to them.
+project = (ROOT / "pyproject.toml").read_text().partition(SECTION_HEADER)[0].rstrip()
 (ROOT / "pyproject.toml").write_text(project + "\n")
 options = ["--universal", "--python-version=3.11", "--extra=dev", "--no-header", "--no-annotate", "--quiet"]
 subprocess.run(
@@ -21,4 +22,6 @@ subprocess.run(
 )
 pins = re.findall(r"^\w.*", (ROOT / "constraints.txt").read_text(), re.MULTILINE)
 listed = "".join(f'    "{pin}",\n' for pin in pins)
-(ROOT / "pyproject.toml").write_text(f"{project}\n\n{MARK}[tool.uv]\nconstraint-dependencies = [\n{listed}]\n")
+(ROOT / "pyproject.toml").write_text(
+    f"{project}\n\n{SECTION_HEADER}[tool.uv]\nconstraint-dependencies = [\n{listed}]\n"
+)
