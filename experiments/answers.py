@@ -31,10 +31,10 @@ class Journal:
 
     def __init__(self, folder: Path, identity: dict[str, Any]) -> None:
         folder.mkdir(parents=True, exist_ok=True)
-        marker, self._path = folder / "run.json", folder / "predictions.jsonl"
-        if marker.exists() and json.loads(marker.read_bytes()) != identity:
+        identity_file, self._path = folder / "run.json", folder / "predictions.jsonl"
+        if identity_file.exists() and json.loads(identity_file.read_bytes()) != identity:
             raise SystemExit(f"{folder} was run on other data or models. Choose another --run-id.")
-        marker.write_text(json.dumps(identity))
+        identity_file.write_text(json.dumps(identity))
         self.done: dict[str, Prediction] = {}
         for line in self._path.read_bytes().splitlines() if self._path.exists() else []:
             with suppress(ValidationError):  # An interruption can leave half a line.
@@ -48,8 +48,9 @@ class Journal:
             file.write(prediction.model_dump_json() + "\n")
 
     def compact(self) -> None:
+        """Rewrites the file with one line for each question."""
         draft = self._path.with_suffix(".new")
-        draft.write_text("".join(each.model_dump_json() + "\n" for each in self.done.values()), "utf-8")
+        draft.write_text("".join(prediction.model_dump_json() + "\n" for prediction in self.done.values()), "utf-8")
         draft.replace(self._path)
 
 
@@ -69,14 +70,15 @@ async def _recall(driver: Driver, user: str, history: History, question: Questio
     if not response.is_success:
         return prediction.model_copy(update={"error": f"{response.status_code} {response.text[:300]}"})
     result = response.json()
-    cited = [each["message_id"] for claim in result["claims"] for each in claim["citations"]]
+    cited = [citation["message_id"] for claim in result["claims"] for citation in claim["citations"]]
     # A view that broke down is not a decision to say nothing.
-    broke = " ".join(result["warnings"]) if result["status"] == "partial" and not result["answer"] else None
+    breakdown = " ".join(result["warnings"]) if result["status"] == "partial" and not result["answer"] else None
     fields = {name: result[name] for name in ("answer", "status", "usage")}
-    return prediction.model_copy(update={**fields, "cited": cited, "error": broke})
+    return prediction.model_copy(update={**fields, "cited": cited, "error": breakdown})
 
 
 async def _judged(model: ChatModel, prediction: Prediction) -> Prediction:
+    """The prediction with the judge's label, if there is an answer to judge."""
     if prediction.category == UNANSWERABLE or (prediction.error and not prediction.answer):
         return prediction
     case = Case(question=prediction.question, gold_answer=prediction.gold_answer or "", pred_answer=prediction.answer)
@@ -116,18 +118,20 @@ async def run(
 
 async def measure(options: argparse.Namespace) -> dict[str, Any]:
     settings = load_settings()
-    if not (judging := settings.for_role("judge")):
+    if not (judge_settings := settings.for_role("judge")):
         raise SystemExit("A judge is needed: set QUOTH_JUDGE_MODEL and QUOTH_JUDGE_BASE_URL, or a chat model.")
     if not (options.url or settings.llm_model):
         raise SystemExit("A chat model is needed: set QUOTH_LLM_BASE_URL and QUOTH_LLM_MODEL, or give --url.")
-    histories = [each.model_copy(update={"questions": each.questions[: options.limit]}) for each in load(options.file)]
+    histories = [
+        history.model_copy(update={"questions": history.questions[: options.limit]}) for history in load(options.file)
+    ]
     identity = {
         "data_sha256": hashlib.sha256(options.file.read_bytes()).hexdigest(),
         "model": None if options.url else settings.llm_model,
-        "judge_model": judging.llm_model,
+        "judge_model": judge_settings.llm_model,
     }
     folder = options.out / options.run_id
-    journal, model = Journal(folder, identity), ChatClient(judging)
+    journal, model = Journal(folder, identity), ChatClient(judge_settings)
     print(f"Writing to {folder}. To resume: --run-id {options.run_id}", flush=True)
     try:
         async with connect(options.url) as driver:

@@ -31,12 +31,13 @@ class Case:
 
     def withheld(self) -> "Case":
         """The same question, had its evidence never been said. The replies to it go too, as they may repeat it."""
-        found, said = self.measured.found, self.is_evidence > 0
-        hidden = self.measured.echoes | said | (np.roll(said, 1) & found.pool.replies)
-        measured = MeasuredCandidates(found, hidden, measure(found, hidden))
+        candidates, is_evidence = self.measured.found, self.is_evidence > 0
+        replies_to_evidence = np.roll(is_evidence, 1) & candidates.pool.replies
+        hidden = self.measured.echoes | is_evidence | replies_to_evidence
+        measured = MeasuredCandidates(candidates, hidden, measure(candidates, hidden))
         unanswerable = self.question.model_copy(update={"evidence": []})
         return replace(
-            self, variant="withheld", question=unanswerable, measured=measured, is_evidence=np.zeros(len(said))
+            self, variant="withheld", question=unanswerable, measured=measured, is_evidence=np.zeros(len(is_evidence))
         )
 
 
@@ -44,7 +45,7 @@ async def collect(paths: list[Path]) -> dict[RankingMode, list[Case]]:
     cases: dict[RankingMode, list[Case]] = {}
     async with open_core() as (service, driver):
         for path in paths:
-            versions = [each for history in load(path) if history.fit is not False for each in variants(history)]
+            versions = [version for history in load(path) if history.fit is not False for version in variants(history)]
             users = await driver.store([history for _, history in versions])
             with progress() as bar:
                 for user, (variant, history) in bar.track(
@@ -59,15 +60,15 @@ async def collect(paths: list[Path]) -> dict[RankingMode, list[Case]]:
 
 
 async def _measure(service: Service, user: str, history: History, question: Question) -> list[MeasuredCandidates]:
-    """Once for each of the means that the configured embedder allows."""
+    """The question's candidates and their signals, for each ranking mode that the configured embedder allows."""
     earlier, visible = [], Visibility(OPERATOR.authorise(user))
     if question.conversation_id:
         earlier = await earlier_turns(service.reader, visible.user_id, question.conversation_id, None)
     now, measured = parse_time(history.now(question)), []
-    for means in RankingMode:
-        found = await service.ranker.gatherer.gather(visible, question.question, now, 10, earlier, means)
-        if found.pool.seqs and found.means is means:
-            measured.append(MeasuredCandidates.of(found))
+    for mode in RankingMode:
+        candidates = await service.ranker.gatherer.gather(visible, question.question, now, 10, earlier, mode)
+        if candidates.pool.seqs and candidates.means is mode:
+            measured.append(MeasuredCandidates.of(candidates))
     return measured
 
 

@@ -16,7 +16,8 @@ _LEFT, _SCALE, _ROW = 190, 460, 22
 
 def _group(name: str, summary: dict[str, Any], top: int) -> Iterator[str]:
     yield f'<text x="12" y="{top + 14}" font-weight="bold">{escape(name)}</text>'
-    for row, (method, label) in enumerate((each for each in _METHODS.items() if each[0] in summary), 0):
+    labels = {method: label for method, label in _METHODS.items() if method in summary}
+    for row, (method, label) in enumerate(labels.items()):
         y, recall = top + row * _ROW, summary[method]["recall"]["10"]
         low, high = (round(_LEFT + _SCALE * bound) for bound in summary[method]["interval"]["10"])
         colour = "#3d55c8" if method == "ranked" else "#c3c7d1"
@@ -28,7 +29,11 @@ def _group(name: str, summary: dict[str, Any], top: int) -> Iterator[str]:
 
 def draw(summaries: dict[str, dict[str, Any]]) -> str:
     step = (len(_METHODS) + 1) * _ROW
-    shapes = [shape for at, each in enumerate(summaries.items()) for shape in _group(*each, 44 + at * step)]
+    shapes = [
+        shape
+        for index, (name, summary) in enumerate(summaries.items())
+        for shape in _group(name, summary, 44 + index * step)
+    ]
     size = f'width="{_LEFT + _SCALE + 20}" height="{34 + step * len(summaries)}"'
     return "\n".join(
         [

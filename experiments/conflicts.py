@@ -28,21 +28,24 @@ async def count(driver: Driver, path: Path) -> Counter[tuple[str, bool, bool]]:
 
 
 def precision_and_recall(counts: Counter[tuple[str, bool, bool]]) -> tuple[float, float]:
-    found, false, missed = (
-        sum(n for (_, *outcome), n in counts.items() if outcome == wanted)
-        for wanted in ([True, True], [False, True], [True, False])
-    )
-    return found / max(1, found + false), found / max(1, found + missed)
+    conflicts = flagged = flagged_conflicts = 0
+    for (_, is_conflict, is_flagged), pairs in counts.items():
+        if is_conflict:
+            conflicts += pairs
+        if is_flagged:
+            flagged += pairs
+        if is_conflict and is_flagged:
+            flagged_conflicts += pairs
+    return flagged_conflicts / max(1, flagged), flagged_conflicts / max(1, conflicts)
 
 
 async def measure(path: Path, url: str | None) -> None:
     async with connect(url, QUOTH_EMBEDDING_MODEL="none", QUOTH_LLM_MODEL="none") as driver:
         counts = await count(driver, path)
-    for kind, label in sorted({key[:2] for key in counts}, key=lambda key: (not key[1], key[0])):
-        flagged = counts[kind, label, True]
-        print(
-            f"{'conflict' if label else 'none':9}{kind:18} flagged {flagged} of {flagged + counts[kind, label, False]}"
-        )
+    for label, is_conflict in (("conflict", True), ("none", False)):
+        for kind in sorted({kind for kind, labelled_conflict, _ in counts if labelled_conflict == is_conflict}):
+            flagged = counts[kind, is_conflict, True]
+            print(f"{label:9}{kind:18} flagged {flagged} of {flagged + counts[kind, is_conflict, False]}")
     print("Precision {:.3f}, recall {:.3f}, on {} pairs".format(*precision_and_recall(counts), counts.total()))
 
 

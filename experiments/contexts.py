@@ -24,12 +24,15 @@ Measures = defaultdict[str, list[float]]
 
 
 def bury_each(histories: list[History], part: str) -> list[History]:
-    """In chat of its own language. `part` is `check` or `fit`."""
+    """Buries each history in unrelated chat of its own language. `part` is `check` or `fit`."""
     unrelated = {history.id.rpartition("/")[2]: history for history in load(CORPUS / "unrelated")}
     languages = (
-        "zh" if is_chinese(" ".join(m["content"] for m in history.messages)) else "en" for history in histories
+        "zh" if is_chinese(" ".join(message["content"] for message in history.messages)) else "en"
+        for history in histories
     )
-    return [buried(history, unrelated[f"{part}-{own}"]) for history, own in zip(histories, languages, strict=True)]
+    return [
+        buried(history, unrelated[f"{part}-{language}"]) for history, language in zip(histories, languages, strict=True)
+    ]
 
 
 async def run(driver: Driver, histories: list[History]) -> Measures:
@@ -48,15 +51,18 @@ async def _measure_queries(driver: Driver, user: str, history: History, measures
         measures["The default context holds all the evidence"].append(set(question.evidence) <= _ids(context))
         measures["Its tokens"].append(context["tokens"])
     for question in [*history.never_discussed, *history.few_unrelated(for_fitting=False)]:
-        sections = {each["name"]: each for each in (await _context(driver, user, history, question))["sections"]}
+        sections = {
+            section["name"]: section for section in (await _context(driver, user, history, question))["sections"]
+        }
         name = "an unrelated question" if question.category == "unrelated" else "a near miss or a subject never raised"
         measures[f"Tokens of evidence for {name}"].append(sections["semantic_recall"]["tokens"])
 
 
 async def _measure_profile(driver: Driver, user: str, history: History, measures: Measures) -> None:
     context = await _context(driver, user, history, None)
-    for question in (each for each in history.answerable if each.category in REQUESTS):
-        measures["With no query, it holds what a request needs"].append(set(question.evidence) <= _ids(context))
+    for question in history.answerable:
+        if question.category in REQUESTS:
+            measures["With no query, it holds what a request needs"].append(set(question.evidence) <= _ids(context))
     measures["Tokens with no query"].append(context["tokens"])
     for item in (await driver.call("GET", f"/v1/users/{user}/profile"))["items"]:
         measures["Profile lines from the unrelated chat"].append(item["message_id"].startswith("unrelated-"))
@@ -66,7 +72,7 @@ async def _measure_profile(driver: Driver, user: str, history: History, measures
 
 
 async def _context(driver: Driver, user: str, history: History, question: Question | None) -> Any:
-    """A new conversation, unless the question follows turns of its own."""
+    """Gets the default context in a new conversation, unless the question follows turns of its own."""
     body: dict[str, Any] = {"conversation_id": (question and question.conversation_id) or "new"}
     body |= {"query": question.question, "now": history.now(question)} if question else {}
     return await driver.call("POST", "/v1/context", json=body, headers={"X-User-Id": user})

@@ -22,7 +22,7 @@ from rich.progress import Progress
 from app.errors import load_settings
 from experiments.histories import History
 
-_BATCH = 200
+_BATCH_MESSAGES = 200
 
 
 def add_service_options(parser: argparse.ArgumentParser) -> None:
@@ -47,8 +47,8 @@ class Driver:
         """Store each history under a user of its own, and return the users. A repeat adds nothing."""
         users = [_user_id(history) for history in histories]
         for user, history in zip(users, histories, strict=True):
-            for start in range(0, len(history.messages), _BATCH):
-                batch = {"items": history.messages[start : start + _BATCH]}
+            for start in range(0, len(history.messages), _BATCH_MESSAGES):
+                batch = {"items": history.messages[start : start + _BATCH_MESSAGES]}
                 key = {"Idempotency-Key": str(start)}
                 await self.call("POST", f"/v1/users/{user}/messages:batch", json=batch, headers=key)
         if wait:
@@ -89,14 +89,15 @@ async def connect(url: str | None, **variables: str) -> AsyncIterator[Driver]:
 
 
 def bench_variables() -> dict[str, str]:
-    """Benchmarks keep their data apart from yours, and keep it, so that a second run embeds nothing."""
+    """The settings that keep the benchmarks' data apart from yours. It stays there, so a second run embeds nothing."""
     return {"QUOTH_DATA_DIR": str(load_settings().cache_dir / "benchmarks")}
 
 
 @contextmanager
 def own_service(variables: dict[str, str], source: Path | None = None) -> Iterator[tuple[str, psutil.Process]]:
-    """Its log has a line for each request, as in production, and is shown only if it fails to start.
+    """Starts a service, and yields its URL and its process.
 
+    The process's log has a line for each request, as in production, and is shown only if it fails to start.
     `source` is the folder of another release, which is then run in place of this one.
     """
     command = [str(Path(sys.executable).with_name("quoth")), "serve", "--host", "127.0.0.1", "--port", "0"]

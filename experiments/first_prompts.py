@@ -2,7 +2,7 @@
 
 python -m experiments.first_prompts FILE [--every N]
 
-A stand-in for the chat model notes each prompt and submits nothing, so this says nothing of answers.
+A stand-in for the chat model records each prompt and submits nothing, so this says nothing of answers.
 """
 
 import argparse
@@ -42,7 +42,9 @@ async def run(driver: Driver, histories: list[History], every: int) -> dict[str,
     users = await driver.store(histories)
     rows: dict[str, list[tuple[float, ...]]] = defaultdict(list)
     asked = [
-        (user, each, question) for user, each in zip(users, histories, strict=True) for question in each.answerable
+        (user, history, question)
+        for user, history in zip(users, histories, strict=True)
+        for question in history.answerable
     ]
     with progress() as bar:
         for user, history, question in bar.track(asked[::every], description="Asking"):
@@ -62,8 +64,12 @@ async def measure(path: Path, every: int) -> None:
         async with connect(None, **model) as driver:
             rows = await run(driver, [history for history in load(path) if not history.fit], every)
     print(f"{'':28}{'n':>5}  tokens  messages  evidence  all of it")
-    for category, own in sorted(rows.items()):
-        print("{:28}{:5}  {:6.0f}  {:8.1f}  {:8.3f}  {:9.3f}".format(category, len(own), *np.mean(own, axis=0)))
+    for category, category_rows in sorted(rows.items()):
+        print(
+            "{:28}{:5}  {:6.0f}  {:8.1f}  {:8.3f}  {:9.3f}".format(
+                category, len(category_rows), *np.mean(category_rows, axis=0)
+            )
+        )
 
 
 def main() -> None:

@@ -25,10 +25,10 @@ from app.profile.subjects import SUBJECTS
 from app.settings import DEFAULT_EMBEDDING_MODEL
 from app.text.chunking import Span
 from experiments.driver import progress
-from experiments.profile_text import Label, Labelled, messages, tuning_text
+from experiments.profile_text import Label, LabelledText, messages, tuning_text
 
 Array = NDArray[Any]
-Example = tuple[Labelled, Label]
+Example = tuple[LabelledText, Label]
 Vectors = dict[str, SentenceVector]  # By the text of a sentence.
 
 _FOLDS = 5
@@ -39,10 +39,10 @@ _LASTING_WEIGHTS = {"history": 2, "plain": 2}  # These are nearest to what peopl
 _SUBJECT_NUMBERS = {name: number for number, name in enumerate(SUBJECTS)}
 
 
-def _sparse(rows: Sequence[list[int]], places: int) -> Any:
+def _sparse(rows: Sequence[list[int]], buckets: int) -> Any:
     values = [features.feature_value(len(row)) for row in rows for _ in row]
     starts = np.cumsum([0, *map(len, rows)])
-    return csr_matrix((values, [place for row in rows for place in row], starts), shape=(len(rows), places))
+    return csr_matrix((values, [bucket for row in rows for bucket in row], starts), shape=(len(rows), buckets))
 
 
 def _weights(examples: Sequence[Example]) -> Array:
@@ -56,7 +56,7 @@ def _tensors(name: str, model: Any) -> dict[str, Array]:
     return {name: model.coef_.T, f"{name}.bias": model.intercept_}
 
 
-def _scores_left_out(inputs: Any, examples: Sequence[Example], strength: float) -> Array:
+def _cross_validated_scores(inputs: Any, examples: Sequence[Example], strength: float) -> Array:
     """Each message's scores from a model that did not see it, which is how they will be in use."""
     numbers: dict[str, int] = {}
     folds = np.array([numbers.setdefault(text.content, len(numbers)) % _FOLDS for text, _ in examples])
@@ -77,39 +77,40 @@ def _logistic(strength: float) -> Any:
 
 def fit_lasting(examples: list[Example], vectors: Vectors) -> dict[str, Array]:
     rows = [features.sentence_features(text.content, label.span) for text, label in examples]
-    words = _sparse([features.hashed(row, features.WORD_PLACES) for row in rows], features.WORD_PLACES)
-    found = np.array([cues(text.content, label.span) for text, label in examples])
-    words = hstack([words, found], format="csr")
-    word_scores = _scores_left_out(words, examples, 20)
-    unseen = [place for place, (text, _) in enumerate(examples) if text.source != "tuning"]
-    fresh = [examples[place] for place in unseen]
+    words = _sparse([features.hashed(row, features.WORD_BUCKETS) for row in rows], features.WORD_BUCKETS)
+    cue_flags = np.array([cues(text.content, label.span) for text, label in examples])
+    words = hstack([words, cue_flags], format="csr")
+    word_scores = _cross_validated_scores(words, examples, 20)
+    # The tuned model was trained on the tuning text and is too sure of it, so the model on its vectors leaves that out.
+    unseen = [index for index, (text, _) in enumerate(examples) if text.source != "tuning"]
+    unseen_examples = [examples[index] for index in unseen]
     tuned = np.array(
         [
             features.tuned_features(label.span, _vectors_of(text, vectors), score)
-            for (text, label), score in zip(fresh, word_scores[unseen], strict=True)
+            for (text, label), score in zip(unseen_examples, word_scores[unseen], strict=True)
         ]
     )
-    tuned = np.hstack([tuned, found[unseen]])
-    _report("By words", fresh, word_scores[unseen])
-    _report("With the tuned model", fresh, _scores_left_out(tuned, fresh, 5))
+    tuned = np.hstack([tuned, cue_flags[unseen]])
+    _report("By words", unseen_examples, word_scores[unseen])
+    _report("With the tuned model", unseen_examples, _cross_validated_scores(tuned, unseen_examples, 5))
     by_words = _logistic(20).fit(words, _targets(examples), _weights(examples))
-    by_vector = _logistic(5).fit(tuned, _targets(fresh), _weights(fresh))
+    by_vector = _logistic(5).fit(tuned, _targets(unseen_examples), _weights(unseen_examples))
     tensors = _tensors("lasting.words", by_words) | _tensors("lasting.tuned", by_vector)
-    tensors["lasting.words"], tensors["lasting.cues"] = np.split(tensors["lasting.words"], [features.WORD_PLACES])
+    tensors["lasting.words"], tensors["lasting.cues"] = np.split(tensors["lasting.words"], [features.WORD_BUCKETS])
     return tensors
 
 
 def fit_subjects(examples: list[Example], vectors: Vectors) -> dict[str, Array]:
     texts = [label.span.of(text.content) for text, label in examples]
-    rows = [features.hashed(features.own_words(text), features.SUBJECT_PLACES) for text in texts]
+    rows = [features.hashed(features.words_and_pairs(text), features.SUBJECT_BUCKETS) for text in texts]
     targets = [_SUBJECT_NUMBERS[label.subject or ""] for _, label in examples]
     weights = [0.4 if text.source == "tuning" else 1 for text, _ in examples]
-    by_words = _logistic(60).fit(_sparse(rows, features.SUBJECT_PLACES), targets, weights)
+    by_words = _logistic(60).fit(_sparse(rows, features.SUBJECT_BUCKETS), targets, weights)
     by_vector = _logistic(10).fit([vectors[text].statement for text in texts], targets, weights)
     return _tensors("subject.words", by_words) | _tensors("subject.tuned", by_vector)
 
 
-def _vectors_of(text: Labelled, vectors: Vectors) -> dict[Span, SentenceVector]:
+def _vectors_of(text: LabelledText, vectors: Vectors) -> dict[Span, SentenceVector]:
     return {span: vectors[span.of(text.content)] for span in text.spans}
 
 
@@ -126,19 +127,21 @@ async def read_vectors(texts: list[str]) -> Vectors:
     vectors: Vectors = {}
     with progress() as bar:
         for start in bar.track(range(0, len(texts), 100), description="Reading"):
-            readings = await embedder.read(part := texts[start : start + 100], urgent=True)
+            part = texts[start : start + 100]
+            readings = await embedder.read(part, urgent=True)
             vectors |= {
-                text: SentenceVector(own.as_statement, own.kinds) for text, own in zip(part, readings, strict=True)
+                text: SentenceVector(reading.as_statement, reading.kinds)
+                for text, reading in zip(part, readings, strict=True)
             }
     await embedder.close()
     return vectors
 
 
 def main() -> None:
-    whole = list(messages())
-    examples = [(text, label) for text in [*whole, *tuning_text()] for label in text.labels]
+    whole_messages = list(messages())
+    examples = [(text, label) for text in [*whole_messages, *tuning_text()] for label in text.labels]
     with_subject = [(text, label) for text, label in examples if label.subject]
-    texts = {span.of(text.content) for text in whole for span in text.spans}
+    texts = {span.of(text.content) for text in whole_messages for span in text.spans}
     texts |= {label.span.of(text.content) for text, label in with_subject}
     vectors = asyncio.run(read_vectors(sorted(texts)))
     tensors = fit_lasting(examples, vectors) | fit_subjects(with_subject, vectors)

@@ -45,7 +45,7 @@ _EVERYDAY_WEIGHT, _UNANSWERABLE_WEIGHT = 4, 2
 
 
 def fit_ranking(cases: list[Case], without: str | None = None, **options: Any) -> Scorer:
-    """`without` names a group of signals to leave out."""
+    """Fits the weights that put candidates in order. `without` names a group of signals to leave out."""
     cases = [case for case in _teachable(cases) if case.is_evidence.any()]
     examples = []
     for case, weight in zip(cases, _weights(cases), strict=True):
@@ -58,31 +58,38 @@ def fit_ranking(cases: list[Case], without: str | None = None, **options: Any) -
 
 
 def fit_relevance(cases: list[Case], rankings: Mapping[str, Scorer]) -> Scorer:
-    """`rankings` has for each history weights that were fitted without it. Others would make every hit look sure."""
+    """Fits the weights that tell strong hits from weak ones.
+
+    `rankings` has for each history weights that were fitted without it. Others would make every hit look sure.
+    """
     cases = _teachable(cases)
     answerable = [case for case in cases if case.variant == "as given" and case.is_evidence.any()]
     cases = [*cases, *(case.withheld() for case in answerable[::_WITHHELD_EVERY])]
-    everyday = _everyday(cases)
+    everyday = _everyday_sources(cases)
     examples = []
     for case, weight in zip(cases, _weights(cases), strict=True):
         if case.source in everyday:
             weight *= _EVERYDAY_WEIGHT * (1 if case.question.evidence else _UNANSWERABLE_WEIGHT)
         order, scores = in_order(case.measured, rankings[case.history])
-        if not case.measured.found.question.is_open and (judged := min(_HITS_JUDGED, sum(~case.measured.echoes))):
-            values = {name: each[:judged] for name, each in features(case.measured, order, scores).items()}
+        judged = min(_HITS_JUDGED, sum(~case.measured.echoes))
+        if judged and not case.measured.found.question.is_open:
+            values = {name: column[:judged] for name, column in features(case.measured, order, scores).items()}
             examples.append(Example(values, case.is_evidence[order[:judged]], weight))
     return fit(examples, list(examples[0].signals), _RELEVANCE_UNITS, absolute=True)
 
 
-def _everyday(cases: list[Case]) -> set[str]:
+def _everyday_sources(cases: list[Case]) -> set[str]:
     return {case.source for case in cases if case.variant == "questions stored"}
 
 
 def _teachable(cases: list[Case]) -> list[Case]:
-    """Everyday questions avoid their answers' words. By keywords alone, most would only teach that a match is bad."""
+    """The cases to fit on. For keywords alone, that leaves out everyday questions that match none of their evidence.
+
+    Everyday questions avoid their answers' words, so most would only teach that a match is bad.
+    """
     if cases[0].measured.found.means is not RankingMode.KEYWORDS:
         return cases
-    everyday = _everyday(cases)
+    everyday = _everyday_sources(cases)
     return [
         case
         for case in cases
@@ -93,7 +100,7 @@ def _teachable(cases: list[Case]) -> list[Case]:
 
 
 def _weights(cases: list[Case]) -> list[float]:
-    """A file counts by the square root of its questions, so that the largest does not drown the others."""
+    """Each case's weight. A file counts by the square root of its questions, so the largest does not drown the rest."""
     questions = Counter(case.source for case in cases if case.variant == "as given")
     sizes = Counter(case.source for case in cases)
     return [questions[case.source] ** 0.5 / sizes[case.source] for case in cases]
@@ -102,12 +109,12 @@ def _weights(cases: list[Case]) -> list[float]:
 def folds(cases: list[Case]) -> list[set[str]]:
     """The histories to hold out in turn. Each fold has a part of every file."""
     histories = list(dict.fromkeys((case.source, case.history) for case in cases))
-    return [held for fold in range(FOLDS) if (held := {history for _, history in histories[fold::FOLDS]})]
+    return [held_out for fold in range(FOLDS) if (held_out := {history for _, history in histories[fold::FOLDS]})]
 
 
-def write(path: Path, scorers: Mapping[RankingMode, Scorer], **also: Any) -> None:
-    stored = also | {means.value: scorer.to_json() for means, scorer in scorers.items()}
-    # One line a signal.
+def write(path: Path, scorers: Mapping[RankingMode, Scorer], **extra_fields: Any) -> None:
+    stored = extra_fields | {mode.value: scorer.to_json() for mode, scorer in scorers.items()}
+    # Each innermost list is put on one line, which gives a line to each signal.
     text = re.sub(r"\[[^\[\]{}]*\]", lambda row: "".join(row[0].split()), json.dumps(stored, indent=1))
     path.write_text(text + "\n")
     print(f"Wrote {path}")
@@ -118,14 +125,14 @@ def report(label: str, trials: list[tuple[Case, Scorer]]) -> None:
     recalls = defaultdict(list)
     for case, scorer in trials:
         if case.variant == "as given" and case.question.evidence:
-            found = case.is_evidence[in_order(case.measured, scorer)[0]] / len(case.question.evidence)
-            recalls[case.source].append((found[:3].sum(), found[:10].sum()))
+            shares = case.is_evidence[in_order(case.measured, scorer)[0]] / len(case.question.evidence)
+            recalls[case.source].append((shares[:3].sum(), shares[:10].sum()))
     figures = ("{} {:.3f}/{:.3f}".format(source, *np.mean(values, axis=0)) for source, values in recalls.items())
     print(f"{label:28}", *figures, flush=True)
 
 
 def cross_validate(label: str, cases: list[Case], source: str | None = None, **options: Any) -> None:
-    """With a `source`, only that file is fitted on."""
+    """Prints the recall on held-out histories. With a `source`, only that file is fitted on."""
     trials = []
     for held_out in folds(cases):
         kept = [case for case in cases if case.history not in held_out and source in (None, case.source)]
@@ -141,40 +148,43 @@ def ablate(cases: list[Case]) -> None:
         cross_validate(f"Without {group}", cases, without=group)
 
 
-def transfer(by_means: dict[RankingMode, list[Case]], cases: list[Case]) -> None:
+def transfer(by_mode: dict[RankingMode, list[Case]], cases: list[Case]) -> None:
     """How the ranking does with less to go on, and on a kind of chat that its weights have never seen."""
-    for means, own in by_means.items():
-        cross_validate(means.value, own)
+    for mode, mode_cases in by_mode.items():
+        cross_validate(mode.value, mode_cases)
     sources = list(dict.fromkeys(case.source for case in cases))
     unseen = {source: fit_ranking([case for case in cases if case.source != source]) for source in sources}
     report("Each file left out", [(case, unseen[case.source]) for case in cases])
     cross_validate(f"Fitted on {sources[0]} alone", cases, sources[0])
 
 
-def fit_folds(cases: list[Case], held: list[set[str]]) -> list[Scorer]:
-    return [fit_ranking([case for case in cases if case.history not in held_out]) for held_out in held]
+def fit_folds(cases: list[Case], held_out_by_fold: list[set[str]]) -> list[Scorer]:
+    return [fit_ranking([case for case in cases if case.history not in held_out]) for held_out in held_out_by_fold]
 
 
 def refit(cases: dict[RankingMode, list[Case]], out: Path, fold_folder: Path | None) -> None:
-    write(out, {means: fit_ranking(own) for means, own in cases.items()})
+    """Writes the ranking's weights, those of each fold if asked, and with the shipped ones those of relevance."""
+    write(out, {mode: fit_ranking(cases[mode]) for mode in cases})
     if not (fold_folder or out == WEIGHTS_FILE):
         return
-    held = folds(cases[RankingMode.VECTORS])
-    by_fold = {means: fit_folds(own, held) for means, own in cases.items()}
+    held_out_by_fold = folds(cases[RankingMode.VECTORS])
+    fold_scorers = {mode: fit_folds(cases[mode], held_out_by_fold) for mode in cases}
     if fold_folder:
         fold_folder.mkdir(parents=True, exist_ok=True)
-        for number, held_out in enumerate(held):
-            rankings = {means: own[number] for means, own in by_fold.items()}
+        for number, held_out in enumerate(held_out_by_fold):
+            rankings = {mode: scorers[number] for mode, scorers in fold_scorers.items()}
             write(fold_folder / f"fold-{number}.json", rankings, held_out=sorted(held_out))
     if out == WEIGHTS_FILE:
-        write(
-            RELEVANCE_FILE,
-            {means: fit_relevance(own, by_history(held, by_fold[means])) for means, own in cases.items()},
-        )
+        relevance = {
+            mode: fit_relevance(cases[mode], by_history(held_out_by_fold, fold_scorers[mode])) for mode in cases
+        }
+        write(RELEVANCE_FILE, relevance)
 
 
-def by_history(held: list[set[str]], rankings: list[Scorer]) -> dict[str, Scorer]:
-    return {history: ranking for held_out, ranking in zip(held, rankings, strict=True) for history in held_out}
+def by_history(held_out_by_fold: list[set[str]], rankings: list[Scorer]) -> dict[str, Scorer]:
+    return {
+        history: ranking for held_out, ranking in zip(held_out_by_fold, rankings, strict=True) for history in held_out
+    }
 
 
 def main() -> None:

@@ -42,15 +42,21 @@ class History(BaseModel, coerce_numbers_to_str=True):
 
     @property
     def answerable(self) -> list[Question]:
-        return [each for each in self.questions if each.evidence and each.category != UNANSWERABLE]
+        return [question for question in self.questions if question.evidence and question.category != UNANSWERABLE]
 
     @property
     def never_discussed(self) -> list[Question]:
-        """In LoCoMo, which has a fixed split, a question without evidence only lacks its label."""
-        return [each for each in self.questions if not each.evidence] if self.fit is None else []
+        """The questions that the history cannot answer.
+
+        Data with a fixed split, which is LoCoMo, has none: there a question without evidence only lacks its label.
+        """
+        return [question for question in self.questions if not question.evidence] if self.fit is None else []
 
     def unanswerable(self, for_fitting: bool) -> list[Question]:
-        """Its own, or else some unrelated ones. A fit gets a few of those in any case, to see what trivia is like."""
+        """The questions that were never discussed, or else some unrelated ones.
+
+        A fit gets a few unrelated ones in any case, so that it learns what trivia is like.
+        """
         if not self.never_discussed:
             return self._unrelated(for_fitting)
         return self.never_discussed + (self.few_unrelated(for_fitting) if for_fitting else [])
@@ -59,21 +65,19 @@ class History(BaseModel, coerce_numbers_to_str=True):
         return random.Random(self.id).sample(self._unrelated(for_fitting), _FEW_UNRELATED)
 
     def _unrelated(self, for_fitting: bool) -> list[Question]:
-        """One half of the list, in the language of its own questions."""
-        chinese = is_chinese(" ".join(each.question for each in self.questions))
+        """Unrelated questions in the language of the history's own. Half are for fitting, and half for checking."""
+        chinese = is_chinese(" ".join(question.question for question in self.questions))
         lines = Path(__file__).with_name("unrelated.txt").read_text(encoding="utf-8").splitlines()
         unrelated = [line for line in lines if not line.startswith("#") and is_chinese(line) == chinese]
-        return [
-            Question(question=line, evidence=[], category="unrelated")
-            for line in unrelated[0 if for_fitting else 1 :: 2]
-        ]
+        half = unrelated[::2] if for_fitting else unrelated[1::2]
+        return [Question(question=line, evidence=[], category="unrelated") for line in half]
 
     def now(self, question: Question) -> Any:
-        """A question is asked when the history ends, unless it says otherwise."""
+        """The time at which a question is asked: its own, or else that of the history's last message."""
         return question.now or self.messages[-1].get("ts") or datetime.now(UTC).isoformat()
 
     def without(self, *fields: str) -> "History":
-        messages = [{key: value for key, value in each.items() if key not in fields} for each in self.messages]
+        messages = [{key: value for key, value in message.items() if key not in fields} for message in self.messages]
         return self.model_copy(update={"messages": messages})
 
 
@@ -97,14 +101,14 @@ def _read(path: Path) -> str:
 
 def _records(text: str, path: Path) -> Iterator[tuple[str, Any]]:
     """Each value of a JSON array, or of a run of JSON values, with where it stands."""
-    decoder, at = json.JSONDecoder(), 0
-    while match := re.compile(r"\S").search(text, at):
+    decoder, position = json.JSONDecoder(), 0
+    while match := re.compile(r"\S").search(text, position):
         place = f"{path}, line {text.count(chr(10), 0, match.start()) + 1}"
         try:
-            value, at = decoder.raw_decode(text, match.start())
+            value, position = decoder.raw_decode(text, match.start())
         except json.JSONDecodeError as error:
             raise SystemExit(f"{path}: not JSON ({error})") from None
-        yield from ((place, each) for each in (value if isinstance(value, list) else [value]))
+        yield from ((place, record) for record in (value if isinstance(value, list) else [value]))
 
 
 def _history(record: Any, place: str) -> History:
@@ -115,7 +119,7 @@ def _history(record: Any, place: str) -> History:
     except ValidationError as error:
         raise SystemExit(f"{place}: {invalid_fields(error.errors()).message}") from None
     known = {str(message.get("message_id")) for message in history.messages}
-    if unknown := {each for question in history.questions for each in question.evidence} - known:
+    if unknown := {message_id for question in history.questions for message_id in question.evidence} - known:
         raise SystemExit(f"{place}: evidence names no message: {', '.join(sorted(unknown)[:5])}")
     return history
 
@@ -125,12 +129,12 @@ def _from_locomo(sample: dict[str, Any]) -> History:
     known = {message["message_id"] for message in messages}
     questions = [
         Question(
-            question=each["question"],
-            evidence=[turn for turn in _turn_ids(each.get("evidence", [])) if turn in known],
-            category=_LOCOMO_CATEGORIES[each["category"]],
-            answer=each.get("answer"),
+            question=entry["question"],
+            evidence=[turn for turn in _turn_ids(entry.get("evidence", [])) if turn in known],
+            category=_LOCOMO_CATEGORIES[entry["category"]],
+            answer=entry.get("answer"),
         )
-        for each in sample["qa"]
+        for entry in sample["qa"]
     ]
     name = sample["sample_id"]
     return History(id=name, messages=messages, questions=questions, fit=name in LOCOMO_FIT)
@@ -154,6 +158,6 @@ def _locomo_turns(conversation: dict[str, Any]) -> Iterator[dict[str, Any]]:
 
 
 def _turn_ids(labels: list[str]) -> list[str]:
-    """The labels hold slips such as `D8:6; D9:17`, `D:11:26` and `D30:05`."""
-    found = _TURN_ID.findall(" ".join(labels))
-    return list(dict.fromkeys(f"D{int(sitting)}:{int(turn)}" for sitting, turn in found))
+    """The distinct ids in LoCoMo's evidence labels, mending slips such as `D8:6; D9:17`, `D:11:26` and `D30:05`."""
+    numbers = _TURN_ID.findall(" ".join(labels))
+    return list(dict.fromkeys(f"D{int(sitting)}:{int(turn)}" for sitting, turn in numbers))

@@ -71,26 +71,26 @@ class Label(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Labelled:
+class LabelledText:
     content: str
     spans: list[Span]
     labels: list[Label]  # A span that is in doubt has none.
     source: str
 
 
-def tuning_text() -> Iterator[Labelled]:
-    """The tuned model has seen all of it, and is too sure of it."""
+def tuning_text() -> Iterator[LabelledText]:
+    """Examples from the tuning text. The tuned model has seen all of it, and is too sure of it."""
     for text in (text for line in read_lines() for text in line):
         subject, whole = _SUBJECT_OF.get(text.topic or ""), Span(0, len(text.text))
         states = text.kind in (Kind.SAID, Kind.UPDATE)
         # The specific ones are often fragments, or near misses that tell nothing.
         if states and subject and (text.kind is Kind.UPDATE or not text.is_specific):
-            yield Labelled(text.text, [whole], [Label(whole, True, subject)], "tuning")
+            yield LabelledText(text.text, [whole], [Label(whole, True, subject)], "tuning")
         elif text.kind in _STATE_NOTHING or (text.topic in _SECRETS and states) or text.kind is Kind.REQUEST:
-            yield Labelled(text.text, [whole], [Label(whole, False)], "tuning")
+            yield LabelledText(text.text, [whole], [Label(whole, False)], "tuning")
 
 
-def messages() -> Iterator[Labelled]:
+def messages() -> Iterator[LabelledText]:
     """Whole messages, which the tuned model has not seen."""
     facts: list[str] = []
     for file in sorted(CORPUS.glob("profile/*.txt")):
@@ -107,10 +107,13 @@ def messages() -> Iterator[Labelled]:
 
 
 def _standing_alone(history: History) -> Iterator[str]:
-    """Without turns that only earlier ones show to be play. As examples, they would teach to doubt plain statements."""
+    """The user's messages, less those that only earlier ones show to be play.
+
+    As examples, those would teach the classifier to doubt plain statements.
+    """
     for _, turns in groupby(history.messages, lambda message: message["conversation_id"]):
-        own = [turn["content"] for turn in turns if turn["role"] == "user"]
-        yield from (content for place, content in enumerate(own) if not doubt_after(own[:place]))
+        contents = [turn["content"] for turn in turns if turn["role"] == "user"]
+        yield from (content for index, content in enumerate(contents) if not doubt_after(contents[:index]))
 
 
 def _rows(file: Path) -> Iterator[tuple[str, str]]:
@@ -119,31 +122,35 @@ def _rows(file: Path) -> Iterator[tuple[str, str]]:
         yield label, text.replace("\\n", "\n")
 
 
-def _framed(facts: list[str]) -> Iterator[Labelled]:
+def _framed(facts: list[str]) -> Iterator[LabelledText]:
     """The same words as the user's own and as someone else's, so that only the frame can tell them apart."""
-    chance = random.Random(0)
+    rng = random.Random(0)
     by_language = {chinese: [fact for fact in facts if is_chinese(fact) == chinese] for chinese in (False, True)}
     for label, frame in _rows(CORPUS / "frames.txt"):
         for count in _FACTS_IN_A_FRAME:
-            filling = _as_sentences(chance.sample(by_language[bool(UNSPACED_CHARACTER.search(frame))], count))
+            filling = _as_sentences(rng.sample(by_language[bool(UNSPACED_CHARACTER.search(frame))], count))
             yield _with_fact(frame.replace("{}", f"⟦{filling}⟧" if label == "own" else filling), None, "framed")
 
 
-def _introductions() -> Iterator[Labelled]:
-    """Several plain facts in a row. Every written message has only one, which would teach that a second is false."""
-    chance = random.Random(0)
+def _introductions() -> Iterator[LabelledText]:
+    """Messages of several plain facts in a row.
+
+    Every written message has only one fact, which alone would teach that a second is false.
+    """
+    rng = random.Random(0)
     rows = [(subject, text) for subject, text in _rows(CORPUS / "profile/lasting-plain.txt") if subject != "none"]
     for chinese in (False, True):
-        own = [(subject, re.sub("[⟦⟧]", "", text)) for subject, text in rows if is_chinese(text) == chinese]
-        names, others = ([text for subject, text in own if (subject == "name") == wanted] for wanted in (True, False))
+        in_language = [(subject, re.sub("[⟦⟧]", "", text)) for subject, text in rows if is_chinese(text) == chinese]
+        names, others = (
+            [text for subject, text in in_language if (subject == "name") == wanted] for wanted in (True, False)
+        )
         for _ in range(_INTRODUCTIONS):
-            facts = chance.sample(names, chance.randint(0, 1)) + chance.sample(others, chance.randint(1, 4))
+            facts = rng.sample(names, rng.randint(0, 1)) + rng.sample(others, rng.randint(1, 4))
             yield _with_fact(f"⟦{_as_sentences(facts)}⟧", None, "introduction")
             for _ in range(2):
-                facts = chance.sample(chance.choice([names, others, others]), 1) + chance.sample(
-                    others, chance.randint(1, 2)
-                )
-                yield _with_fact(f"⟦{_as_one_sentence(facts, chinese, chance)}⟧", None, "introduction")
+                facts = rng.sample(rng.choice([names, others, others]), 1)
+                facts += rng.sample(others, rng.randint(1, 2))
+                yield _with_fact(f"⟦{_as_one_sentence(facts, chinese, rng)}⟧", None, "introduction")
 
 
 def _as_sentences(facts: list[str]) -> str:
@@ -151,30 +158,34 @@ def _as_sentences(facts: list[str]) -> str:
     return "".join(f"{text}。" if is_chinese(text) else f"{text[0].upper()}{text[1:]}. " for text in texts).strip()
 
 
-def _as_one_sentence(facts: list[str], chinese: bool, chance: random.Random) -> str:
+def _as_one_sentence(facts: list[str], chinese: bool, rng: random.Random) -> str:
     *first, last = (fact.rstrip(",，.。!！ ") for fact in facts)
     if chinese:
-        return chance.choice("，， ").join([*first, last.removeprefix(chance.choice(["我", ""]))]) + chance.choice(
-            ["。", ""]
-        )
-    return ", ".join(first) + chance.choice([" and ", " and ", ", and ", ", "]) + last + chance.choice([".", ".", ""])
+        return rng.choice("，， ").join([*first, last.removeprefix(rng.choice(["我", ""]))]) + rng.choice(["。", ""])
+    return ", ".join(first) + rng.choice([" and ", " and ", ", and ", ", "]) + last + rng.choice([".", ".", ""])
 
 
-def _with_fact(text: str, subject: str | None, source: str) -> Labelled:
+def _with_fact(text: str, subject: str | None, source: str) -> LabelledText:
+    """Labels the sentences of a text whose fact, if any, is between ⟦ and ⟧. One that barely overlaps gets no label."""
     content = text.replace("⟦", "").replace("⟧", "")
-    spans, found = sentence_spans(content), _FACT.search(text)
-    fact, labels = Span(found.start(), found.end() - 2) if found else Span(0, 0), []
+    spans = sentence_spans(content)
+    match = _FACT.search(text)
+    fact = Span(match.start(), match.end() - len("⟦⟧")) if match else Span(0, 0)
+    labels = []
     for span in spans:
         shared = min(span.end, fact.end) - max(span.start, fact.start)
         if shared <= 0:
             labels.append(Label(span, False))
         elif 2 * shared >= min(span.end - span.start, fact.end - fact.start):
             labels.append(Label(span, True, subject))
-    return Labelled(content, spans, labels, source)
+    return LabelledText(content, spans, labels, source)
 
 
-def _from_history(content: str, is_about_user: bool, source: str) -> Labelled:
-    """A star does not say which sentence earned it, so it labels only a span that is the whole message."""
+def _from_history(content: str, is_about_user: bool, source: str) -> LabelledText:
+    """Labels a message of a history.
+
+    Its label does not say which sentence is about the user, so only a span that is the whole message counts as lasting.
+    """
     spans = sentence_spans(content)
     labelled = [span for span in spans if not is_about_user or span.of(content) == content.strip()]
-    return Labelled(content, spans, [Label(span, is_about_user) for span in labelled], source)
+    return LabelledText(content, spans, [Label(span, is_about_user) for span in labelled], source)

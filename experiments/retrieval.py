@@ -34,8 +34,8 @@ class Trial:
     ms: float | None
 
 
-def recall_at(found: Sequence[str], evidence: Sequence[str], k: int) -> float:
-    return len(set(found[:k]) & set(evidence)) / len(set(evidence))
+def recall_at(ranking: Sequence[str], evidence: Sequence[str], k: int) -> float:
+    return len(set(ranking[:k]) & set(evidence)) / len(set(evidence))
 
 
 def fuse(*rankings: Sequence[str]) -> list[str]:
@@ -50,62 +50,72 @@ def fuse(*rankings: Sequence[str]) -> list[str]:
 def interval(values: Sequence[float]) -> list[float]:
     """The 95% bootstrap interval of a mean, resampling questions."""
     means = np.random.default_rng(0).choice(values, (_RESAMPLES, len(values))).mean(axis=1)
-    return [round(float(each), 3) for each in np.quantile(means, [0.025, 0.975])]
+    return [round(float(bound), 3) for bound in np.quantile(means, [0.025, 0.975])]
 
 
-async def _ask(driver: Driver, user: str, history: History, question: Question, vectors: bool) -> list[Trial]:
+async def _ask(driver: Driver, user: str, history: History, question: Question, has_vectors: bool) -> list[Trial]:
     text = question.question
     # Quotation marks and dashes are operators to the lexical route, and would handicap it.
     plain = text.translate(str.maketrans(dict.fromkeys('"“”「」-', " "))).replace(" AND ", " ").replace(" OR ", " ")
     requests: dict[str, tuple[str, dict[str, Any]]] = {
         "ranked": ("search", {"query_text": text, "top_k": _DEPTH, "now": history.now(question)}),
         "lexical": ("lexical_search", {"query_text": plain, "page_size": _DEPTH}),
-    } | ({"semantic": ("semantic_search", {"query_text": text, "top_k": _DEPTH})} if vectors else {})
-    found, times = {}, {}
+    }
+    if has_vectors:
+        requests["semantic"] = ("semantic_search", {"query_text": text, "top_k": _DEPTH})
+    rankings, times = {}, {}
     contents: dict[str, str] = {}
     for method, (route, body) in requests.items():
         began = time.perf_counter()
         items = (await driver.call("POST", f"/v1/messages/{route}", json={"user_id": user, **body}))["items"]
         times[method] = 1000 * (time.perf_counter() - began)
-        found[method] = [item["message_id"] for item in items]
+        rankings[method] = [item["message_id"] for item in items]
         contents |= {item["message_id"]: item["content"] for item in items}
-    if vectors:
-        found["fusion"] = fuse(found["lexical"], found["semantic"])
+    if has_vectors:
+        rankings["fusion"] = fuse(rankings["lexical"], rankings["semantic"])
     return [
         Trial(
             method,
             question.category,
             [recall_at(ids, question.evidence, k) for k in CUTS],
-            sum(count_tokens(contents[each]) for each in ids[:10]),
+            sum(count_tokens(contents[message_id]) for message_id in ids[:10]),
             times.get(method),
         )
-        for method, ids in found.items()
+        for method, ids in rankings.items()
     ]
 
 
 async def run(driver: Driver, histories: list[History], wait: bool = True) -> list[Trial]:
     users = await driver.store(histories, wait)
-    vectors = bool(users) and (await driver.call("GET", f"/v1/users/{users[0]}/embeddings/status"))["embeddings"] > 0
+    has_vectors = (
+        bool(users) and (await driver.call("GET", f"/v1/users/{users[0]}/embeddings/status"))["embeddings"] > 0
+    )
     asked = [
-        (user, each, question) for user, each in zip(users, histories, strict=True) for question in each.answerable
+        (user, history, question)
+        for user, history in zip(users, histories, strict=True)
+        for question in history.answerable
     ]
     with progress() as bar:
         return [
-            trial for each in bar.track(asked, description="Asking") for trial in await _ask(driver, *each, vectors)
+            trial
+            for user, history, question in bar.track(asked, description="Asking")
+            for trial in await _ask(driver, user, history, question, has_vectors)
         ]
 
 
 def summarise(trials: list[Trial]) -> dict[str, Any]:
     summary = {}
     for method in dict.fromkeys(trial.method for trial in trials):
-        own = [trial for trial in trials if trial.method == method]
-        categories = sorted({trial.category for trial in own})
-        times = [trial.ms for trial in own if trial.ms]
+        method_trials = [trial for trial in trials if trial.method == method]
+        categories = sorted({trial.category for trial in method_trials})
+        times = [trial.ms for trial in method_trials if trial.ms]
         summary[method] = {
-            **_figures(own),
-            "tokens_at_10": round(np.mean([trial.tokens for trial in own])),
+            **_figures(method_trials),
+            "tokens_at_10": round(np.mean([trial.tokens for trial in method_trials])),
             "median_ms": round(float(np.median(times)), 1) if times else None,
-            "categories": {name: _figures([each for each in own if each.category == name]) for name in categories},
+            "categories": {
+                name: _figures([trial for trial in method_trials if trial.category == name]) for name in categories
+            },
         }
     return summary
 
@@ -133,9 +143,9 @@ def report(summary: dict[str, Any]) -> None:
 
 
 async def measure(options: argparse.Namespace) -> list[Trial]:
-    histories = [each for each in load(options.file) if options.all or not each.fit]
+    histories = [history for history in load(options.file) if options.all or not history.fit]
     if options.strip:
-        histories = [each.without("name", "conversation_id") for each in histories]
+        histories = [history.without("name", "conversation_id") for history in histories]
     if not options.folds:
         async with connect(options.url) as driver:
             return await run(driver, histories, wait=not options.no_wait)
@@ -143,7 +153,9 @@ async def measure(options: argparse.Namespace) -> list[Trial]:
     for weights in sorted(options.folds.glob("fold-*.json")):
         held_out = json.loads(weights.read_bytes())["held_out"]
         async with connect(None, QUOTH_RANKING_WEIGHTS=str(weights.resolve())) as driver:
-            trials += await run(driver, [each for each in histories if each.id in held_out], wait=not options.no_wait)
+            trials += await run(
+                driver, [history for history in histories if history.id in held_out], wait=not options.no_wait
+            )
     return trials
 
 

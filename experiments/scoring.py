@@ -29,7 +29,7 @@ class Prediction(BaseModel):
 
 
 def token_f1(answer: str, gold: str) -> float:
-    """Over stemmed words without articles, and over characters in Chinese."""
+    """The F1 of the answer's tokens against the gold ones: stemmed words without articles, or Chinese characters."""
     given, wanted = (
         Counter(token.terms[0] for token in tokenize(text) if token.terms[0] not in _ARTICLES)
         for text in (answer, gold)
@@ -38,27 +38,41 @@ def token_f1(answer: str, gold: str) -> float:
 
 
 def summarise(predictions: list[Prediction]) -> dict[str, Any]:
-    """An error counts as a wrong answer, and as a failure to abstain."""
-    answerable = [each for each in predictions if each.category != UNANSWERABLE]
-    abstained = [not each.error and not each.answer for each in predictions if each.category == UNANSWERABLE]
-    hits = [cited in each.gold_evidence for each in answerable if each.gold_evidence for cited in each.cited]
-    categories = sorted({each.category for each in answerable})
+    """The figures of a run. An error counts as a wrong answer, and as a failure to abstain."""
+    answerable = [prediction for prediction in predictions if prediction.category != UNANSWERABLE]
+    abstained = [
+        not prediction.error and not prediction.answer
+        for prediction in predictions
+        if prediction.category == UNANSWERABLE
+    ]
+    hits = [
+        cited in prediction.gold_evidence
+        for prediction in answerable
+        if prediction.gold_evidence
+        for cited in prediction.cited
+    ]
+    categories = sorted({prediction.category for prediction in answerable})
     return {
         **_accuracy(answerable),
-        "categories": {name: _accuracy([each for each in answerable if each.category == name]) for name in categories},
+        "categories": {
+            name: _accuracy([prediction for prediction in answerable if prediction.category == name])
+            for name in categories
+        },
         "citations_on_labelled_evidence": _mean(hits),
         "unanswerable": {"questions": len(abstained), "abstained": _mean(abstained)},
-        "errors": sum(bool(each.error) for each in predictions),
-        "mean_prompt_tokens": _mean([each.usage["prompt_tokens"] for each in predictions if each.usage]),
-        "mean_model_calls": _mean([each.usage["model_calls"] for each in predictions if each.usage]),
+        "errors": sum(bool(prediction.error) for prediction in predictions),
+        "mean_prompt_tokens": _mean(
+            [prediction.usage["prompt_tokens"] for prediction in predictions if prediction.usage]
+        ),
+        "mean_model_calls": _mean([prediction.usage["model_calls"] for prediction in predictions if prediction.usage]),
     }
 
 
 def _accuracy(predictions: list[Prediction]) -> dict[str, Any]:
-    correct = [float(each.label == "CORRECT") for each in predictions]
+    correct = [float(prediction.label == "CORRECT") for prediction in predictions]
     return {
         "questions": len(predictions),
-        "f1": _mean([token_f1(each.answer or "", each.gold_answer or "") for each in predictions]),
+        "f1": _mean([token_f1(prediction.answer or "", prediction.gold_answer or "") for prediction in predictions]),
         "judge": _mean(correct),
         "judge_interval": interval(correct) if correct else None,
     }

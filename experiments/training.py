@@ -13,7 +13,8 @@ Array = NDArray[Any]
 _UNITS = 24
 _MEMBERS = 3  # Networks from different starts are averaged, which steadies a fit on so few questions.
 _EPOCHS = 12
-_BATCH = 64
+_LEAST_STEPS = 600  # Few examples are given more epochs, to take about this many steps.
+_MINIBATCH_EXAMPLES = 64
 _DECAY = 4e-4
 _RATE = 0.02
 
@@ -26,14 +27,14 @@ class Example:
 
 
 def fit(examples: list[Example], signals: list[str], units: int = _UNITS, absolute: bool = False) -> Scorer:
-    """By default a score only compares one question's candidates.
+    """Fits a Scorer on the named signals. By default a score only compares one question's candidates.
 
     If `absolute`, each target is 0 or 1, and a score is the log of the odds that it is 1.
     """
-    rows = [np.column_stack([each.signals[name] for name in signals]).astype(np.float32) for each in examples]
+    matrices = [np.column_stack([example.signals[name] for name in signals]).astype(np.float32) for example in examples]
     # A Scorer has no constant term, so centring, which shifts every score alike, is only for comparing scores.
-    mean = np.concatenate(rows).mean(axis=0) * (not absolute)
-    centred = [each - mean for each in rows]
+    mean = np.zeros(len(signals), np.float32) if absolute else np.concatenate(matrices).mean(axis=0)
+    centred = [matrix - mean for matrix in matrices]
     members = [_train(centred, examples, units, seed, absolute) for seed in range(_MEMBERS)]
     direct, hidden, bias, output = zip(*members, strict=True)
     return Scorer(
@@ -45,44 +46,46 @@ def fit(examples: list[Example], signals: list[str], units: int = _UNITS, absolu
     )
 
 
-def _train(rows: list[Array], examples: list[Example], units: int, seed: int, absolute: bool) -> list[Array]:
-    """Adam, with a rate that falls to zero."""
-    rng, width = np.random.default_rng(seed), rows[0].shape[1]
+def _train(matrices: list[Array], examples: list[Example], units: int, seed: int, absolute: bool) -> list[Array]:
+    """Trains one network by Adam, with a rate that falls to zero. `matrices` has each example's signals."""
+    rng, width = np.random.default_rng(seed), matrices[0].shape[1]
     initial = (np.zeros(width), rng.normal(0, 0.3, (width, units)), np.zeros(units), rng.normal(0, 0.1, units))
-    weights = [each.astype(np.float32) for each in initial]
-    first, second = ([np.zeros_like(each) for each in weights] for _ in range(2))
-    importance = np.array([each.weight for each in examples]) / np.mean([each.weight for each in examples])
-    per_epoch = max(1, len(rows) // _BATCH)
-    epochs = max(_EPOCHS, 600 // per_epoch)
-    batches = [batch for _ in range(epochs) for batch in np.array_split(rng.permutation(len(rows)), per_epoch)]
-    for step, batch in enumerate(batches, 1):
-        own = [(rows[at], examples[at].target, importance[at] / len(batch)) for at in batch]
-        for index, gradient in enumerate(_gradients(weights, own, absolute)):
-            first[index] = 0.9 * first[index] + 0.1 * gradient
-            second[index] = 0.99 * second[index] + 0.01 * gradient**2
-            move = first[index] / (1 - 0.9**step) / (np.sqrt(second[index] / (1 - 0.99**step)) + 1e-6)
-            weights[index] -= _RATE * (1 - step / len(batches)) * move
+    weights = [array.astype(np.float32) for array in initial]
+    first_moment = [np.zeros_like(array) for array in weights]
+    second_moment = [np.zeros_like(array) for array in weights]
+    example_weights = [example.weight for example in examples]
+    importance = np.array(example_weights) / np.mean(example_weights)
+    per_epoch = max(1, len(examples) // _MINIBATCH_EXAMPLES)
+    epochs = max(_EPOCHS, _LEAST_STEPS // per_epoch)
+    plan = [indexes for _ in range(epochs) for indexes in np.array_split(rng.permutation(len(examples)), per_epoch)]
+    for step, indexes in enumerate(plan, 1):
+        minibatch = [(matrices[index], examples[index].target, importance[index] / len(indexes)) for index in indexes]
+        for part, gradient in enumerate(_gradients(weights, minibatch, absolute)):
+            first_moment[part] = 0.9 * first_moment[part] + 0.1 * gradient
+            second_moment[part] = 0.99 * second_moment[part] + 0.01 * gradient**2
+            move = first_moment[part] / (1 - 0.9**step) / (np.sqrt(second_moment[part] / (1 - 0.99**step)) + 1e-6)
+            weights[part] -= _RATE * (1 - step / len(plan)) * move
     return weights
 
 
-def _gradients(weights: list[Array], batch: list[tuple[Array, Array, float]], absolute: bool) -> list[Array]:
-    rows, targets, importance = zip(*batch, strict=True)
+def _gradients(weights: list[Array], minibatch: list[tuple[Array, Array, float]], absolute: bool) -> list[Array]:
+    matrices, targets, importance = zip(*minibatch, strict=True)
     direct, hidden, bias, output = weights
-    x, target, sizes = np.concatenate(rows), np.concatenate(targets), [len(each) for each in rows]
-    active = np.maximum(x @ hidden + bias, 0)
-    scores = x @ direct + active @ output
-    expected = 1 / (1 + np.exp(-scores)) if absolute else _shared_out(scores, target, sizes)
+    inputs, target, sizes = np.concatenate(matrices), np.concatenate(targets), [len(matrix) for matrix in matrices]
+    active = np.maximum(inputs @ hidden + bias, 0)
+    scores = inputs @ direct + active @ output
+    expected = 1 / (1 + np.exp(-scores)) if absolute else _expected_shares(scores, target, sizes)
     error = ((expected - target) * np.repeat(importance, sizes)).astype(np.float32)
-    back = error[:, None] * output * (active > 0)
+    hidden_error = error[:, None] * output * (active > 0)
     return [
-        error @ x + _DECAY * direct,
-        x.T @ back + _DECAY * hidden,
-        back.sum(axis=0),
+        error @ inputs + _DECAY * direct,
+        inputs.T @ hidden_error + _DECAY * hidden,
+        hidden_error.sum(axis=0),
         error @ active + _DECAY * output,
     ]
 
 
-def _shared_out(scores: Array, target: Array, sizes: list[int]) -> Array:
+def _expected_shares(scores: Array, target: Array, sizes: list[int]) -> Array:
     """Each question's evidence, divided among its candidates by a softmax of their scores."""
     starts = np.cumsum([0, *sizes[:-1]])
     odds = np.exp(scores - np.repeat(np.maximum.reduceat(scores, starts), sizes))

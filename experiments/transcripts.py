@@ -30,7 +30,8 @@ def read_transcript(path: Path) -> dict[str, Any]:
                     "conversation_id": f"chat-{conversation}",
                 }
             )
-            about_user += [messages[-1]["message_id"]] if match["star"] else []
+            if match["star"]:
+                about_user.append(messages[-1]["message_id"])
         elif line.strip():
             raise SystemExit(f"{path}, line {number}: not a line of a transcript")
     return {

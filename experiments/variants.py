@@ -10,7 +10,8 @@ from app.text.analysis import is_chinese
 from app.text.times import parse_time
 from experiments.histories import History, Question
 
-# None of these is in the tuning text. An empty one stands for an app that stores no reply.
+# Replies, by whether the question is Chinese. None is in the tuning text. An empty one stands for an app that stores
+# no reply.
 _UNHELPFUL = {
     False: ("", "Sorry, I don't know that.", "", "That hasn't come up between us, as far as I can tell."),
     True: ("", "抱歉，这个我不清楚。", "", "咱们好像还没聊过这个，你跟我说说？"),
@@ -18,15 +19,16 @@ _UNHELPFUL = {
 
 
 def variants(history: History) -> Iterator[tuple[str, History]]:
-    """For fitting, so that no weight leans on one way of sending."""
+    """The history in each way of sending it, with that way's name, so that no fitted weight leans on one of them."""
     yield "as given", with_conversations(history)
     yield "stripped", with_conversations(history.without("name", "conversation_id"))
     if history.never_discussed:  # Only histories of everyday questions have these.
         yield "questions stored", with_conversations(history, store_questions=True)
-    names = list(dict.fromkeys(each.get("name") for each in history.messages))
-    if len(names) == 2 and all(each["role"] == "user" for each in history.messages):
+    names = list(dict.fromkeys(message.get("name") for message in history.messages))
+    if len(names) == 2 and all(message["role"] == "user" for message in history.messages):
         messages = [
-            {**each, "role": "user" if each.get("name") == names[0] else "assistant"} for each in history.messages
+            {**message, "role": "user" if message.get("name") == names[0] else "assistant"}
+            for message in history.messages
         ]
         as_roles = history.model_copy(update={"messages": messages})
         yield "as roles", as_roles
@@ -52,21 +54,21 @@ def with_conversations(history: History, store_questions: bool = False) -> Histo
 
 
 def _turns(history: History, question: Question, conversation: str | None, turns: list[str]) -> list[dict[str, Any]]:
-    roles = ["assistant" if place % 2 else "user" for place in range(len(question.previous))] + ["user", "assistant"]
+    roles = ["assistant" if index % 2 else "user" for index in range(len(question.previous))] + ["user", "assistant"]
     return [
         {
-            "message_id": f"{conversation}-{place}",
-            "ts": (parse_time(history.now(question)) - timedelta(seconds=len(turns) - place)).isoformat(),
-            "role": roles[place],
+            "message_id": f"{conversation}-{index}",
+            "ts": (parse_time(history.now(question)) - timedelta(seconds=len(turns) - index)).isoformat(),
+            "role": roles[index],
             "content": turn,
             "conversation_id": conversation,
         }
-        for place, turn in enumerate(turns)
+        for index, turn in enumerate(turns)
     ]
 
 
 def buried(history: History, unrelated: History) -> History:
-    """With half of the unrelated conversations spread among its own, and the other half after them."""
+    """The history with half of the unrelated conversations spread among its own, and the other half after them."""
     chats = [list(turns) for _, turns in groupby(unrelated.messages, lambda message: message["conversation_id"])]
     random.Random(history.id).shuffle(chats)
     times = sorted(parse_time(message["ts"]) for message in history.messages)

@@ -42,22 +42,26 @@ async def run(driver: Driver, histories: list[History], store_questions: bool = 
         for question in [*history.answerable, *history.unanswerable(for_fitting=False)]
     ]
     with progress() as bar:
-        return [await _ask(driver, *each) for each in bar.track(asked, description="Asking")]
+        return [
+            await _ask(driver, user, history, question)
+            for user, history, question in bar.track(asked, description="Asking")
+        ]
 
 
 async def _ask(driver: Driver, user: str, history: History, question: Question) -> Trial:
     text, now = question.question, history.now(question)
-    found = await driver.call("POST", "/v1/messages/search", json={"user_id": user, "query_text": text, "now": now})
+    hits = await driver.call("POST", "/v1/messages/search", json={"user_id": user, "query_text": text, "now": now})
     body = {"question": text, "now": now, "mode": "extractive", "conversation_id": question.conversation_id}
     view = await driver.call("POST", "/v1/recall", json=body, headers={"X-User-Id": user})
-    searched, quoted = ([message["message_id"] for message in each] for each in (found["items"], view["evidence"]))
+    searched = [hit["message_id"] for hit in hits["items"]]
+    quoted = [message["message_id"] for message in view["evidence"]]
     return Trial(question, searched, quoted, view["status"], view["match"])
 
 
 def summarise(trials: list[Trial], after_storing: Sequence[Trial] = ()) -> dict[str, list[float]]:
     """Each measure's value for each question that it applies to."""
     answerable = [trial for trial in trials if trial.question.evidence]
-    never = [trial for trial in trials if not trial.question.evidence]
+    unanswerable = [trial for trial in trials if not trial.question.evidence]
     requests = [trial for trial in answerable if trial.question.category in REQUESTS]
     stored = [trial for trial in after_storing if trial.question.evidence]
     measures: dict[str, tuple[list[Trial], Callable[[Trial], float]]] = {
@@ -69,10 +73,10 @@ def summarise(trials: list[Trial], after_storing: Sequence[Trial] = ()) -> dict[
         "Messages quoted in a view": (answerable, lambda trial: len(trial.quoted)),
         "Answerable, but no_evidence": (answerable, lambda trial: trial.status == "no_evidence"),
         "Answerable, and strong": (answerable, lambda trial: trial.match == "strong"),
-        "Never discussed, and not strong": (never, lambda trial: trial.match != "strong"),
-        "Never discussed, and no_evidence": (never, lambda trial: trial.status == "no_evidence"),
+        "Never discussed, and not strong": (unanswerable, lambda trial: trial.match != "strong"),
+        "Never discussed, and no_evidence": (unanswerable, lambda trial: trial.status == "no_evidence"),
     }
-    return {name: [float(measure(trial)) for trial in own] for name, (own, measure) in measures.items() if own}
+    return {name: [float(measure(trial)) for trial in subset] for name, (subset, measure) in measures.items() if subset}
 
 
 def _recall_at_3(trial: Trial) -> float:
@@ -90,8 +94,8 @@ def report(trials: list[Trial], after_storing: Sequence[Trial]) -> None:
     print(f"\n{'':44}{'n':>5}  recall@3  holds all")
     answerable = [trial for trial in trials if trial.question.evidence]
     for category in sorted({trial.question.category for trial in answerable}):
-        own = [(_recall_at_3(trial), trial.holds_all) for trial in answerable if trial.question.category == category]
-        print("  {:42}{:5}  {:8.3f}  {:9.3f}".format(category[:41], len(own), *np.mean(own, axis=0)))
+        rows = [(_recall_at_3(trial), trial.holds_all) for trial in answerable if trial.question.category == category]
+        print("  {:42}{:5}  {:8.3f}  {:9.3f}".format(category[:41], len(rows), *np.mean(rows, axis=0)))
 
 
 async def measure(path: Path, url: str | None) -> None:

@@ -1,4 +1,4 @@
-"""Deals the corpus into batches, and says which text of a batch answers which."""
+"""Deals the corpus into training batches, and says which text of such a batch answers which."""
 
 import random
 from collections import defaultdict
@@ -19,15 +19,18 @@ _STATEMENTS = (Kind.SAID, Kind.UPDATE)
 
 
 def one_pass(lines: list[Line], rng: random.Random) -> Iterator[list[Text]]:
-    """Each line once. Lines of a topic come in small groups, so that a question meets some of its answers."""
+    """Yields training batches that together have each line once.
+
+    Lines of a topic come in small groups, so that a question meets some of its answers.
+    """
     by_topic = defaultdict(list)
     for line in rng.sample(lines, len(lines)):
         by_topic[line[0].topic].append(line)
     groups = []
-    for own in by_topic.values():
-        own.sort(key=lambda line: (line[0].kind, len(line)))  # Dealt in this order, each group gets every kind.
-        count = max(1, len(own) // _LINES_PER_GROUP)
-        groups += [own[first::count] for first in range(count)]
+    for topic_lines in by_topic.values():
+        topic_lines.sort(key=lambda line: (line[0].kind, len(line)))  # Dealt in this order, each group gets every kind.
+        count = max(1, len(topic_lines) // _LINES_PER_GROUP)
+        groups += [topic_lines[first::count] for first in range(count)]
     rng.shuffle(groups)
     count = max(1, len(groups) // _GROUPS_PER_BATCH)
     for first in range(count):
@@ -35,11 +38,12 @@ def one_pass(lines: list[Line], rng: random.Random) -> Iterator[list[Text]]:
 
 
 def is_query(text: Text) -> bool:
-    """Trivia and tasks are asked too, so that the model learns to match them with nothing."""
+    """Whether the text is asked in training. Trivia and tasks are, so the model learns to match them with nothing."""
     return text.kind in (*_QUESTIONS, Kind.GENERAL)
 
 
 def labels(queries: list[Text], texts: list[Text]) -> NDArray[np.int8]:
+    """NEEDED, NOT_NEEDED or UNKNOWN for each pair, with a row for each query and a column for each text."""
     return np.array([[_label(query, text) for text in texts] for query in queries], dtype=np.int8)
 
 

@@ -3,6 +3,7 @@
 import zlib
 
 import numpy as np
+from torch import Tensor
 
 from app.models.kinds import Kind
 from app.text.embedded_spans import sentence_spans
@@ -15,7 +16,7 @@ _TOP = 3
 
 
 def is_left_out(line: Line) -> bool:
-    """A fixed seventh of the topics."""
+    """Whether the line is in the fixed seventh of the topics that a check does not train on."""
     return bool(line[0].topic) and zlib.crc32(str(line[0].topic).encode()) % 7 == 0
 
 
@@ -24,7 +25,7 @@ def on_topics(network: Network, lines: list[Line]) -> float:
     texts = [text for line in lines for text in line]
     queries = [text for text in texts if text.kind in (Kind.ASK, Kind.REQUEST) and not text.is_specific]
     statements = [text for text in texts if text.kind in (Kind.SAID, Kind.UPDATE)]
-    cosines = network.read([each.text for each in queries])[0] @ network.read([each.text for each in statements])[1].T
+    cosines = _cosines(network, [query.text for query in queries], [statement.text for statement in statements])
     labels = batches.labels(queries, statements)
     nearest = np.where(labels == batches.UNKNOWN, -1, cosines.numpy()).argmax(axis=1)
     return float(np.mean(labels[np.arange(len(queries)), nearest] == batches.NEEDED))
@@ -34,14 +35,23 @@ def on_histories(network: Network, histories: list[History]) -> dict[str, float]
     """Recall@3 among the user's own messages, for all questions and for each category."""
     recalls: dict[str, list[float]] = {"all": []}
     for history in histories:
-        own = [message for message in history.messages if message["role"] == "user"]
-        parts = [
-            (each["message_id"], span.of(each["content"])) for each in own for span in sentence_spans(each["content"])
+        user_messages = [message for message in history.messages if message["role"] == "user"]
+        sentences = [
+            (message["message_id"], span.of(message["content"]))
+            for message in user_messages
+            for span in sentence_spans(message["content"])
         ]
-        questions = [" ".join([*each.previous[:1], each.question]) for each in history.answerable]
-        cosines = network.read(questions)[0] @ network.read([text for _, text in parts])[1].T
+        questions = [" ".join([*question.previous[:1], question.question]) for question in history.answerable]
+        cosines = _cosines(network, questions, [text for _, text in sentences])
+        message_ids = [message_id for message_id, _ in sentences]
         for question, row in zip(history.answerable, cosines, strict=True):
-            found = list(dict.fromkeys(parts[place][0] for place in row.argsort(descending=True).tolist()))[:_TOP]
+            top_ids = list(dict.fromkeys(message_ids[index] for index in row.argsort(descending=True).tolist()))[:_TOP]
             for name in ("all", question.category):
-                recalls.setdefault(name, []).append(float(np.isin(question.evidence, found).mean()))
+                recalls.setdefault(name, []).append(float(np.isin(question.evidence, top_ids).mean()))
     return {name: float(np.mean(values)) for name, values in recalls.items()}
+
+
+def _cosines(network: Network, questions: list[str], statements: list[str]) -> Tensor:
+    as_question, _, _ = network.read(questions)
+    _, as_statement, _ = network.read(statements)
+    return as_question @ as_statement.T

@@ -9,7 +9,7 @@ from app.models.kinds import Kind
 from experiments.histories import CORPUS
 
 _TAG = re.compile(r"\s+@([a-z-]+)")
-_PART = "||"
+_SEPARATOR = "||"
 # Labels that the model need not tell apart share a kind.
 _KINDS = {kind.name.lower(): kind for kind in Kind} | {"passing": Kind.SAID, "note": Kind.SAID}
 
@@ -19,7 +19,7 @@ class Text:
     text: str
     kind: Kind
     topic: str | None = None  # The heading that it stands under.
-    topics: frozenset[str] = frozenset()  # With those of its tags.
+    topics: frozenset[str] = frozenset()  # That heading, and the topics that its tags name.
     # A specific question is answered only by its own statements, and those need not answer any other question.
     is_specific: bool = False
     answers: list["Text"] = field(default_factory=list)
@@ -53,25 +53,28 @@ def _read_line(row: str, topic: str | None) -> Line:
     topics = frozenset([topic, *_TAG.findall(written)] if topic else [])
     written = _TAG.sub("", written).strip().replace("\\n", "\n")
 
-    def text(words: str, kind: Kind, is_specific: bool = False) -> Text:
-        return Text(words.strip(), kind, topic, topics, is_specific)
+    def text(words: str, kind: Kind) -> Text:
+        return Text(words.strip(), kind, topic, topics)
 
-    match label, written.split(_PART):
+    def specific(words: str, kind: Kind) -> Text:
+        return Text(words.strip(), kind, topic, topics, is_specific=True)
+
+    match label, written.split(_SEPARATOR):
         case "pair", [question, answer, near_miss]:
-            line = [text(question, Kind.ASK, True), text(answer, Kind.SAID, True), text(near_miss, Kind.SAID, True)]
+            line = [specific(question, Kind.ASK), specific(answer, Kind.SAID), specific(near_miss, Kind.SAID)]
             line[0].answers, line[0].near_misses = [line[1]], [line[2]]
         case "need", [request, statement]:
-            line = [text(request, Kind.REQUEST, True), text(statement, Kind.SAID)]
+            line = [specific(request, Kind.REQUEST), text(statement, Kind.SAID)]
             line[0].answers = line[1:]
         case "find", [question, statement]:
-            line = [text(question, Kind.ASK, True), text(statement, Kind.SAID, True)]
+            line = [specific(question, Kind.ASK), specific(statement, Kind.SAID)]
             line[0].answers = line[1:]
         case "change", [question, old, new]:
-            line = [text(question, Kind.ASK, True), text(old, Kind.SAID), text(new, Kind.UPDATE, True)]
+            line = [specific(question, Kind.ASK), text(old, Kind.SAID), specific(new, Kind.UPDATE)]
             line[0].answers = line[1:]
         case "followup", [previous, question, answer]:
             together = f"{previous.strip()} {question.strip()}"
-            line = [text(together, Kind.ASK, True), text(answer, Kind.SAID, True), text(question, Kind.FOLLOWUP, True)]
+            line = [specific(together, Kind.ASK), specific(answer, Kind.SAID), specific(question, Kind.FOLLOWUP)]
             line[0].answers = [line[1]]
         case _:
             line = [text(written, _KINDS[label])]

@@ -83,23 +83,23 @@ class Network:
 
     def _embed_tokens(self, text: str) -> Tensor:
         ids = self._tokenizer.encode(text, encode_special_tokens=True).ids
-        words, places, segments = (
+        words, positions, segments = (
             self._frozen[f"embeddings.{name}_embeddings.weight"] for name in ("word", "position", "token_type")
         )
-        return self._norm(words[torch.tensor(ids).long()] + places[: len(ids)] + segments[0], "embeddings")
+        return self._norm(words[torch.tensor(ids).long()] + positions[: len(ids)] + segments[0], "embeddings")
 
     def _run(self, states: list[Tensor], layers: range) -> list[Tensor]:
-        by_length = sorted(range(len(states)), key=lambda place: len(states[place]))
+        by_length = sorted(range(len(states)), key=lambda index: len(states[index]))
         results = list(states)
         for start in range(0, len(states), _TEXTS_AT_ONCE):
-            places = by_length[start : start + _TEXTS_AT_ONCE]
-            hidden = torch.nn.utils.rnn.pad_sequence([states[place] for place in places], batch_first=True)
-            lengths = [len(states[place]) for place in places]
+            indexes = by_length[start : start + _TEXTS_AT_ONCE]
+            hidden = torch.nn.utils.rnn.pad_sequence([states[index] for index in indexes], batch_first=True)
+            lengths = [len(states[index]) for index in indexes]
             is_token = torch.arange(hidden.shape[1]) < torch.tensor(lengths)[:, None]
             for layer in layers:
                 hidden = self._layer(hidden, is_token[:, None, None, :], f"encoder.layer.{layer}")
-            for place, state, length in zip(places, hidden.unbind(), lengths, strict=True):
-                results[place] = state[:length]
+            for index, state, length in zip(indexes, hidden.unbind(), lengths, strict=True):
+                results[index] = state[:length]
         return results
 
     def _layer(self, hidden: Tensor, mask: Tensor, name: str) -> Tensor:

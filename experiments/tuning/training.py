@@ -44,8 +44,8 @@ def train(network: Network, lines: list[Line], passes: int) -> Iterator[tuple[in
 
 def _loss(network: Network, texts: list[Text]) -> Tensor:
     as_question, as_statement, kinds = network.read([text.text for text in texts])
-    asked = [place for place, text in enumerate(texts) if batches.is_query(text)]
-    labels = torch.from_numpy(batches.labels([texts[place] for place in asked], texts))
+    asked = [index for index, text in enumerate(texts) if batches.is_query(text)]
+    labels = torch.from_numpy(batches.labels([texts[index] for index in asked], texts))
     logits = _SHARPNESS * (as_question[asked] @ as_statement.T - BORDER_COSINE)
     kind_loss = functional.cross_entropy(kinds, torch.tensor([text.kind.value for text in texts]))
     return _matching_loss(logits, labels) + _KINDS_WEIGHT * kind_loss

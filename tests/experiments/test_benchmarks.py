@@ -52,11 +52,11 @@ def chat():
 
 def test_locomo_is_read_as_published(locomo):
     [history] = load(locomo)
-    assert [(each["ts"][:16], each["content"]) for each in history.messages] == [
+    assert [(message["ts"][:16], message["content"]) for message in history.messages] == [
         ("2024-05-04T13:30", "I own 3 hives"),
         ("2024-06-02T09:05", "Look! [shares a kite]"),
     ]
-    assert [(each.evidence, each.answer) for each in history.answerable] == [
+    assert [(question.evidence, question.answer) for question in history.answerable] == [
         (["D2:1"], "3"),
         (["D10:1", "D2:1"], "a red kite"),
     ]
@@ -71,7 +71,7 @@ def test_labelled_histories_are_read_however_saved_and_bad_labels_are_named(tmp_
     }
     path, line = tmp_path / "mine.jsonl", json.dumps(history, ensure_ascii=False)
     path.write_bytes(f"{line}\r\n\r\n{line}\r\n".encode(encoding))
-    assert [each.questions[0].evidence for each in load(path)] == [["7"], ["7"]]
+    assert [loaded.questions[0].evidence for loaded in load(path)] == [["7"], ["7"]]
     path.write_bytes(f"{line}\n{line.replace('[7]', '[8]')}".encode(encoding))
     with pytest.raises(SystemExit, match="line 2: evidence names no message: 8"):
         load(path)
@@ -93,7 +93,8 @@ def test_training_learns_what_no_weighted_sum_can():
 
     scorer = fit([example() for _ in range(200)], ["a", "b"])
     assert all(
-        each.target[scorer.score(scorer.columns(each.signals)).argmax()] for each in (example() for _ in range(50))
+        unseen.target[scorer.score(scorer.columns(unseen.signals)).argmax()]
+        for unseen in (example() for _ in range(50))
     )
 
 

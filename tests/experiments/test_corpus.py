@@ -49,7 +49,7 @@ def test_stored_questions_follow_the_turns_before_them(tmp_path):
     lines = ["== 2026-03-02 09:10", "user#job: Ann flies\\ncargo", "? followup | her job? | job | About Ann | Go on"]
     (tmp_path / "ann.txt").write_text("\n".join(lines))
     history = with_conversations(load(tmp_path)[0], store_questions=True)
-    assert [(each["role"], each["content"]) for each in history.messages] == [
+    assert [(message["role"], message["content"]) for message in history.messages] == [
         ("user", "Ann flies\ncargo"),
         ("user", "About Ann"),
         ("assistant", "Go on"),
