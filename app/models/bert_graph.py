@@ -24,7 +24,9 @@ def convert(weights: Path, config: dict[str, Any], folder: Path) -> None:
     """Write `model.onnx`, a graph from `input_ids` and `position_ids` of one unpadded text to its hidden states."""
     shape = (config.get("model_type"), config.get("hidden_act"), config.get("position_embedding_type"))
     if shape not in (("bert", "gelu", "absolute"), ("bert", "gelu", None)):
-        raise ValueError(f"it is a {shape[0]} model with no ONNX export, and only BERT can be converted")
+        raise ValueError(
+            f"it is a {config.get('model_type')} model with no ONNX export, and only BERT can be converted"
+        )
     _save(_Builder(weights, config).from_tokens(range(config["num_hidden_layers"])), folder / "model.onnx")
 
 
@@ -45,7 +47,10 @@ def _save(model: onnx.ModelProto, target: Path) -> None:
 
 
 class _Builder:
-    """It opens the file anew for each read, because the pages of a mapped file count as memory until it is closed."""
+    """Builds one graph from a file of weights.
+
+    It opens the file anew for each read, because the pages of a mapped file count as memory until it is closed.
+    """
 
     def __init__(self, file: Path, config: dict[str, Any], tuning: Tuning | None = None) -> None:
         self._file = file
@@ -77,7 +82,7 @@ class _Builder:
         return helper.make_model(graph, opset_imports=opsets, ir_version=9)
 
     def _reading(self, hidden: str, tuning: Tuning) -> list[str]:
-        """The fields of a `Reading`, in their order."""
+        """Add the tuned model's outputs, and return their names: one for each field of a `Reading`, in order."""
         pooled = self._op("ReduceMean", hidden, axes=[1], keepdims=0)
 
         def head(name: str) -> str:
@@ -144,7 +149,7 @@ class _Builder:
 
 
 def _quantise(matrix: Array, levels: int) -> tuple[Array, Array]:
-    """Whole numbers, and the scale of each row."""
+    """The matrix as whole numbers from `-levels` to `levels`, and the scale of each row."""
     matrix = matrix.astype(np.float32)
     scales = np.maximum(np.abs(matrix).max(axis=1, keepdims=True), 1e-12) / levels
     return np.round(matrix / scales).astype(np.int8), scales.astype(np.float32)

@@ -18,15 +18,15 @@ class ModelError(QuothError):
     code = "MODEL_ERROR"
     status = 502
 
-    def __init__(self, message: str, *, passing: bool = False, retry_after: float = 0) -> None:
+    def __init__(self, message: str, *, transient: bool = False, retry_after: float = 0) -> None:
         super().__init__(message)
-        self.passing = passing  # Whether the same request may succeed in a moment.
+        self.transient = transient  # Whether the same request may succeed in a moment.
         self.retry_after = retry_after
 
     @property
     def is_final(self) -> bool:
         """Whether the model was reached and will not serve this request, however long a job waits."""
-        return self.status == ModelError.status and not self.passing
+        return self.status == ModelError.status and not self.transient
 
 
 class ModelRateLimited(ModelError):
@@ -63,7 +63,7 @@ class Reply:
 
 class ChatModel(Protocol):
     async def complete(self, messages: Sequence[Json], tools: Sequence[Json], seconds: float) -> Reply:
-        """Raises ModelError. All of it, retries included, takes at most `seconds`."""
+        """The model's next reply. Raises ModelError. All of it, retries included, takes at most `seconds`."""
         ...
 
     async def close(self) -> None: ...

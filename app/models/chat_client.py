@@ -35,8 +35,8 @@ class ChatClient:
         base_url, query = split_base_url(given_url)
         names_responses = urlsplit(given_url).path.endswith("/responses")
         self._operator_fields = settings.llm_extra_body
-        cap = "max_completion_tokens" if urlsplit(base_url).hostname == "api.openai.com" else "max_tokens"
-        self._own_fields: Json = {cap: settings.llm_max_output_tokens}
+        cap_field = "max_completion_tokens" if urlsplit(base_url).hostname == "api.openai.com" else "max_tokens"
+        self._default_fields: Json = {cap_field: settings.llm_max_output_tokens}
         self._max_output_tokens = settings.llm_max_output_tokens
         self._may_switch = settings.llm_api == "auto"
         self._uses_responses = settings.llm_api == "responses" or (self._may_switch and names_responses)
@@ -65,7 +65,7 @@ class ChatClient:
                 wait = error.retry_after or _FIRST_WAIT_SECONDS * 2**attempt * random.uniform(0.5, 1)
                 attempt += 1
                 longest = min(_LONGEST_WAIT_SECONDS, (deadline - time.monotonic()) / 2)
-                if not error.passing or attempt > _RETRIES or wait > longest:
+                if not error.transient or attempt > _RETRIES or wait > longest:
                     raise
             await asyncio.sleep(wait)
 
@@ -80,17 +80,19 @@ class ChatClient:
         return reply
 
     async def _request(self, messages: Sequence[Json], tools: Sequence[Json]) -> Reply:
-        own, uses_responses = self._own_fields, self._uses_responses
+        # Another request may adapt these while this one waits, so what this one sends is remembered.
+        sent_fields, uses_responses = self._default_fields, self._uses_responses
+        send = self._response if uses_responses else self._completion
         try:
-            return await (self._response if uses_responses else self._completion)(messages, tools)
+            return await send(messages, tools)
         except openai.APIStatusError as error:
-            if not uses_responses and self._adapt(own, error.status_code, error.response.text):
+            if not uses_responses and self._adapt(sent_fields, error.status_code, error.response.text):
                 return await self._request(messages, tools)
             raise read_failure(error.status_code, error.response.text, error.response.headers) from None
         except openai.APIConnectionError as error:
             cause = type(error.__cause__ or error).__name__
             message = f"The chat endpoint cannot be reached ({cause}). Check QUOTH_LLM_BASE_URL."
-            raise ModelUnavailable(message, passing=True) from None
+            raise ModelUnavailable(message, transient=True) from None
 
     async def _completion(self, messages: Sequence[Any], tools: Sequence[Any]) -> Reply:
         # The raw body, because the typed one cannot show what is missing from it.
@@ -98,7 +100,7 @@ class ChatClient:
             model=self._model,
             messages=messages,
             tools=tools or openai.omit,
-            extra_body=_without_nulls(self._own_fields | self._operator_fields),
+            extra_body=_without_nulls(self._default_fields | self._operator_fields),
         )
         return read_reply(response.text)
 
@@ -113,9 +115,12 @@ class ChatClient:
         return read_response(response.text)
 
     def _adapt(self, sent_fields: Json, status: int, refusal: str) -> bool:
-        """Whether to send a refused completion again. Not all gateways have the other API, so it comes last."""
+        """Change what is sent, as the refusal of a completion asks, and return whether to try again.
+
+        Not all gateways have the Responses API, so switching to it comes last.
+        """
         if status == 400 and (adapted := _adapted(sent_fields, refusal)) != sent_fields:
-            self._own_fields = adapted
+            self._default_fields = adapted
             return True
         if self._may_switch and status in (400, 404) and _NEEDS_RESPONSES.search(refusal):
             self._uses_responses = True
@@ -123,12 +128,15 @@ class ChatClient:
 
 
 def _without_nulls(fields: Json) -> Json:
-    """The operator's null removes a field."""
+    """Leave out the fields that are null, which is how an operator removes one."""
     return {key: value for key, value in fields.items() if value is not None}
 
 
 def _adapted(fields: Json, refusal: str) -> Json:
-    """OpenAI's newer models, also behind gateways, name what they need. Each change happens once."""
+    """The fields with the change that a refusal asks for, if any.
+
+    OpenAI's newer models, also behind gateways, name what they need. Each change happens once.
+    """
     if "max_tokens" in fields and "max_completion_tokens" in refusal:
         return {"max_completion_tokens" if key == "max_tokens" else key: value for key, value in fields.items()}
     if "reasoning_effort" in refusal:
@@ -137,7 +145,7 @@ def _adapted(fields: Json, refusal: str) -> Json:
 
 
 def _without_ambient_headers() -> dict[str, Any]:
-    """The SDK adds headers from OPENAI_* variables, which were not meant for this endpoint."""
+    """Cancel the headers that the SDK takes from OPENAI_* variables, which were not meant for this endpoint."""
     custom = [line.partition(":")[0].strip() for line in os.environ.get("OPENAI_CUSTOM_HEADERS", "").splitlines()]
     names = ["OpenAI-Organization", "OpenAI-Project", *custom]
     return {name: openai.omit for name in names if name and name.lower() != "authorization"}

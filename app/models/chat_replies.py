@@ -14,9 +14,11 @@ from app.text.json_text import dump_json
 
 _MAX_DEPTH = 64
 _MAX_JSON_STARTS = 20
-# These come as 429, but waiting a moment does not help. The numbers are BigModel's.
+# The numeric error codes in this file are BigModel's.
+# These come as 429, but waiting a moment does not help.
 _SPENT = re.compile(r"insufficient_quota|credit_balance_exhausted|\b(1113|1304|1308|1310)\b")
 _OVERLOADED = ("1305", "1312")
+_CONTENT_BLOCKED, _NO_SUCH_MODEL = "1301", "1211"
 _TOO_LONG = re.compile(r"context[_ ](length|size|window)|maximum model length|\b1261\b", re.IGNORECASE)
 FAILED_FINISHES = ("error", "network_error", "insufficient_system_resource")  # Values of `finish_reason`.
 _FILTERED = re.compile(r"content[_ ](filter|policy)|moderation|flagged|data_?inspection_?failed", re.IGNORECASE)
@@ -34,10 +36,10 @@ def json_object(text: str) -> Json | None:
     decoder = json.JSONDecoder(strict=False)
     for match in list(re.finditer(r'\{\s*["}]', text))[:_MAX_JSON_STARTS]:
         try:
-            found: Json = clean_json(decoder.raw_decode(text, match.start())[0], _MAX_DEPTH)
+            parsed: Json = clean_json(decoder.raw_decode(text, match.start())[0], _MAX_DEPTH)
         except (ValueError, RecursionError):
             continue
-        return found
+        return parsed
     return None
 
 
@@ -47,7 +49,8 @@ def read_reply(text: str) -> Reply:
 
 def read_response(text: str) -> Reply:
     """A reply from the Responses API."""
-    if status := failure_status(body := _parse(text)):
+    body = _parse(text)
+    if status := failure_status(body):
         raise read_failure(status, text, {})
     if not (completion := as_completion(body)):
         raise ModelError("The endpoint's answer is not a response. Check QUOTH_LLM_BASE_URL and QUOTH_LLM_API.")
@@ -59,12 +62,15 @@ def _read_completion(body: Any) -> Reply:
         choice = body["choices"][0]
         _check_finish(choice.get("finish_reason"), choice.get("error") or body.get("error"))
         message = {**choice["message"], "role": "assistant"}
-        listed = [{**each, "function": {**each["function"]}} for each in message.pop("tool_calls", None) or []]
+        raw_calls = [{**call, "function": {**call["function"]}} for call in message.pop("tool_calls", None) or []]
     except (KeyError, IndexError, TypeError, AttributeError):
         raise _not_a_completion(body) from None
-    calls = _calls(listed)
+    calls = _calls(raw_calls)
     # Servers refuse to be sent an empty list of calls, or no content and no call.
-    message |= {"tool_calls": listed} if calls else {"content": message.get("content") or ""}
+    if calls:
+        message["tool_calls"] = raw_calls
+    else:
+        message["content"] = message.get("content") or ""
     usage = body["usage"] if isinstance(body.get("usage"), dict) else {}
     return Reply(
         message=message,
@@ -77,30 +83,33 @@ def _read_completion(body: Any) -> Reply:
 
 
 def read_failure(status: int, text: str, headers: Mapping[str, str]) -> ModelError:
-    """Names the cause in our own words. The provider's may quote the prompt or the key."""
+    """The error for a failed request. It is in our own words, since the provider's may quote the prompt or the key."""
     code = error_code(_parse(text))
     cause = f"The chat endpoint answered {status} {code}".strip()
     wait = retry_after(headers)
-    if status == 429 and _SPENT.search(f"{code} {'insufficient_quota' if 'insufficient_quota' in text else ''}"):
+    if status == 429 and (_SPENT.search(code) or "insufficient_quota" in text):
         return ModelRateLimited(f"{cause}: the account's balance or allowance is spent.", retry_after=wait)
-    passing = headers.get("x-should-retry") != "false"
+    transient = headers.get("x-should-retry") != "false"
     if status in (503, 529) or code in _OVERLOADED:
-        return ModelUnavailable(f"{cause}: the model is overloaded.", passing=passing, retry_after=wait)
+        return ModelUnavailable(f"{cause}: the model is overloaded.", transient=transient, retry_after=wait)
     if status == 429:
-        return ModelRateLimited(f"{cause}: too many requests.", passing=passing, retry_after=wait)
+        return ModelRateLimited(f"{cause}: too many requests.", transient=transient, retry_after=wait)
     if remedy := _filter_remedy(code, text) or _REMEDIES.get(status) or _remedy(code, text):
         return ModelError(f"{cause}. {remedy}")
-    return ModelError(f"{cause}.", passing=passing and (status >= 500 or status in (408, 409)), retry_after=wait)
+    return ModelError(f"{cause}.", transient=transient and (status >= 500 or status in (408, 409)), retry_after=wait)
 
 
 def _filter_remedy(code: str, text: str) -> str | None:
-    """OpenRouter's moderation answers 403, as a bad key does."""
-    is_filtered = code == "1301" or _FILTERED.search(text)
+    """What to say if a content filter was the cause.
+
+    This is tested before the status is, because OpenRouter's moderation answers 403, as a bad key does.
+    """
+    is_filtered = code == _CONTENT_BLOCKED or _FILTERED.search(text)
     return "The provider's content filter blocked the request." if is_filtered else None
 
 
 def _remedy(code: str, text: str) -> str | None:
-    if code == "1211":
+    if code == _NO_SUCH_MODEL:
         return "Check QUOTH_LLM_MODEL."
     if _TOO_LONG.search(text):
         return "The prompt is too long for the model: lower QUOTH_LLM_CONTEXT_TOKENS."
@@ -125,7 +134,7 @@ def _not_a_completion(body: Any) -> ModelError:
 
 
 def _failure_within(error: object) -> ModelError:
-    """Its code is the status that it would have had."""
+    """The error for a failure that came in a reply with status 200. Its code may be the real status."""
     code = error_code({"error": error})
     return read_failure(int(code) if re.fullmatch(r"[45]\d\d", code) else 200, dump_json({"error": error}), {})
 
@@ -136,25 +145,25 @@ def _check_finish(reason: object, error: object) -> None:
     if error_code({"error": error}).isdigit():
         raise _failure_within(error)
     if reason in FAILED_FINISHES:
-        raise ModelUnavailable(f"The provider failed while replying ({reason}).", passing=True)
+        raise ModelUnavailable(f"The provider failed while replying ({reason}).", transient=True)
 
 
-def _calls(listed: list[Json]) -> list[ToolCall]:
+def _calls(raw_calls: list[Json]) -> list[ToolCall]:
     """Read the calls, and mend in place what a server would refuse to be sent back."""
     calls: list[ToolCall] = []
-    for each in listed:
-        if not isinstance(each.get("id"), str) or each["id"] in ("", *(call.id for call in calls)):
-            each["id"] = f"call_{uuid.uuid4().hex[:16]}"
-        each["type"] = "function"
-        given = each["function"].get("arguments") or "{}"
+    for raw_call in raw_calls:
+        if not isinstance(raw_call.get("id"), str) or raw_call["id"] in ("", *(call.id for call in calls)):
+            raw_call["id"] = f"call_{uuid.uuid4().hex[:16]}"
+        raw_call["type"] = "function"
+        given = raw_call["function"].get("arguments") or "{}"
         arguments = _parse(given) if isinstance(given, str) else given
         if isinstance(arguments, str):  # Encoded twice.
             arguments = _parse(arguments)
         arguments = arguments if isinstance(arguments, dict) else None
         # Local servers parse the arguments of earlier calls to fill their templates.
         intact = isinstance(given, str) and isinstance(_parse(given), dict)
-        each["function"]["arguments"] = given if intact else dump_json(arguments or {})
-        calls.append(ToolCall(each["id"], str(each["function"].get("name")), arguments))
+        raw_call["function"]["arguments"] = given if intact else dump_json(arguments or {})
+        calls.append(ToolCall(raw_call["id"], str(raw_call["function"].get("name")), arguments))
     return calls
 
 

@@ -26,14 +26,14 @@ class EmbeddingFailed(EmbedderError):
 class Embedder(Protocol):
     provider: str
     name: str
-    batch_size: int
+    batch_size: int  # The most texts in one call of `embed`.
     chunk_tokens: int  # Known after `load`.
     max_retry_seconds: float  # How long a failed `load` may wait for its next try.
 
     async def load(self) -> None: ...
 
     async def embed(self, texts: Sequence[str], *, urgent: bool) -> list[Vector]:
-        """One vector a text, in order. `urgent` means that a caller is waiting."""
+        """One vector for each text, in order. `urgent` means that a caller is waiting."""
         ...
 
     async def close(self) -> None: ...

@@ -53,7 +53,7 @@ class VectorSpace(BaseModel):
         return len(self.probe)
 
     def similarity(self, cosine: float) -> float:
-        """On a scale that holds across models: 0 is unrelated, and 1 the same."""
+        """A cosine on a scale that holds across models: 0 is unrelated, and 1 the same."""
         return (cosine - self.unrelated_cosine) / (1 - self.unrelated_cosine)
 
 
@@ -75,7 +75,7 @@ class EmbeddingModel:
             self.space = VectorSpace.model_validate(stored)
 
     async def load(self, is_awaited: bool = True) -> None:
-        """Try once. Afterwards `problem` says what is missing, or is None.
+        """Try once to load the model. Afterwards `problem` says what is missing, or is None.
 
         A remote model can take long to load on its first call. It gets that time when nobody awaits the result.
         """
@@ -108,14 +108,16 @@ class EmbeddingModel:
             await self.load(is_awaited=False)
 
     def ready(self) -> tuple[Embedder, VectorSpace]:
+        """The embedder and its vector space. Raises EmbedderDown unless the model can be used now."""
         if self.problem or not self.embedder or not self.space:
             raise EmbedderDown(self.problem or "The embedding model is not loaded.")
         return self.embedder, self.space
 
     async def embed_query(self, user_id: str, text: str) -> Vector:
-        """A query longer than the model reads is the mean of its first pieces."""
-        spans = islice(chunks(text, self.ready()[0].chunk_tokens), _QUERY_CHUNKS)
-        pieces = [self._query_prefix + piece for piece in [span.of(text) for span in spans] or [text]]
+        """The query's vector. For one that is longer than the model reads, it is the mean over its first pieces."""
+        embedder, _ = self.ready()
+        first_chunks = [span.of(text) for span in islice(chunks(text, embedder.chunk_tokens), _QUERY_CHUNKS)]
+        pieces = [self._query_prefix + chunk for chunk in first_chunks or [text]]
         vector = await self._recent_vectors.once(user_id, "\0".join(pieces), lambda: self._embed_as_one(pieces))
         assert not isinstance(vector, EmbeddingFailed)
         return vector
@@ -123,7 +125,7 @@ class EmbeddingModel:
     async def embed_texts(self, user_id: str, texts: Sequence[str], *, urgent: bool) -> list[Vector | EmbeddingFailed]:
         """A vector or a failure for each text. Raises EmbedderDown when the texts are not to blame."""
         prefixed = [self._text_prefix + text for text in texts]
-        return await self._recent_vectors.reusing(user_id, prefixed, partial(self._embed_in_batches, urgent=urgent))
+        return await self._recent_vectors.reusing(user_id, prefixed, partial(self._embed_in_groups, urgent=urgent))
 
     @property
     def is_tuned(self) -> bool:
@@ -140,7 +142,7 @@ class EmbeddingModel:
         return await self._recent_readings.reusing(user_id, texts, partial(self._read, urgent=urgent))
 
     async def _read(self, texts: Sequence[str], urgent: bool) -> list[Reading]:
-        embedder = self.ready()[0]
+        embedder, _ = self.ready()
         assert isinstance(embedder, LocalEmbedder)
         with model_call("read_texts"):
             return await embedder.read(texts, urgent=urgent)
@@ -151,15 +153,19 @@ class EmbeddingModel:
             vectors = await embedder.embed(pieces, urgent=True)
         return _checked(np.mean([_checked(vector, space.dimensions) for vector in vectors], 0), space.dimensions)
 
-    async def _embed_in_batches(self, texts: Sequence[str], urgent: bool) -> list[Vector | EmbeddingFailed]:
-        size = self.ready()[0].batch_size
+    async def _embed_in_groups(self, texts: Sequence[str], urgent: bool) -> list[Vector | EmbeddingFailed]:
+        embedder, _ = self.ready()
+        size = embedder.batch_size
         results: list[Vector | EmbeddingFailed] = []
         for start in range(0, len(texts), size):
             results += await self._embed_or_split(texts[start : start + size], urgent)
         return results
 
     async def _embed_or_split(self, texts: Sequence[str], urgent: bool) -> list[Vector | EmbeddingFailed]:
-        """Halve a failing batch. That finds a bad text, and also a provider's smaller batch limit."""
+        """Embed the texts in one call, or if that fails, each half by itself.
+
+        That finds a bad text, and also a provider's lower limit on the texts of one call.
+        """
         embedder, space = self.ready()
         try:
             with model_call("embed_texts"):
@@ -192,6 +198,7 @@ def _choose_embedder(settings: Settings) -> Embedder | None:
 
 
 async def _confirm_working(embedder: Embedder, urgent: bool) -> None:
+    """Raise EmbedderDown if even a harmless text fails, since no text is then to blame."""
     try:
         await embedder.embed(_PROBES[:1], urgent=urgent)
     except EmbeddingFailed as error:
@@ -206,7 +213,10 @@ def _checked(vector: Vector, dimensions: int) -> Vector:
 
 
 def _is_same_model(space: VectorSpace, probe: Vector) -> bool:
-    """A name can come to mean other weights, so the model is known by what it answers."""
+    """Whether the model still gives the first probe the vector that `space` recorded.
+
+    A name can come to mean other weights, so the model is known by what it answers.
+    """
     return space.dimensions == probe.size and float(np.dot(space.probe, probe)) > _SAME_MODEL_COSINE
 
 

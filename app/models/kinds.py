@@ -14,7 +14,7 @@ class Kind(IntEnum):
     GENERAL = 5  # Trivia or a task that has nothing to do with the speaker's life.
     REQUEST = 6  # Asks for help that a fact of the speaker's life bears on.
     ASK = 7  # Asks what is known of the speaker's life.
-    FOLLOWUP = 8  # Asks something that only the turn before it makes clear.
+    FOLLOWUP = 8  # Asks something that only the message before it makes clear.
     TALK = 9  # Asks about an earlier conversation.
     REPLY = 10  # An assistant's answer.
     UNKNOWN = 11  # A reply that has no answer.

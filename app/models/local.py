@@ -45,7 +45,7 @@ class LocalEmbedder:
         self._threads = threads
         # Queries have threads of their own, so they never queue behind a backlog.
         self._urgent = ThreadPoolExecutor(max(2, threads), "embed-query")
-        self._background = ThreadPoolExecutor(threads, "embed-backlog", _yield_processor)
+        self._background = ThreadPoolExecutor(threads, "embed-backlog", _lower_thread_priority)
 
     async def load(self) -> None:
         try:
@@ -72,10 +72,10 @@ class LocalEmbedder:
         loop = asyncio.get_running_loop()
         pool = self._urgent if urgent else self._background
         # Only a few at a time wait in the pool, so that callers take turns text by text.
-        turns = asyncio.Semaphore(2 * self._threads)
+        slots = asyncio.Semaphore(2 * self._threads)
 
         async def run_one(text: str) -> Result:
-            async with turns:
+            async with slots:
                 return await loop.run_in_executor(pool, work, text)
 
         return await asyncio.gather(*map(run_one, texts))
@@ -119,13 +119,13 @@ async def _prepare(source: str, folder: Path) -> None:
 
 
 def _folder_name(source: str) -> str:
-    # A folder's files can be replaced under the same name.
+    # A folder's files can be replaced under the same name, so their sizes and times are part of its identity.
     files = sorted(Path(source).rglob("model.*")) if Path(source).is_dir() else []
-    identity = json.dumps([_FORMAT, source, [(each.stat().st_size, each.stat().st_mtime) for each in files]])
+    identity = json.dumps([_FORMAT, source, [(file.stat().st_size, file.stat().st_mtime) for file in files]])
     return f"{Path(source).name[:100]}-{hashlib.sha256(identity.encode()).hexdigest()[:12]}"
 
 
-def _yield_processor() -> None:
+def _lower_thread_priority() -> None:
     # Only Linux gives a thread a priority of its own.
     if sys.platform == "linux":
         with suppress(OSError):

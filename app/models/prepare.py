@@ -29,7 +29,7 @@ _SAFETENSORS = "model.safetensors"
 def prepare(name: str, target: Path) -> None:
     source = Path(name)
     if source.is_dir():
-        weights = _choose_weights(name, [each for each in (*_EXPORTS, _SAFETENSORS) if (source / each).exists()])
+        weights = _choose_weights(name, [file for file in (*_EXPORTS, _SAFETENSORS) if (source / file).exists()])
     else:
         source, weights = _download(name)
     description, config = _describe(source), _read(source / "config.json")
@@ -48,7 +48,10 @@ def prepare(name: str, target: Path) -> None:
 
 
 def _tuning_for(weights: Path, config: dict[str, Any]) -> Tuning | None:
-    """The default model is known by its weights, so that a copy of it in a folder is tuned too."""
+    """The tuning, if these are the weights that it applies to.
+
+    The default model is known by its weights, so that a copy of it in a folder is tuned too.
+    """
     if config.get("model_type") != "bert" or not weights.exists():
         return None
     tuning = Tuning.load()
@@ -65,8 +68,9 @@ def _choose_weights(name: str, files: list[str]) -> str:
 
 
 def _download(name: str) -> tuple[Path, str]:
+    """Fetch a model from the Hub. Returns its folder, and the name of its file of weights there."""
     # Unlike the listing calls, this one is not retried, so that a machine without network starts promptly.
-    files = [each.rfilename for each in huggingface_hub.model_info(name, timeout=15).siblings or []]
+    files = [sibling.rfilename for sibling in huggingface_hub.model_info(name, timeout=15).siblings or []]
     weights = _choose_weights(name, files)
     for file in files:
         if file in _DESCRIPTIONS or file in (weights, f"{weights}_data"):
@@ -88,12 +92,12 @@ def _describe(source: Path) -> dict[str, Any]:
     # Since version 6, sentence-transformers keeps the length only in the tokenizer's config.
     trained_tokens = _read(source / "sentence_bert_config.json").get("max_seq_length")
     trained_tokens = trained_tokens or _read(source / "tokenizer_config.json").get("model_max_length") or max_tokens
-    chunk_tokens = int(min(256, max_tokens, trained_tokens)) - 2
+    chunk_tokens = int(min(256, max_tokens, trained_tokens)) - 2  # Two tokens mark the start and the end.
     return {"pool_first": modes == ["cls"], "max_tokens": max_tokens, "chunk_tokens": chunk_tokens, **prefixes}
 
 
 def _pooling_modes(pooling: dict[str, Any]) -> list[str]:
-    """Older versions of sentence-transformers wrote a flag for each mode."""
+    """The names of the model's ways of pooling. Older versions of sentence-transformers wrote a flag for each."""
     if named := pooling.get("pooling_mode"):
         return [named] if isinstance(named, str) else list(named)
     flags = [

@@ -4,6 +4,7 @@ notes, to tell whether it is a follow-up, and to store it as a message.
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
 from hashlib import blake2b
 from typing import Generic, TypeVar
 
@@ -16,17 +17,23 @@ _KEPT_SECONDS = 60
 
 
 class RecentQueries(Generic[Output]):
-    """It keeps no text. Each user has entries of their own, so a quick answer tells nothing of what others asked."""
+    """A short-lived cache of a model's outputs, which keeps no text.
+
+    Each user has entries of their own, so a quick answer tells nothing of what others asked.
+    """
 
     def __init__(self) -> None:
         self._runs: TTLCache[bytes, asyncio.Future[Output]] = TTLCache(_MOST_QUERIES, _KEPT_SECONDS)
 
     async def once(self, user_id: str, text: str, run_model: Callable[[], Awaitable[Output]]) -> Output:
-        """Callers who come while the model is running share that run. One that failed is not kept."""
+        """The output for a query, from the cache or else from `run_model`.
+
+        Callers who come while the model is running share that run. One that failed is not kept.
+        """
         key = _key(user_id, text)
         if not (run := self._runs.get(key)):
             run = self._runs[key] = asyncio.ensure_future(run_model())
-            run.add_done_callback(lambda done: _succeeded(done) or self._runs.pop(key, None))
+            run.add_done_callback(partial(self._forget_if_failed, key))
         return await asyncio.shield(run)
 
     async def reusing(
@@ -38,6 +45,10 @@ class RecentQueries(Generic[Output]):
         if missing := [text for text in runs if text not in outputs]:
             outputs |= zip(missing, await run_model(missing), strict=True)
         return [outputs[text] for text in texts]
+
+    def _forget_if_failed(self, key: bytes, run: asyncio.Future[Output]) -> None:
+        if not _succeeded(run):
+            self._runs.pop(key, None)
 
 
 def _key(user_id: str, text: str) -> bytes:

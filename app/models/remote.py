@@ -13,8 +13,8 @@ from app.models.endpoint import error_code, is_local, retry_after, split_base_ur
 from app.settings import BIGMODEL_URL, Settings
 
 _URGENT_TIMEOUT_SECONDS = 5
-# These say nothing about the texts. Any other failure may be one text's doing, 500 included.
-_DOWN = {
+# These statuses say nothing about the texts. Any other failure may be one text's doing, 500 included.
+_OUTAGE_REMEDIES = {
     401: "Check QUOTH_EMBEDDING_API_KEY.",
     402: "Check the account's balance.",
     403: "Check QUOTH_EMBEDDING_API_KEY.",
@@ -55,7 +55,10 @@ class RemoteEmbedder:
         """There is nothing to load."""
 
     async def embed(self, texts: Sequence[str], *, urgent: bool) -> list[Vector]:
-        """Once one caller has waited in vain, the next are spared that until the endpoint answers again."""
+        """One vector for each text, in order.
+
+        Once one caller has waited in vain, urgent calls fail at once until the endpoint answers again.
+        """
         timeout = self._urgent_timeout if urgent else self._timeout
         silent = EmbedderDown(f"The embeddings endpoint did not answer within {timeout:g} s.")
         if urgent and self._watcher:
@@ -81,7 +84,7 @@ class RemoteEmbedder:
         return await self._client.post(self._url, json={**self._body, "input": list(texts)})
 
     async def _wait_for_an_answer(self) -> None:
-        """A failure that comes in time counts too, since it keeps nobody waiting."""
+        """Call the endpoint until it answers in time. A prompt failure counts too, since it keeps nobody waiting."""
         while self._watcher:
             with suppress(TimeoutError):
                 async with asyncio.timeout(self._urgent_timeout):
@@ -98,8 +101,8 @@ def _checked_body(response: httpx.Response) -> Any:
     if response.is_success:
         return body
     cause = f"The embeddings endpoint answered {response.status_code} {error_code(body)}".strip() + "."
-    if response.status_code in _DOWN:
-        raise EmbedderDown(f"{cause} {_DOWN[response.status_code]}".strip(), retry_after(response.headers))
+    if response.status_code in _OUTAGE_REMEDIES:
+        raise EmbedderDown(f"{cause} {_OUTAGE_REMEDIES[response.status_code]}".strip(), retry_after(response.headers))
     raise EmbeddingFailed(cause)
 
 
@@ -107,12 +110,12 @@ def _vectors(body: Any, count: int) -> list[Vector]:
     try:
         # Answers may come in any order. Gemini omits the index when it is 0.
         indexed = any("index" in item for item in body["data"])
-        found = {
+        by_index = {
             (item.get("index") or 0) if indexed else place: np.asarray(item["embedding"], dtype=np.float32)
             for place, item in enumerate(body["data"])
         }
         if len(body["data"]) == count:
-            return [found[place] for place in range(count)]
+            return [by_index[place] for place in range(count)]
     except (AttributeError, KeyError, TypeError, ValueError):
         pass
     raise EmbeddingFailed("The embeddings endpoint did not answer with one vector for each text.")

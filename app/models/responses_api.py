@@ -19,12 +19,15 @@ def input_items(messages: Sequence[Json]) -> list[Any]:
 
 
 def flat_tools(tools: Sequence[Json]) -> list[Any]:
-    """Here a tool is strict unless it says otherwise, and a strict one can have no optional argument."""
+    """Chat tools in the form that the Responses API takes.
+
+    There a tool is strict unless it says otherwise, and a strict one can have no optional argument.
+    """
     return [{"type": "function", **tool["function"], "strict": False} for tool in tools]
 
 
 def renamed_fields(fields: Json) -> Json:
-    """An operator's fields may have been written for chat completions."""
+    """An operator's fields, which may have been written for chat completions, under this API's names."""
     caps = dict.fromkeys(["max_tokens", "max_completion_tokens"], "max_output_tokens")
     renamed = {caps.get(key, key): value for key, value in fields.items()}
     effort = renamed.pop("reasoning_effort", None)
@@ -38,7 +41,7 @@ def failure_status(body: Any) -> int | None:
 
 
 def as_completion(body: Any) -> Json | None:
-    """None if it is not a response."""
+    """The response in the form of a chat completion, or None if it is not a response."""
     try:
         output, usage = list(body["output"]), body.get("usage") or {}
         texts = (part.get("text", "") for item in output if item["type"] == "message" for part in item["content"])

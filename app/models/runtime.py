@@ -18,8 +18,10 @@ _SLOW_FUSIONS = ["SkipLayerNormFusion"]
 
 
 class Runtime:
-    """It runs one text at a time. 8-bit activations are scaled over the whole input, so in a batch a text's vector
-    would depend on its companions.
+    """A loaded model, which runs one text at a time.
+
+    8-bit activations are scaled over the whole input, so if texts ran together, each one's vector would depend on the
+    others.
     """
 
     def __init__(self, folder: Path) -> None:
@@ -33,24 +35,27 @@ class Runtime:
             self._tuned = _open(folder / "tuned.onnx") if self.tuning else None
         except Exception as error:  # onnxruntime's errors share no base class.
             raise OSError(f"{folder} is damaged: delete it to have it made again") from error
-        self._inputs = [each.name for each in (self._shared or self._plain).get_inputs()]
+        self._inputs = [graph_input.name for graph_input in (self._shared or self._plain).get_inputs()]
         self._pool_first: bool = description["pool_first"]
         self.chunk_tokens: int = description["chunk_tokens"]
         self.prefixes: tuple[str, str] = description.get("query_prefix", ""), description.get("text_prefix", "")
 
     def embed(self, text: str) -> Vector:
-        states = self._plain.run(None, self._first_steps(self._token_ids(text)))[0][0]
-        if states.ndim == 2:
+        outputs = self._plain.run(None, self._graph_inputs(self._token_ids(text)))
+        states = outputs[0][0]  # The first output, for the only text.
+        if states.ndim == 2:  # The graph gave a vector for each token, and left the pooling to us.
             states = states[0] if self._pool_first else states.mean(axis=0)
         return np.asarray(states, dtype=np.float32)
 
     def read(self, text: str) -> Reading:
         assert self._tuned
         ids = self._token_ids(text)
-        ids = ids if len(ids) <= MAX_TOKENS else [*ids[: MAX_TOKENS - 1], ids[-1]]  # The last token marks the end.
-        return Reading(*(output[0] for output in self._tuned.run(None, self._first_steps(ids))))
+        if len(ids) > MAX_TOKENS:
+            ids = [*ids[: MAX_TOKENS - 1], ids[-1]]  # The last token marks the end.
+        [as_question], [as_statement], [kinds] = self._tuned.run(None, self._graph_inputs(ids))
+        return Reading(as_question, as_statement, kinds)
 
-    def _first_steps(self, token_ids: list[int]) -> dict[str, NDArray[Any]]:
+    def _graph_inputs(self, token_ids: list[int]) -> dict[str, NDArray[Any]]:
         """The input of the plain or the tuned graph."""
         ids = np.array([token_ids], dtype=np.int64)
         offered = {

@@ -16,7 +16,10 @@ Tokenize = Callable[[str], list[int]]
 
 
 def save_tokenizer(source: Path, target: Path) -> None:
-    """A multilingual vocabulary takes about 300 MiB in Hugging Face's tokenizer, and 50 in SentencePiece."""
+    """Write the model's tokenizer to `target`, for SentencePiece if that gives the same ids.
+
+    A multilingual vocabulary takes about 300 MiB in Hugging Face's tokenizer, and 50 in SentencePiece.
+    """
     description = json.loads((source / _GENERAL).read_bytes())
     if _is_multilingual(description):
         (target / _SENTENCEPIECE).write_bytes(_as_sentencepiece(description))
@@ -25,7 +28,7 @@ def save_tokenizer(source: Path, target: Path) -> None:
 
 
 def load_tokenizer(folder: Path, max_tokens: int) -> Tokenize:
-    """Text that looks like a special token, such as `<s>`, stays text."""
+    """The tokenizer of a prepared folder. Text that looks like a special token, such as `<s>`, stays text."""
     if (folder / _SENTENCEPIECE).exists():
         from sentencepiece import SentencePieceProcessor
 
@@ -53,7 +56,10 @@ def _is_multilingual(description: dict[str, Any]) -> bool:
 
 
 def _as_sentencepiece(description: dict[str, Any]) -> bytes:
-    """Made from the description, since a model's own SentencePiece file numbers its pieces otherwise."""
+    """A SentencePiece model with the description's vocabulary.
+
+    The model's own SentencePiece file will not do, since it numbers its pieces otherwise.
+    """
     from sentencepiece.sentencepiece_model_pb2 import ModelProto  # type: ignore[attr-defined]
 
     kinds = ModelProto.SentencePiece

@@ -59,6 +59,7 @@ def tuning_digest() -> str:
 
 
 def identify(weights: Path) -> str | None:
+    """A digest that tells these weights from any other model's, or None if they are not a BERT encoder's."""
     with safe_open(weights, "np") as file:
         if _IDENTIFYING_TENSOR not in file.keys():  # noqa: SIM118
             return None

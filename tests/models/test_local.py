@@ -21,7 +21,7 @@ async def embed(name, texts, cache_dir=None):
     embedder = LocalEmbedder(name, cache_dir or Settings().cache_dir, threads=1)
     await embedder.load()
     try:
-        return np.array([unit_vector(each, 384) for each in await embedder.embed(texts, urgent=True)])
+        return np.array([unit_vector(vector, 384) for vector in await embedder.embed(texts, urgent=True)])
     finally:
         await embedder.close()
 
@@ -60,7 +60,7 @@ async def test_the_tuning_leaves_plain_vectors_alone_and_an_untuned_copy_serves_
     tuned = await embed(DEFAULT_EMBEDDING_MODEL, TEXTS)
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     assert np.array_equal(await embed(DEFAULT_EMBEDDING_MODEL, TEXTS, tmp_path), tuned)
-    assert sorted(each.name for each in folder.parent.iterdir()) == [folder.name, "prepare.lock"]
+    assert sorted(path.name for path in folder.parent.iterdir()) == [folder.name, "prepare.lock"]
 
 
 def test_a_model_that_cannot_be_converted_says_why(tmp_path):
@@ -97,10 +97,8 @@ async def test_a_model_saved_by_version_6_is_honoured(saved_by_version_6, start,
     async with start(embedding_model=folder, cache_dir=open_folder) as quoth:
         model = quoth.service.model
         [prompted, plain] = await model.embed_texts("ada", [f"Find: {TEXTS[0]}", TEXTS[0]], urgent=True)
-        assert (
-            np.allclose(await model.embed_query("ada", TEXTS[0]), prompted, atol=1e-5)
-            and model.embedder.chunk_tokens == 62
-        )
+        assert np.allclose(await model.embed_query("ada", TEXTS[0]), prompted, atol=1e-5)
+        assert model.embedder.chunk_tokens == 62
     assert plain @ (await embed("Xenova/all-MiniLM-L6-v2", TEXTS[:1]))[0] < 0.9
 
 
@@ -116,7 +114,7 @@ def test_sentencepiece_gives_the_ids_of_the_models_own_tokenizer(tmp_path):
     source = Path(hf_hub_download(DEFAULT_EMBEDDING_MODEL, "tokenizer.json")).parent
     save_tokenizer(source, tmp_path)
     assert not (tmp_path / "tokenizer.json").exists()
-    small, own = load_tokenizer(tmp_path, 32), load_tokenizer(source, 32)
+    small, original = load_tokenizer(tmp_path, 32), load_tokenizer(source, 32)
     for text in [
         *TEXTS,
         "",
@@ -126,5 +124,5 @@ def test_sentencepiece_gives_the_ids_of_the_models_own_tokenizer(tmp_path):
         "𠀀𠀁 x\u200by",
         "Привет",
     ]:
-        assert small(text) == own(text), text
+        assert small(text) == original(text), text
     assert small("a </s> b").count(small("")[-1]) == 1
