@@ -12,6 +12,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from datetime import datetime
 from uuid import UUID
 
+from asyncpg import Record
 from pgvector import HalfVector
 
 from app.access.authorised import AuthorisedId
@@ -19,7 +20,6 @@ from app.db.address import Connection
 from app.db.budget import leading
 from app.db.pool import BULK_SECONDS, Database, among
 from app.log.loading import by_seq, seqs_in_pages
-from app.log.terms import CHOSEN
 from app.log.transactions import UserTransactions
 from app.log.users import user_state
 from app.models.embedding import VectorSpace
@@ -30,10 +30,7 @@ from app.search.sentences import pack_kinds
 
 EMBED_JOB = "embed"
 
-_OWN = "user_id = $1 AND model = $2"
-_GAPS = f"quoth.embedding_gaps WHERE {_OWN}"
-
-# It runs in the transaction that stores the tuned model's readings of these messages.
+# A follower is called in the transaction that stores the tuned model's readings of these messages.
 ReadingsFollower = Callable[[Connection, AuthorisedId, Sequence[PendingText]], Awaitable[None]]
 
 
@@ -50,7 +47,7 @@ class MessageBacklog:
         return [Stage(space.tuned_fingerprint, tuned=True), plain] if space.tuned_fingerprint else [plain]
 
     async def stages_due(self, user_id: AuthorisedId, stages: list[Stage]) -> list[Stage]:
-        """Those that have yet to see the user's own words, or else the first that has anything to do.
+        """The stages that have yet to see the user's own words, or else the first that has anything to do.
 
         The tuned stage comes first. It reads only the opening of a reply, and ranking cannot use it until it has.
         """
@@ -61,7 +58,9 @@ class MessageBacklog:
 
     async def coverage(self, user_id: AuthorisedId, fingerprints: list[str]) -> dict[str, Coverage]:
         rows = await self._db.fetch(_COVERAGE, user_id, fingerprints)
-        return {model: Coverage.of(*counts) for model, *counts in rows}
+        return {
+            row["model"]: Coverage.of(row["messages"], row["pending"], row["failed"], row["truncated"]) for row in rows
+        }
 
     async def take(self, user_id: AuthorisedId, epoch: UUID, fingerprint: str, most_bytes: int) -> list[PendingText]:
         async with self._transactions.deriving(user_id, epoch) as connection:
@@ -73,27 +72,24 @@ class MessageBacklog:
         return [PendingText(seq, message.content, message.role, attempts[seq]) for seq, message in messages.items()]
 
     async def store(self, user_id: AuthorisedId, epoch: UUID, fingerprint: str, done: Sequence[PendingText]) -> None:
-        """Close the gaps that are still open. Erased messages have none, nor have those that another run did."""
-        key = (user_id, fingerprint)
+        """Store the vectors of the messages whose gaps are still open, and close those gaps or record why not.
+
+        A message has no open gap if it was erased meanwhile, or if another run embedded it.
+        """
         async with self._transactions.deriving(user_id, epoch) as connection:
-            rows = await connection.fetch(_STILL_OPEN, *key, [work.seq for work in done])
-            still_open = {row["seq"]: tuple(row) for row in rows}
-            done = [work for work in done if work.seq in still_open]
-            await _insert_vectors(connection, key, done, still_open)
-            await drop_segments(connection, user_id, [work.seq for work in done if not work.error])
+            rows = await connection.fetch(_STILL_OPEN, user_id, fingerprint, [text.seq for text in done])
+            still_open = {row["seq"]: row for row in rows}
+            done = [text for text in done if text.seq in still_open]
+            await _insert_vectors(connection, user_id, fingerprint, done, still_open)
+            await drop_segments(connection, user_id, [text.seq for text in done if not text.error])
             for follower in self.followers:
                 await follower(connection, user_id, done)
-            closed = [work.seq for work in done if not (work.error or work.truncated)]
-            await connection.execute(f"DELETE FROM {_GAPS} AND seq = ANY($3::bigint[])", *key, closed)
-            for work in (work for work in done if work.error or work.truncated):
-                state = "failed" if work.error else "truncated"
-                await connection.execute(_KEEP_GAP, *key, work.seq, work.error, state, work.retry_seconds)
+            await _settle_gaps(connection, user_id, fingerprint, done)
 
     async def seconds_until_due(self, user_id: AuthorisedId, fingerprint: str) -> float | None:
-        key = (user_id, fingerprint)
-        if await self._db.fetchval(f"SELECT EXISTS (SELECT FROM {_GAPS} AND state = 'pending')", *key):
+        if await self._db.fetchval(_ANY_PENDING, user_id, fingerprint):
             return 0
-        wait = await self._db.fetchval(f"SELECT extract(epoch FROM min(retry_at) - now()) FROM {_GAPS}", *key)
+        wait = await self._db.fetchval(_SECONDS_UNTIL_RETRY, user_id, fingerprint)
         return None if wait is None else max(0, float(wait))
 
     async def retry_failed(self, user_id: AuthorisedId, fingerprint: str, limit: int | None) -> int:
@@ -103,17 +99,16 @@ class MessageBacklog:
         return [row["user_id"] for row in await self._db.fetch(_USERS_BEHIND, fingerprint, after, limit)]
 
     async def embedded_at(self, user_id: AuthorisedId, fingerprint: str) -> datetime | None:
-        sql = f"SELECT embedded_at FROM quoth.embedding_progress WHERE {_OWN}"
+        sql = "SELECT embedded_at FROM quoth.embedding_progress WHERE user_id = $1 AND model = $2"
         moment: datetime | None = await self._db.fetchval(sql, user_id, fingerprint)
         return moment
 
     async def last_error(self, user_id: AuthorisedId, fingerprint: str) -> str | None:
-        sql = f"SELECT error FROM {_GAPS} AND state = 'failed' ORDER BY seq DESC LIMIT 1"
-        error: str | None = await self._db.fetchval(sql, user_id, fingerprint)
+        error: str | None = await self._db.fetchval(_LAST_ERROR, user_id, fingerprint)
         return error
 
     async def drop_retired_models(self, user_id: AuthorisedId, in_use: list[str]) -> None:
-        """Another model's vectors go after a week unused, so that a rollback soon after costs nothing."""
+        """Drop the vectors of other models once they are a week unused. Until then, going back costs nothing."""
         if retired := [row["model"] for row in await self._db.fetch(_RETIRED, user_id, in_use)]:
             await self.reopen(user_id, retired)
             async with self._transactions.exclusive(user_id) as connection:
@@ -127,24 +122,46 @@ class MessageBacklog:
         async for seqs in seqs_in_pages(self._db, user_id, user.last_seq):
             async with self._transactions.exclusive(user_id, user.epoch) as connection:
                 for table in ("vectors", "sentences", "embedding_gaps"):
-                    sql = f"DELETE FROM quoth.{table} WHERE {CHOSEN} AND {_AMONG_MODELS}"
+                    sql = f"""DELETE FROM quoth.{table} WHERE user_id = $1 AND seq = {among("$2")}
+                        AND ($3::text[] IS NULL OR model = ANY($3))"""
                     await connection.execute(sql, user_id, seqs, fingerprints)
                 await connection.execute(_REOPEN, user_id, seqs, fingerprints)
 
 
 async def _insert_vectors(
-    connection: Connection, key: tuple[str, str], done: Sequence[PendingText], owners: dict[int, tuple[object, ...]]
+    connection: Connection,
+    user_id: AuthorisedId,
+    fingerprint: str,
+    done: Sequence[PendingText],
+    messages: dict[int, Record],
 ) -> None:
-    vectors = [(*owners[work.seq], *span, HalfVector(vector)) for work in done for span, vector in work.vectors]
-    sentences = [
-        (*owners[work.seq], *span, HalfVector(reading.as_statement), pack_kinds(reading.kinds))
-        for work in done
-        for span, reading in work.readings
-    ]
+    """Insert the plain vectors and the readings. Each row repeats the columns of its message that filters test."""
+    vectors, sentences = [], []
+    for text in done:
+        message = messages[text.seq]
+        repeated = (text.seq, message["ts"], message["role"], message["conversation_id"])
+        vectors += [(*repeated, span.start, span.end, HalfVector(vector)) for span, vector in text.vectors]
+        sentences += [
+            (*repeated, span.start, span.end, HalfVector(reading.as_statement), pack_kinds(reading.kinds))
+            for span, reading in text.readings
+        ]
     for insert, rows in ((_INSERT_VECTORS, vectors), (_INSERT_SENTENCES, sentences)):
         if rows:
-            await connection.execute(insert, *key, *zip(*rows, strict=True))
-            await connection.execute(f"UPDATE quoth.embedding_progress SET embedded_at = now() WHERE {_OWN}", *key)
+            columns = zip(*rows, strict=True)
+            await connection.execute(insert, user_id, fingerprint, *columns)
+            await connection.execute(_MARK_EMBEDDED, user_id, fingerprint)
+
+
+async def _settle_gaps(
+    connection: Connection, user_id: AuthorisedId, fingerprint: str, done: Sequence[PendingText]
+) -> None:
+    """Close the gaps of the messages that were embedded whole, and record what kept the others from that."""
+    whole = [text.seq for text in done if not (text.error or text.truncated)]
+    await connection.execute(_CLOSE_GAPS, user_id, fingerprint, whole)
+    for text in done:
+        if text.error or text.truncated:
+            state = "failed" if text.error else "truncated"
+            await connection.execute(_KEEP_GAP, user_id, fingerprint, text.seq, text.error, state, text.retry_seconds)
 
 
 _BEGIN_PROGRESS = """
@@ -152,22 +169,25 @@ INSERT INTO quoth.embedding_progress AS p (user_id, model) VALUES ($1, $2)
 ON CONFLICT (user_id, model) DO UPDATE SET planned_seq = p.planned_seq RETURNING planned_seq
 """
 # An earlier release could leave gaps or vectors past `planned_seq`, so no insert here takes one for an error.
-_PLAN = f"""
+_PLAN = """
 WITH added AS (
     INSERT INTO quoth.embedding_gaps AS g (user_id, model, seq, by_user)
     SELECT user_id, $2, seq, role = 'user' FROM quoth.messages WHERE user_id = $1 AND seq > $3
     ON CONFLICT (user_id, seq, model) DO UPDATE SET state = 'pending' RETURNING seq
 )
 UPDATE quoth.embedding_progress SET planned_seq = (SELECT max(seq) FROM added)
-WHERE {_OWN} AND EXISTS (SELECT FROM added)
+WHERE user_id = $1 AND model = $2 AND EXISTS (SELECT FROM added)
 """
 _IS_DUE = "(state = 'pending' OR retry_at <= now())"
 _DUE = f"""
 SELECT seq, attempts, (SELECT octet_length(content) FROM quoth.messages WHERE user_id = $1 AND seq = g.seq) AS size
-FROM (SELECT seq, attempts, by_user FROM {_GAPS} AND {_IS_DUE} ORDER BY by_user DESC, seq DESC LIMIT {SLICE_TEXTS}) g
+FROM (
+    SELECT seq, attempts, by_user FROM quoth.embedding_gaps WHERE user_id = $1 AND model = $2 AND {_IS_DUE}
+    ORDER BY by_user DESC, seq DESC LIMIT {SLICE_TEXTS}
+) g
 ORDER BY by_user DESC, seq DESC
 """
-# Messages that are not planned yet may be the user's.
+# Messages that are not planned yet may be the user's own, so they count as `of_user`.
 _WORK_LEFT = f"""
 SELECT model, next_gap IS TRUE OR is_unplanned AS of_user, next_gap IS NOT NULL AS of_anyone FROM (
     SELECT wanted.model,
@@ -179,30 +199,44 @@ SELECT model, next_gap IS TRUE OR is_unplanned AS of_user, next_gap IS NOT NULL 
     FROM unnest($2::text[]) wanted (model)
 ) stages
 """
-_STILL_OPEN = f"""
+_STILL_OPEN = """
 SELECT seq, ts, role, conversation_id FROM quoth.messages WHERE user_id = $1
-    AND seq = ANY(ARRAY(SELECT seq FROM {_GAPS} AND seq = ANY($3::bigint[]) AND state <> 'truncated'))
+    AND seq = ANY(ARRAY(SELECT seq FROM quoth.embedding_gaps WHERE user_id = $1 AND model = $2
+        AND seq = ANY($3::bigint[]) AND state <> 'truncated'))
 """
-_KEEP_GAP = f"""
+_MARK_EMBEDDED = "UPDATE quoth.embedding_progress SET embedded_at = now() WHERE user_id = $1 AND model = $2"
+_CLOSE_GAPS = "DELETE FROM quoth.embedding_gaps WHERE user_id = $1 AND model = $2 AND seq = ANY($3::bigint[])"
+_ANY_PENDING = (
+    "SELECT EXISTS (SELECT FROM quoth.embedding_gaps WHERE user_id = $1 AND model = $2 AND state = 'pending')"
+)
+_SECONDS_UNTIL_RETRY = """
+SELECT extract(epoch FROM min(retry_at) - now()) FROM quoth.embedding_gaps WHERE user_id = $1 AND model = $2
+"""
+_LAST_ERROR = """
+SELECT error FROM quoth.embedding_gaps WHERE user_id = $1 AND model = $2 AND state = 'failed' ORDER BY seq DESC LIMIT 1
+"""
+_KEEP_GAP = """
 UPDATE quoth.embedding_gaps SET error = $4, attempts = attempts + 1, state = $5,
     retry_at = now() + make_interval(secs => $6)
-WHERE {_OWN} AND seq = $3
+WHERE user_id = $1 AND model = $2 AND seq = $3
 """
-_RETRY_FAILED = f"""
+_RETRY_FAILED = """
 UPDATE quoth.embedding_gaps SET state = 'pending', attempts = 0, retry_at = NULL, error = NULL
-WHERE {_OWN} AND state = 'failed' AND seq IN (SELECT seq FROM {_GAPS} AND state = 'failed' ORDER BY seq DESC LIMIT $3)
+WHERE user_id = $1 AND model = $2 AND state = 'failed' AND seq IN (
+    SELECT seq FROM quoth.embedding_gaps WHERE user_id = $1 AND model = $2 AND state = 'failed'
+    ORDER BY seq DESC LIMIT $3
+)
 RETURNING seq
 """
 _RETIRED = """
 SELECT model FROM quoth.embedding_progress
 WHERE user_id = $1 AND model <> ALL($2::text[]) AND embedded_at < now() - interval '7 days'
 """
-_AMONG_MODELS = "($3::text[] IS NULL OR model = ANY($3))"
 _REOPEN = f"""
 INSERT INTO quoth.embedding_gaps (user_id, model, seq, by_user)
 SELECT m.user_id, model, seq, role = 'user'
 FROM quoth.messages m JOIN quoth.embedding_progress p ON p.user_id = m.user_id
-WHERE m.user_id = $1 AND seq = {among("$2")} AND seq <= planned_seq AND {_AMONG_MODELS}
+WHERE m.user_id = $1 AND seq = {among("$2")} AND seq <= planned_seq AND ($3::text[] IS NULL OR model = ANY($3))
 """
 _USERS_BEHIND = """
 SELECT u.user_id FROM quoth.users u

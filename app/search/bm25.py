@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from asyncpg import Record
 from numpy.typing import NDArray
 
 from app.db.pool import Database, Fetcher, Params, only_seqs
@@ -39,7 +40,7 @@ class Statistics(NamedTuple):
 @dataclass(frozen=True)
 class LexicalMatch:
     seq: int
-    points: int
+    points: int  # The score, in whole millionths.
     span: Span
 
     @property
@@ -93,8 +94,15 @@ async def best_matches(
         return [], stats
     params = Params()
     rows = await db.fetch(_statement(params, visible, query, stats, limit, after, seqs), *params)
-    matches = [LexicalMatch(row["seq"], row["best"][0], Span(-row["best"][1], row["best"][2])) for row in rows]
-    return matches, stats._replace(frequencies=rows[0]["frequencies"]) if rows else stats
+    if rows:
+        stats = stats._replace(frequencies=rows[0]["frequencies"])
+    return [_match(row) for row in rows], stats
+
+
+def _match(row: Record) -> LexicalMatch:
+    # The statement takes the greatest of these arrays. The start is negated so that the earliest chunk wins a tie.
+    points, negated_start, end = row["best"]
+    return LexicalMatch(row["seq"], points, Span(-negated_start, end))
 
 
 def _statement(
@@ -111,10 +119,11 @@ def _statement(
     if query.finder != any_of(query.terms):
         having.append(_condition(query.finder, tests))
     if after:
-        having.append(f"(max(points), seq) < ({params(after[0])}::bigint, {params(after[1])}::bigint)")
+        after_points, after_seq = after
+        having.append(f"(max(points), seq) < ({params(after_points)}::bigint, {params(after_seq)}::bigint)")
     terms, chunks = f"{params(query.terms)}::text[]", f"{params(stats.chunks)}::float8"
     # Chunks that only a test matches are read too: an excluded word may be in another chunk.
-    anything = " | ".join(f"({each})" for each in [any_of(query.terms), *tests])
+    anything = " | ".join(f"({tsquery})" for tsquery in [any_of(query.terms), *tests])
     passed = (
         f"ARRAY(SELECT terms @@ test FROM unnest({params(list(tests))}::text[]::tsquery[]) test)" if tests else "true"
     )
@@ -159,7 +168,8 @@ def _statement(
 def _condition(rule: Rule | str, tests: dict[str, int]) -> str:
     """SQL for a rule over a message's chunks. `tests` collects the tsqueries that it refers to."""
     if isinstance(rule, str):
-        return f"bool_or(passed[{tests.setdefault(rule, len(tests) + 1)}])"
+        position = tests.setdefault(rule, len(tests) + 1)  # SQL arrays count from 1.
+        return f"bool_or(passed[{position}])"
     operands = [_condition(operand, tests) for operand in rule.operands]
     if rule.kind == "not":
         return f"NOT {operands[0]}"

@@ -65,24 +65,28 @@ class Embeddings(EmbeddingPipeline):
     async def enqueue(self, user_id: AuthorisedId, request: EnqueueRequest) -> EnqueueResult:
         provider, model, enabled = self.resolve(request)
         coverage = await self._coverage_if(enabled, user_id)
+        scheduled = 0
+        if enabled:
+            scheduled = coverage.pending + await self.retry_failed(user_id, request.limit)
         return EnqueueResult(
             user_id=user_id,
             provider=provider,
             model=model,
             enabled=enabled,
             missing=coverage.pending + coverage.failed,
-            scheduled=coverage.pending + await self.retry_failed(user_id, request.limit) if enabled else 0,
+            scheduled=scheduled,
         )
 
     def resolve(self, choice: ModelChoice) -> tuple[str | None, str | None, bool]:
         """The provider and model that a request means, and whether they are the configured ones."""
         if not (embedder := self._model.embedder):
             return choice.provider, choice.model, False
-        chosen = (choice.provider or embedder.provider, choice.model or embedder.name)
-        return *chosen, chosen == (embedder.provider, embedder.name)
+        provider, model = choice.provider or embedder.provider, choice.model or embedder.name
+        return provider, model, (provider, model) == (embedder.provider, embedder.name)
 
     async def _coverage_if(self, enabled: bool, user_id: AuthorisedId) -> Coverage:
-        """Under a model that is not the configured one, every message is pending."""
-        return (
-            await self.coverage(user_id) if enabled else (await self._messages.coverage(user_id, [NO_MODEL]))[NO_MODEL]
-        )
+        """The user's coverage. Under a model that is not the configured one, every message is pending."""
+        if enabled:
+            return await self.coverage(user_id)
+        by_model = await self._messages.coverage(user_id, [NO_MODEL])
+        return by_model[NO_MODEL]

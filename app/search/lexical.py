@@ -32,14 +32,14 @@ class LexicalSearch:
             stats = bm25.Statistics(*frozen)
         else:
             stats, after = await bm25.statistics(self._db, visible, user), None
-        found, stats = await bm25.best_matches(self._db, visible, query, stats, request.page_size + 1, after)
-        page, messages = await self._page(visible, found[: request.page_size], request.wants_attachments)
+        matches, stats = await bm25.best_matches(self._db, visible, query, stats, request.page_size + 1, after)
+        page, messages = await self._page(visible, matches[: request.page_size], request.wants_attachments)
         hits = _with_clues(page, messages, stats.weights(query.terms))
-        more = len(found) > len(page)
+        has_more = len(matches) > len(page)
         scores = {match.seq: match.score for match in page}
         return LexicalResult(
             items=[message for message, _ in hits],
-            next_cursor=self._cursors.seal(scope, [stats, [page[-1].points, page[-1].seq]]) if more else None,
+            next_cursor=self._cursors.seal(scope, [stats, [page[-1].points, page[-1].seq]]) if has_more else None,
             scores=[Score(message_id=message.message_id, score=scores[message.seq]) for message, _ in hits],
             highlights=await in_thread(_effort(hits), lambda: _highlights(hits)),
             warnings=visible.warnings,
@@ -49,9 +49,9 @@ class LexicalSearch:
         """The best hits, and how many messages match, up to `MOST_COUNTED`."""
         query = await _parsed(text)
         stats = await bm25.statistics(self._db, visible, await user_state(self._db, visible.user_id))
-        found, stats = await bm25.best_matches(self._db, visible, query, stats, MOST_COUNTED)
-        messages = await by_seq(self._db, visible.user_id, [match.seq for match in found[:limit]])
-        return _with_clues(found[:limit], messages, stats.weights(query.terms)), len(found)
+        matches, stats = await bm25.best_matches(self._db, visible, query, stats, MOST_COUNTED)
+        messages = await by_seq(self._db, visible.user_id, [match.seq for match in matches[:limit]])
+        return _with_clues(matches[:limit], messages, stats.weights(query.terms)), len(matches)
 
     async def _page(
         self, visible: Visibility, matches: list[bm25.LexicalMatch], with_attachments: bool
@@ -61,7 +61,8 @@ class LexicalSearch:
         fitting = first_page(rows, with_attachments)
         beyond = {row["seq"] for row in rows[len(fitting) :]}
         messages = await (load_whole if with_attachments else load)(self._db, fitting)
-        return list(takewhile(lambda match: match.seq not in beyond, matches)), {each.seq: each for each in messages}
+        page = list(takewhile(lambda match: match.seq not in beyond, matches))
+        return page, {message.seq: message for message in messages}
 
 
 async def _parsed(text: str, match_all: bool = False) -> LexicalQuery:
@@ -75,13 +76,17 @@ def _with_clues(
 
 
 def _effort(hits: list[tuple[Message, Clues]]) -> int:
+    """About how many characters must be read to highlight these hits."""
     attached = sum(message.unread_bytes or SMALL_BYTES for message, _ in hits if message.extra)
     return chars_near_clues(message.content for message, _ in hits) + attached
 
 
 def _highlights(hits: list[tuple[Message, Clues]]) -> list[Highlight]:
-    return [Highlight(message_id=each.message_id, snippets=snippets(_searched(each), clues)) for each, clues in hits]
+    return [
+        Highlight(message_id=message.message_id, snippets=snippets(_searched_text(message), clues))
+        for message, clues in hits
+    ]
 
 
-def _searched(message: Message) -> str:
+def _searched_text(message: Message) -> str:
     return f"{message.content}\n{tool_text}" if (tool_text := message.tool_text) else message.content

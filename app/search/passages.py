@@ -10,12 +10,12 @@ from app.text.chunking import Span, pieces, sentence_bounds, sentences
 from app.text.tokens import count_tokens
 
 _SNIPPET_TOKENS = 60
-_WHOLE_SNIPPET_BYTES = 200  # About as much, and known without counting.
+_WHOLE_SNIPPET_BYTES = 200  # About as long as `_SNIPPET_TOKENS`, and known without counting tokens.
 _MAX_SNIPPETS = 3
 # Lying in the chunk that is nearest in meaning counts as much as this share of the query's words. Being the very
 # sentence that the tuned model chose counts for more.
 _MEANING_SHARE, _NEEDED_SHARE = 0.25, 0.6
-_CODE_WORTH = 0.25
+_CODE_WORTH = 0.25  # Where prose is preferred, a line of code keeps this share of its score.
 _CONTEXT_CHARS = 2000
 _MOST_PASSAGES = 3
 # A further passage is worth its room if it adds this share of the query's words.
@@ -47,25 +47,30 @@ def chars_near_clues(contents: Iterable[str]) -> int:
 
 def snippets(content: str, clues: Clues) -> list[str]:
     """Up to three sentences that hold the query's words, as stored and in their order."""
-    scored = []
+    texts, shares = [], []
     for region in _regions(content, clues):
         for start, end in sentence_bounds(content, region):
-            if not (share := clues.share(sentence := content[start:end])):
+            sentence = content[start:end]
+            if not (share := clues.share(sentence)):
                 continue
             if len(sentence.encode()) <= _WHOLE_SNIPPET_BYTES:
-                scored.append((share, sentence.strip()))
-            else:
-                parts = (span.of(content) for span in pieces(content, start, end, _SNIPPET_TOKENS))
-                scored += [(share, part) for part in parts if (share := clues.share(part))]
-    if len(scored) > _MAX_SNIPPETS:
-        best = sorted(range(len(scored)), key=lambda at: -scored[at][0])[:_MAX_SNIPPETS]
-        scored = [scored[at] for at in sorted(best)]
-    return [text for _, text in scored]
+                texts.append(sentence.strip())
+                shares.append(share)
+                continue
+            for span in pieces(content, start, end, _SNIPPET_TOKENS):
+                part = span.of(content)
+                if share := clues.share(part):
+                    texts.append(part)
+                    shares.append(share)
+    if len(texts) <= _MAX_SNIPPETS:
+        return texts
+    best = sorted(range(len(texts)), key=lambda index: -shares[index])[:_MAX_SNIPPETS]
+    return [texts[index] for index in sorted(best)]
 
 
 def best_passage(content: str, clues: Clues, max_tokens: int) -> Span:
     """The whole message if it fits, or else its most relevant sentence with those around it."""
-    if len(content) <= 8 * max_tokens and count_tokens(content) <= max_tokens:
+    if _fits(content, 0, len(content), max_tokens):
         return Span(len(content) - len(content.lstrip()), len(content.rstrip())) if content.strip() else Span(0, 0)
     # People write before and after what they paste.
     ends = [Span(0, 0), Span(len(content), len(content))] if clues.prefers_prose and "```" in content else []
@@ -76,6 +81,10 @@ def best_passage(content: str, clues: Clues, max_tokens: int) -> Span:
     ]
     if not spans:
         return Span(0, 0)
+    return _grow_from_best(content, spans, _sentence_scores(content, spans, clues), max_tokens)
+
+
+def _sentence_scores(content: str, spans: list[Span], clues: Clues) -> list[float]:
     meaning = _NEEDED_SHARE if clues.needed else _MEANING_SHARE
     scores = [clues.share(span.of(content)) + meaning * _overlaps(span, clues.by_meaning) for span in spans]
     if clues.prefers_prose:
@@ -83,12 +92,18 @@ def best_passage(content: str, clues: Clues, max_tokens: int) -> Span:
             _CODE_WORTH * score - 0.01 if is_code else score
             for score, is_code in zip(scores, _are_code(content, spans), strict=True)
         ]
+    return scores
+
+
+def _grow_from_best(content: str, spans: list[Span], scores: list[float], max_tokens: int) -> Span:
+    """The sentence with the best score, widened by a neighbour at a time for as long as it fits."""
     first = last = scores.index(max(scores))
     while True:
         # The better neighbour joins first, and the following one on a tie: answers follow their topic.
-        steps = sorted((each for each in (last + 1, first - 1) if 0 <= each < len(spans)), key=lambda at: -scores[at])
-        grown = [(min(first, step), max(last, step)) for step in steps]
-        fitting = [(a, b) for a, b in grown if _fits(content, spans[a].start, spans[b].end, max_tokens)]
+        neighbours = [index for index in (last + 1, first - 1) if 0 <= index < len(spans)]
+        neighbours.sort(key=lambda index: -scores[index])
+        grown = [(min(first, index), max(last, index)) for index in neighbours]
+        fitting = [(low, high) for low, high in grown if _fits(content, spans[low].start, spans[high].end, max_tokens)]
         if not fitting:
             return Span(spans[first].start, spans[last].end)
         first, last = fitting[0]
@@ -121,7 +136,7 @@ def _further(content: str, clues: Clues, taken: list[Span]) -> Span | None:
 
 
 def _are_code(content: str, spans: Sequence[Span]) -> Iterator[bool]:
-    """Whether each lies in a fence, is one, or ends as a line of code does."""
+    """Whether each span lies in a code fence, is a fence, or ends as a line of code does."""
     fences, counted_to = 0, 0
     for span in spans:
         fences, counted_to = fences + content.count("```", counted_to, span.start), span.start
@@ -129,6 +144,7 @@ def _are_code(content: str, spans: Sequence[Span]) -> Iterator[bool]:
 
 
 def _fits(content: str, start: int, end: int, max_tokens: int) -> bool:
+    # The test of length comes first, to spare counting the tokens of a long text.
     return end - start <= 8 * max_tokens and count_tokens(content[start:end]) <= max_tokens
 
 
@@ -137,10 +153,12 @@ def _regions(content: str, clues: Clues, also: Sequence[Span] = ()) -> list[Span
     if len(content) <= _CONTEXT_CHARS:
         return [Span(0, len(content))]
     regions: list[Span] = []
-    for chunk in sorted(each for each in (clues.by_words, clues.by_meaning, *also) if each) or [Span(0, 0)]:
+    chunks = sorted(span for span in (clues.by_words, clues.by_meaning, *also) if span)
+    for chunk in chunks or [Span(0, 0)]:
         region = Span(max(0, chunk.start - _CONTEXT_CHARS), min(len(content), chunk.end + _CONTEXT_CHARS))
         if regions and region.start <= regions[-1].end:
-            region = Span(regions[-1].start, max(region.end, regions.pop().end))
+            previous = regions.pop()
+            region = Span(previous.start, max(region.end, previous.end))
         regions.append(region)
     return regions
 

@@ -29,12 +29,12 @@ NO_MODEL = "none"
 _CATCH_UP_TEXTS = 32
 _CATCH_UP_SECONDS = 5
 _USERS_AT_ONCE = 1000
-# A failure can be the endpoint's bad moment, so a text is tried again. The keys are its failures so far.
+# A failure can be the endpoint's bad moment, so a text is tried again. This is the wait, by its earlier failures.
 _RETRY_SECONDS = {0: 60, 1: 240, 2: 960}
 
 
 class Stage(NamedTuple):
-    """One pass over a backlog, whose progress is kept under `fingerprint`."""
+    """One pass over a backlog, whose progress is kept under `fingerprint`. It runs one model or both."""
 
     fingerprint: str
     plain: bool = False
@@ -79,7 +79,7 @@ class Backlog(Protocol):
     ) -> None: ...
 
     async def seconds_until_due(self, user_id: AuthorisedId, fingerprint: str) -> float | None:
-        """None when nothing is left that will be tried without being asked."""
+        """How long until the next text is due, or None if none is left that will be tried without being asked."""
 
     async def retry_failed(self, user_id: AuthorisedId, fingerprint: str, limit: int | None) -> int: ...
 
@@ -136,31 +136,35 @@ class EmbeddingPipeline:
         return await self._catch_up(user_id, self.stages(tuned))
 
     async def catch_up_tuned(self, user_id: AuthorisedId) -> None:
-        """The same, for a caller that uses no plain vectors."""
+        """Like `catch_up`, for a caller that uses no plain vectors."""
         if stages := [stage for stage in self.stages() if stage.tuned]:
             await self._catch_up(user_id, stages)
 
     async def _catch_up(self, user_id: AuthorisedId, stages: list[Stage]) -> Coverage:
         fingerprints = [stage.fingerprint for stage in stages]
         by_stage = await self._backlog.coverage(user_id, fingerprints)
-        coverage = _least(by_stage.values())
+        coverage = _joint_coverage(by_stage.values())
         if not coverage.pending or self._model.problem:
             return coverage
         # A process with another model, or with none, may have written these and left no job.
         await self._queue.ensure(self._backlog.job, user_id)
-        if not (behind := [stage for stage in stages if 0 < by_stage[stage.fingerprint].pending <= _CATCH_UP_TEXTS]):
+        behind = [stage for stage in stages if 0 < by_stage[stage.fingerprint].pending <= _CATCH_UP_TEXTS]
+        if not behind:
             return coverage
         with suppress(Unavailable, ErasedMeanwhile, TimeoutError):
             async with asyncio.timeout(_CATCH_UP_SECONDS):
                 await asyncio.gather(*(self._embed_slice(user_id, stage, urgent=True) for stage in behind))
-        return _least((await self._backlog.coverage(user_id, fingerprints)).values())
+        return _joint_coverage((await self._backlog.coverage(user_id, fingerprints)).values())
 
     async def coverage(self, user_id: AuthorisedId) -> Coverage:
         fingerprints = [stage.fingerprint for stage in self.stages()]
-        return _least((await self._backlog.coverage(user_id, fingerprints)).values())
+        return _joint_coverage((await self._backlog.coverage(user_id, fingerprints)).values())
 
     def stages(self, tuned: bool = True) -> list[Stage]:
-        """Without a model there is one that nothing has passed, so that all texts count as pending."""
+        """The passes that each text goes through. `tuned=False` leaves out those that make no plain vectors.
+
+        Without a model there is one stage that nothing has passed, so that all texts count as pending.
+        """
         stages = self._backlog.stages(self._model.space) if self._model.space else [Stage(NO_MODEL, plain=True)]
         return [stage for stage in stages if tuned or stage.plain]
 
@@ -184,14 +188,19 @@ class EmbeddingPipeline:
 
     async def _embed_chunks(self, user_id: AuthorisedId, texts: list[PendingText], urgent: bool) -> None:
         pieces: list[tuple[PendingText, Span]] = []
-        limits = (self._model.ready()[0].chunk_tokens, self._max_chunks)
+        embedder, _ = self._model.ready()
         for text in texts:
-            spans, text.truncated = await in_process(len(text.content), spans_to_embed, text.content, *limits)
+            spans, text.truncated = await in_process(
+                len(text.content), spans_to_embed, text.content, embedder.chunk_tokens, self._max_chunks
+            )
             pieces += [(text, span) for span in spans]
         results = await self._model.embed_texts(user_id, _contents(pieces), urgent=urgent)
         for (text, span), result in zip(pieces, results, strict=True):
             if isinstance(result, EmbeddingFailed):
-                text.error, text.vectors, text.truncated = text.error or result.message, [], False
+                # One failed chunk fails the whole text.
+                text.error = text.error or result.message
+                text.vectors = []
+                text.truncated = False
             elif not text.error:
                 text.vectors.append((span, result))
 
@@ -210,10 +219,14 @@ def _contents(pieces: Sequence[tuple[PendingText, Span]]) -> list[str]:
     return [span.of(text.content) for text, span in pieces]
 
 
-def _least(coverages: Collection[Coverage]) -> Coverage:
+def _joint_coverage(coverages: Collection[Coverage]) -> Coverage:
     """What can be searched with all the models. Each takes the texts in the same order, so their gaps overlap."""
-    counts = ("messages", "pending", "failed", "truncated")
-    return Coverage.of(*(max(getattr(coverage, count) for coverage in coverages) for count in counts))
+    return Coverage.of(
+        messages=max(coverage.messages for coverage in coverages),
+        pending=max(coverage.pending for coverage in coverages),
+        failed=max(coverage.failed for coverage in coverages),
+        truncated=max(coverage.truncated for coverage in coverages),
+    )
 
 
 def gap_warnings(coverage: Coverage, things: str = "messages") -> list[str]:

@@ -11,6 +11,7 @@ Bare words rank and none is required. Phrases, exclusions and the operands of AN
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from app.text.analysis import UNSPACED_CHARACTER, terms_by_position, tokenize, topic_terms
 from app.text.tsvector import any_of, phrase_queries
@@ -66,17 +67,29 @@ def parse_query(text: str, match_all: bool = False) -> LexicalQuery:
     return LexicalQuery(terms, _any_word(wanted) if UNSPACED_CHARACTER.search(text) else any_of(terms))
 
 
+class _Piece(NamedTuple):
+    kind: str  # The name of a group of `_PIECE`, or "end".
+    text: str
+
+
+_OPEN, _CLOSE, _END = _Piece("bracket", "("), _Piece("bracket", ")"), _Piece("end", "")
+
+
 class _Parser:
     def __init__(self, text: str) -> None:
-        pieces = ((match.lastgroup or "", match[match.lastgroup or 0]) for match in _PIECE.finditer(text))
-        self._pieces = [*pieces, ("end", ""), ("end", "")]
-        self._at = 0
+        pieces = (_Piece(match.lastgroup or "", match[match.lastgroup or 0]) for match in _PIECE.finditer(text))
+        self._pieces = [*pieces, _END, _END]
+        self._position = 0
+
+    @property
+    def _next(self) -> _Piece:
+        return self._pieces[self._position]
 
     def sequence(self, depth: int) -> Node:
         children: list[Node | Word] = []
-        while self._pieces[self._at][0] != "end":
-            if self._pieces[self._at] == ("bracket", ")") and depth:
-                self._at += 1
+        while self._next != _END:
+            if self._next == _CLOSE and depth:
+                self._position += 1
                 break
             child = self._chain("OR", depth)
             # Brackets that no operator touches are only punctuation.
@@ -87,35 +100,40 @@ class _Parser:
         return Node("sequence", tuple(children))
 
     def _chain(self, operator: str, depth: int) -> Node | Word | None:
+        """Parse operands that are joined by `operator`, which is "OR" or "AND". None if they hold no word."""
         operands = []
         while True:
             operands.append(self._chain("AND", depth) if operator == "OR" else self._operand(depth))
-            if self._pieces[self._at] != ("word", operator):
+            if self._next != _Piece("word", operator):
                 break
-            self._at += 1
-            if self._pieces[self._at][0] == "end" or self._pieces[self._at] == ("bracket", ")"):
+            self._position += 1
+            if self._next in (_END, _CLOSE):
                 break
-        found = tuple(dict.fromkeys(each for each in operands if each))
-        if len(found) > 1 or (found and len(operands) > 1 and all(operands)):
-            return Node(operator.lower(), found)
-        return found[0] if found else None
+        distinct = tuple(dict.fromkeys(operand for operand in operands if operand))
+        # "tea AND tea" has one distinct operand, and still restricts. In "tea AND ?", the operator joins nothing.
+        if len(distinct) > 1 or (len(operands) > 1 and all(operands)):
+            return Node(operator.lower(), distinct)
+        return distinct[0] if distinct else None
 
     def _operand(self, depth: int) -> Node | Word | None:
-        kind, text = self._pieces[self._at]
-        self._at += kind != "end"
-        if kind == "minus" or ((kind, text) == ("word", "NOT") and self._follows_and()):
+        piece = self._next
+        if piece != _END:
+            self._position += 1
+        if piece.kind == "minus" or (piece == _Piece("word", "NOT") and self._follows_and()):
             operand = self._operand(depth)
             return Node("not", (operand,)) if operand else None
-        if (kind, text) == ("bracket", "(") and depth < _MAX_DEPTH:
+        if piece == _OPEN and depth < _MAX_DEPTH:
             group = self.sequence(depth + 1)
             return group if group.children else None
-        return Word(text, quoted=kind == "phrase") if terms_by_position(text) else None
+        return Word(piece.text, quoted=piece.kind == "phrase") if terms_by_position(piece.text) else None
 
     def _follows_and(self) -> bool:
-        return self._at >= 2 and self._pieces[self._at - 2] == ("word", "AND")
+        """Whether the piece that was just taken came straight after an AND."""
+        return self._position >= 2 and self._pieces[self._position - 2] == _Piece("word", "AND")
 
 
 def _wanted_words(node: Node | Word, negated: bool) -> Iterator[Word]:
+    """The words that the query does not exclude. Two exclusions cancel out."""
     if isinstance(node, Node):
         for child in node.children:
             yield from _wanted_words(child, negated != (node.kind == "not"))
@@ -124,6 +142,7 @@ def _wanted_words(node: Node | Word, negated: bool) -> Iterator[Word]:
 
 
 def _operands(sequence: Node) -> Iterator[Word]:
+    """The wanted words that stand in a phrase or under an operator."""
     for child in sequence.children:
         if isinstance(child, Node) or child.quoted:
             yield from _wanted_words(child, negated=False)
@@ -150,7 +169,10 @@ def _sequence_rule(sequence: Node, match_all: bool) -> Rule:
 
 
 def _any_word(words: list[Word]) -> str:
-    """Two characters on their own are one word: 東京 must not find 北京. Longer runs are sentences."""
+    """A tsquery for any of these words.
+
+    Two unspaced characters on their own are one word: 東京 must not find 北京. Longer runs are sentences.
+    """
     terms = topic_terms(" ".join(word.text for word in words))
     wanted = set(terms)
     finders = []

@@ -43,9 +43,10 @@ class SemanticSearch:
     async def best(self, visible: Visibility, text: str, limit: int) -> list[tuple[Message, Clues]]:
         vector = await self._model.embed_query(visible.user_id, text)
         await self._embeddings.catch_up(visible.user_id, tuned=False)
-        found = await self._nearest(visible, self._model.ready()[1].fingerprint, vector, limit, ReadBudget())
+        _, space = self._model.ready()
+        hits = await self._nearest(visible, space.fingerprint, vector, limit, ReadBudget())
         weights = dict.fromkeys(await in_thread(len(text), lambda: topic_terms(text)), 1.0)
-        return [(message, Clues(weights, by_meaning=match.span)) for message, match in found]
+        return [(message, Clues(weights, by_meaning=match.span)) for message, match in hits]
 
     async def _nearest(
         self, visible: Visibility, model: str, vector: Vector, limit: int, budget: ReadBudget

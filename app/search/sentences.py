@@ -5,7 +5,7 @@ import numpy as np
 from app.models.embedder import Vector
 
 SENTENCES_TABLE = "quoth.sentences"
-KIND_LEVELS = 255
+KIND_LEVELS = 255  # The probability of each kind is stored in one byte.
 
 
 def pack_kinds(kinds: Vector) -> bytes:

@@ -34,14 +34,16 @@ async def nearest(
         rows = await _nearest_chunks(db, table or visible.vectors_table, visible, model, vector, chunks, seqs)
         best: dict[int, Record] = {}
         for row in rows:
-            best.setdefault(row[0], row)
+            best.setdefault(row["seq"], row)
         if len(best) >= limit or len(rows) < chunks:
-            # Half precision can take the product of two unit vectors a little past 1.
-            return [
-                SemanticMatch(seq, max(-1, min(1, -distance)), Span(start, end))
-                for seq, distance, start, end in islice(best.values(), limit)
-            ]
+            return [_match(row) for row in islice(best.values(), limit)]
         chunks *= 8
+
+
+def _match(row: Record) -> SemanticMatch:
+    # The distance is the negated inner product. Half precision can take that of two unit vectors a little past 1.
+    cosine = max(-1, min(1, -row["distance"]))
+    return SemanticMatch(row["seq"], cosine, Span(row["span_start"], row["span_end"]))
 
 
 async def _nearest_chunks(

@@ -30,7 +30,7 @@ async def test_a_message_of_a_moment_ago_is_found_by_meaning_without_the_worker(
         await user.say("我不吃辣", "")
         assert (await user.status())["pending"] == 2
         assert contents(await user.recall("我有哪些饮食偏好？"), "evidence") == ["我不吃辣"]
-        await user.say(*(f"note {n} on bees" for n in range(50)))
+        await user.say(*(f"line {n} on bees" for n in range(50)))
         result = await user.recall("bees")
         assert result["status"] == "ok" and result["limits"]["coverage"]["pending"] == 50
         assert "50 of 52" in result["warnings"][0]
@@ -61,18 +61,21 @@ async def test_an_outage_leaves_a_gap_that_closes_by_itself(start, embeddings, s
 
 async def test_a_rate_limited_job_stays_pending_and_waits_as_told(start, embeddings):
     async with start(**embeddings.settings) as quoth:
-        await quoth.service.resume_jobs()  # The start's own, which would end a backoff, is then over too.
+        await quoth.service.resume_jobs()  # Starting up does this too, and must not cut the backoff short later.
         times = []
-        embeddings.fault = lambda *_: (
-            times.append(time.monotonic()) or (len(times) == 1 and failure(429, Retry_After=2))
-        )
+
+        def refuse_the_first_call(*_):
+            times.append(time.monotonic())
+            return len(times) == 1 and failure(429, Retry_After=2)
+
+        embeddings.fault = refuse_the_first_call
         user = quoth.user()
         await user.say(*TEXTS)
         status = await held_up(user)
         assert (status["pending"], status["failed"]) == (5, 0) and "429" in status["error"]
         await user.embedded()
 
-        async def error_is_gone():  # With the job's row, a moment after its last vector is stored.
+        async def error_is_gone():  # It goes with the job's row, a moment after the last vector is stored.
             return (await user.status())["error"] is None
 
         await eventually(error_is_gone)
@@ -125,7 +128,7 @@ async def test_requests_keep_within_providers_limits(start, embeddings):
     embeddings.fault = lambda texts, _: len(texts) > 10 and failure(413)
     async with start(**embeddings.settings, embedding_api_key="secret") as quoth:
         user = quoth.user()
-        await user.say("长" * 20_000, "word " * 20_000, "", " \n", *(f"note {n}" for n in range(100)))
+        await user.say("长" * 20_000, "word " * 20_000, "", " \n", *(f"line {n}" for n in range(100)))
         status = await user.embedded()
         assert (status["embeddings"], status["failed"], status["truncated"]) == (104, 0, 0)
         await user.search("很长的问题" * 3000)
@@ -168,17 +171,17 @@ async def test_an_import_does_not_hold_up_another_users_new_message(start):
     async with start() as quoth:
         importers = [quoth.user(f"importer{n}") for n in range(6)]
         items = [f"Entry {n}" for n in range(600)]
-        await asyncio.gather(*(each.say(*items) for each in importers))
+        await asyncio.gather(*(importer.say(*items) for importer in importers))
         await quoth.user().say("I keep bees")
         await quoth.user().embedded()
-        assert min([(await each.status())["pending"] for each in importers]) > 300
+        assert min([(await importer.status())["pending"] for importer in importers]) > 300
 
 
 async def test_a_backlog_is_embedded_newest_first(start, embeddings):
     async with start(**embeddings.settings) as quoth:
-        await quoth.user().say(*(f"note {n}" for n in range(300)))
+        await quoth.user().say(*(f"line {n}" for n in range(300)))
         await quoth.user().embedded()
-    assert embeddings.texts.index("note 299") < embeddings.texts.index("note 150") < embeddings.texts.index("note 0")
+    assert embeddings.texts.index("line 299") < embeddings.texts.index("line 150") < embeddings.texts.index("line 0")
 
 
 @pytest.mark.parametrize("broken", [False, True])
@@ -197,15 +200,15 @@ async def test_without_a_model_keywords_and_recall_work_and_say_so(start, tmp_pa
 async def test_reindexing_while_the_backlog_is_planned_completes(start, embeddings):
     async with start(**embeddings.settings) as quoth:
         user = quoth.user()
-        for turn in range(8):
+        for batch in range(8):
             await asyncio.gather(
-                user.say(*(f"line {turn} {n}" for n in range(100))), quoth.service.embeddings.rebuild(user.id)
+                user.say(*(f"line {batch} {n}" for n in range(100))), quoth.service.embeddings.rebuild(user.id)
             )
         assert (await user.embedded())["error"] is None
         assert await quoth.service.db.fetchval("SELECT count(*) FROM quoth.vectors") == 800
 
 
-async def test_a_backlog_that_such_a_race_left_wedged_goes_on(start, embeddings):
+async def test_a_backlog_with_gaps_and_vectors_past_its_planned_seq_goes_on(start, embeddings):
     async with start(**embeddings.settings) as quoth:
         user, db = quoth.user(), quoth.service.db
         await user.say("one", "two")
@@ -249,10 +252,10 @@ async def test_a_remote_embedder_that_is_slow_to_load_becomes_ready(start, embed
 async def test_the_users_own_words_are_embedded_before_any_reply(start, embeddings):
     async with start(**embeddings.settings) as quoth:
         embeddings.requests.clear()
-        turns = [{"role": role, "content": f"{role} {at}"} for at in range(300) for role in ("user", "assistant")]
-        await quoth.user().say(*turns)
+        messages = [{"role": role, "content": f"{role} {n}"} for n in range(300) for role in ("user", "assistant")]
+        await quoth.user().say(*messages)
         await quoth.user().embedded()
-    assert embeddings.texts == [f"{role} {at}" for role in ("user", "assistant") for at in reversed(range(300))]
+    assert embeddings.texts == [f"{role} {n}" for role in ("user", "assistant") for n in reversed(range(300))]
 
 
 async def test_a_turn_embeds_its_question_once_and_another_user_does_not_share_that(start, embeddings):

@@ -40,7 +40,7 @@ async def corpus(quoth):
 
 
 @pytest.mark.parametrize(
-    ("query", "found"),
+    ("query", "expected"),
     [
         *((query, HOTPOT) for query in ["火锅", "辣", '"不吃辣"', "“不吃辣”", '"不吃辣" AND 火锅', '"火锅，但是"']),
         ("iphone15", "新买的iPhone15很好用"),
@@ -60,8 +60,8 @@ async def corpus(quoth):
         ('"adopted two', "We adopted two dogs"),
     ],
 )
-async def test_finds_exactly(corpus, query, found):
-    assert contents(await corpus.lexical(query)) == [found]
+async def test_finds_exactly(corpus, query, expected):
+    assert contents(await corpus.lexical(query)) == [expected]
 
 
 async def test_a_language_is_not_a_vitamin(user):
@@ -81,7 +81,7 @@ async def test_finds_nothing_without_an_error(corpus, query):
 
 
 @pytest.mark.parametrize(
-    ("query", "match", "found"),
+    ("query", "match", "expected"),
     [
         ("tea zebra", "any", {"tea", "tea milk", "tea lemon"}),
         ("tea milk", "all", {"tea milk"}),
@@ -101,10 +101,10 @@ async def test_finds_nothing_without_an_error(corpus, query):
         ("coffee AND", "any", {"coffee milk"}),
     ],
 )
-async def test_operators(quoth, query, match, found):
+async def test_operators(quoth, query, match, expected):
     user = quoth.user("lexical-operators")
     await user.say("tea", "tea milk", "tea lemon", "coffee milk", headers={"Idempotency-Key": "once"})
-    assert set(contents(await user.lexical(query, match=match))) == found
+    assert set(contents(await user.lexical(query, match=match))) == expected
 
 
 async def test_operators_see_the_whole_of_a_long_message(user):
@@ -124,14 +124,14 @@ async def test_scores_are_bm25_with_the_users_own_statistics(user, quoth):
     def bm25(document):
         total = 0
         for term in ("fig", "plum"):
-            holders, tf = sum(term in each for each in documents), document.count(term)
+            holders, tf = sum(term in words for words in documents), document.count(term)
             idf = math.log(1 + (len(documents) - holders + 0.5) / (holders + 0.5))
             total += idf * tf * 2.2 / (tf + 1.2 * (0.25 + 0.75 * len(document) / mean))
         return total
 
     result = await user.lexical("fig plum")
     expected = sorted(filter(None, map(bm25, documents)), reverse=True)
-    assert [each["score"] for each in result["scores"]] == pytest.approx(expected, abs=1e-5)
+    assert [entry["score"] for entry in result["scores"]] == pytest.approx(expected, abs=1e-5)
     assert ids(result, "scores") == ids(result) == ids(result, "highlights")
 
 
@@ -158,16 +158,16 @@ async def test_paging_gives_each_match_once_while_more_is_written(user, seed):
 
 async def test_a_cursor_serves_only_its_own_search(user, quoth):
     other = quoth.user(user.id + "-other")
-    for each in (user, other):
-        await each.say("fig", "fig")
+    for writer in (user, other):
+        await writer.say("fig", "fig")
     cursor = (await user.lexical("fig", page_size=1))["next_cursor"]
-    for who, query, body in [
+    for searcher, query, body in [
         (other, "fig", {"cursor": cursor}),
         (user, "figs", {"cursor": cursor}),
         (user, "fig", {"cursor": cursor, "filter": {"role": "user"}}),
         (user, "fig", {"cursor": cursor[3:]}),
     ]:
-        assert "cursor" in refused(await who.try_search("lexical_search", query, **body), 400)
+        assert "cursor" in refused(await searcher.try_search("lexical_search", query, **body), 400)
 
 
 async def test_highlights_are_stored_sentences_and_fields_can_be_chosen(user):

@@ -21,13 +21,13 @@ def talk(first, count):
     chooser = random.Random(first)
     return [
         {
-            "message_id": f"m{at}",
-            "role": ["user", "assistant"][at % 2],
-            "content": " ".join(chooser.choices(WORDS, k=chooser.randint(2, 9))) + f" {at + 10_000}",
-            "conversation_id": f"c{at // 20}",
-            "ts": BEGINNING + 3600 * at,
+            "message_id": f"m{number}",
+            "role": ["user", "assistant"][number % 2],
+            "content": " ".join(chooser.choices(WORDS, k=chooser.randint(2, 9))) + f" {number + 10_000}",
+            "conversation_id": f"c{number // 20}",
+            "ts": BEGINNING + 3600 * number,
         }
-        for at in range(first, first + count)
+        for number in range(first, first + count)
     ]
 
 
@@ -68,7 +68,7 @@ async def test_a_shortlist_gives_the_same_hits_and_scores(long_history, monkeypa
     monkeypatch.setattr("app.search.segments.retrievers._LEAST_BY_MEANING", SIZE)
     user = long_history
     await user.say(*talk(SIZE, 30))
-    await user.retract(*(f"m{at}" for at in range(0, SIZE, 7)))
+    await user.retract(*(f"m{number}" for number in range(0, SIZE, 7)))
     await covered(user)
     searches = [
         ("otter 12410", {}),
@@ -128,11 +128,14 @@ def test_signs_find_the_nearest_among_vectors_that_all_lean_one_way(dimensions):
     topics = chooser.normal(size=(200, dimensions))
     vectors = topics[chooser.integers(200, size=20_000)] + chooser.normal(size=(20_000, dimensions)) + 2
     vectors = (vectors / np.linalg.norm(vectors, axis=1, keepdims=True)).astype(np.float32)
-    parts, found = [scan.Scanned(Segment.unpack(segment_of(vectors).pack()), None)], 0
+    parts = [scan.VisiblePart(Segment.unpack(segment_of(vectors).pack()), shown=None)]
+    nearest_kept = 0
     for topic in topics[:20]:
         query = (topic / np.linalg.norm(topic)).astype(np.float32)
-        found += len(set(np.argsort(vectors @ query)[-10:] + 1) & set(scan.best_by_meaning(parts, query, False, 200)))
-    assert found >= 196
+        nearest_kept += len(
+            set(np.argsort(vectors @ query)[-10:] + 1) & set(scan.best_by_meaning(parts, query, 200, is_tuned=False))
+        )
+    assert nearest_kept >= 196
 
 
 @given(st.lists(st.integers(1, 60), unique=True), st.integers(0, 70))

@@ -60,7 +60,7 @@ async def test_a_question_with_no_topic_gets_what_was_said_then(user):
     await user.say(*LUNCHES)
     for question in ("What did I say last week?", "上周我们聊了什么？"):
         assert contents(await user.recall(question, now="2026-03-17"), "evidence") == [
-            each["content"] for each in LUNCHES[1:3]
+            lunch["content"] for lunch in LUNCHES[1:3]
         ]
     assert (await user.recall("What did I say yesterday?", now="2026-03-05"))["status"] == "no_evidence"
     assert (await user.recall("What did we talk about?"))["status"] == "ok"
@@ -86,14 +86,14 @@ async def test_ids_and_order_of_arrival_do_not_matter(user, quoth):
     await user.say(*history.messages)
     await twin.say(
         *(
-            {**each, "message_id": None, "conversation_id": each["conversation_id"][::-1]}
-            for each in reversed(history.messages)
+            {**message, "message_id": None, "conversation_id": message["conversation_id"][::-1]}
+            for message in reversed(history.messages)
         )
     )
     results = []
-    for each in (user, twin):
-        await each.embedded()
-        results.append(contents(await each.search("Who is my manager?")))
+    for searcher in (user, twin):
+        await searcher.embedded()
+        results.append(contents(await searcher.search("Who is my manager?")))
     assert results[0] == results[1]
 
 
@@ -118,18 +118,14 @@ async def test_no_question_and_no_present_is_an_error(user, question, now):
     assert all(np.isfinite(item["score"]) for item in result["items"])
 
 
-@pytest.mark.parametrize("means", RankingMode)
-async def test_the_shipped_weights_name_exactly_the_signals_that_are_measured(user, means):
+@pytest.mark.parametrize("mode", RankingMode)
+async def test_the_shipped_weights_name_exactly_the_signals_that_are_measured(user, mode):
     await user.say("I keep bees")
     gatherer, now = user.quoth.service.ranker.gatherer, parse_time("2026-01-01")
-    measured, ranking = (
-        MeasuredCandidates.of(await gatherer.gather(Visibility(user.id), "bees", now, 10, (), means)),
-        Scorers.load(None),
-    )
-    assert list(measured.signals) == ranking[means].signals
-    assert set(features(measured, *in_order(measured, ranking[means]))) == set(
-        Scorers.load(RELEVANCE_FILE)[means].signals
-    )
+    measured = MeasuredCandidates.of(await gatherer.gather(Visibility(user.id), "bees", now, 10, mode=mode))
+    scorer, relevance = Scorers.load(None)[mode], Scorers.load(RELEVANCE_FILE)[mode]
+    assert list(measured.signals) == scorer.signals
+    assert set(features(measured, *in_order(measured, scorer))) == set(relevance.signals)
 
 
 async def test_weights_in_the_first_releases_form_still_load_and_decide(start, tmp_path):
@@ -145,8 +141,8 @@ async def test_weights_in_the_first_releases_form_still_load_and_decide(start, t
 
 def test_shares_add_up_to_the_difference_in_score():
     scorer = Scorers.load(None)[RankingMode.TUNED]
-    x = np.random.default_rng(0).random((50, len(scorer.signals)))
-    assert scorer.shares(x, x[0]).sum(axis=1) == pytest.approx(scorer.score(x) - scorer.score(x[0]))
+    rows = np.random.default_rng(0).random((50, len(scorer.signals)))
+    assert scorer.shares(rows, rows[0]).sum(axis=1) == pytest.approx(scorer.score(rows) - scorer.score(rows[0]))
 
 
 def test_a_bad_weights_file_names_its_setting(tmp_path):
@@ -164,12 +160,12 @@ async def test_with_another_embedder_the_only_message_with_all_the_words_comes_f
     ]
     talk = [
         {
-            "role": ["user", "assistant"][at % 2],
-            "content": frames[at % 4].format(topics[at // 2 * 5 % 6]),
-            "ts": 1_700_000_000 + 3600 * at,
-            "conversation_id": f"c{at // 40}",
+            "role": ["user", "assistant"][number % 2],
+            "content": frames[number % 4].format(topics[number // 2 * 5 % 6]),
+            "ts": 1_700_000_000 + 3600 * number,
+            "conversation_id": f"c{number // 40}",
         }
-        for at in range(160)
+        for number in range(160)
     ]
     talk[80]["content"] = "My bike padlock is 9052"
     async with start(embedding_model="Xenova/all-MiniLM-L6-v2") as quoth:

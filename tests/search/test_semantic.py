@@ -42,8 +42,8 @@ async def test_a_small_user_beside_a_large_one_gets_all_rows_nearest_first(start
             """INSERT INTO quoth.vectors SELECT 'large', n, model, 0, 3, ts, role, NULL, embedding
             FROM quoth.vectors, generate_series(1, 100000) n WHERE user_id = 'small' AND seq = 1"""
         )
-        found = await small.semantic("fig", top_k=10, filter={"role": "user"})
-        assert contents(found) == ["fig " + "plum " * n for n in range(0, 20, 2)]
+        result = await small.semantic("fig", top_k=10, filter={"role": "user"})
+        assert contents(result) == ["fig " + "plum " * n for n in range(0, 20, 2)]
 
 
 async def test_search_by_vector_matches_search_by_text(user):
@@ -95,7 +95,7 @@ async def test_every_filter_holds_on_every_search(user, search):
         {"message_id": "b", "content": "bees", "ts": "2026-01-02", "role": "tool", "meta": {"t": ["x", "y"], "n": 1}},
         {"message_id": "c", "content": "bees", "ts": "2026-01-03", "conversation_id": "c"},
     )
-    for body, found in [
+    for body, expected in [
         ({"filter": {"role": "tool"}}, "b"),
         ({"filter": {"conversation_id": "c"}}, "ac"),
         ({"filter": {"name": "Ada"}}, "a"),
@@ -104,7 +104,7 @@ async def test_every_filter_holds_on_every_search(user, search):
         ({"filter": {"time_range": {"since": "2026-01-02", "until": "2026-01-03"}}}, "b"),
         ({"as_of": "2026-01-02"}, "ab"),
     ]:
-        assert "".join(sorted(ids(await getattr(user, search)("bees", **body)))) == found, body
+        assert "".join(sorted(ids(await getattr(user, search)("bees", **body)))) == expected, body
 
 
 async def test_later_messages_do_not_show_as_of_an_earlier_time_not_even_in_scores(user, quoth):
@@ -120,10 +120,10 @@ async def test_later_messages_do_not_show_as_of_an_earlier_time_not_even_in_scor
     )
     as_of = {"as_of": "2026-01-01T00:02:00Z"}
 
-    async def observe(who):
-        recall = await who.recall("Where do I live?", **as_of)
-        ranked = await who.search("Where do I live?", explain=True, return_fields=["content"], **as_of)
-        lexical = await who.lexical("live", **as_of)
+    async def observe(searcher):
+        recall = await searcher.recall("Where do I live?", **as_of)
+        ranked = await searcher.search("Where do I live?", explain=True, return_fields=["content"], **as_of)
+        lexical = await searcher.lexical("live", **as_of)
         assert "later" not in str(recall) and "Oslo" not in str(recall)
         return recall["memory_view"], recall["limits"]["messages_considered"], ranked["items"], lexical["scores"]
 
@@ -134,5 +134,5 @@ async def test_explain_adds_up_to_the_score(user):
     await user.say("I keep bees", "Honey is sweet", "The train is late")
     items = (await user.search("Do I keep bees?", explain=True))["items"]
     assert items[0]["content"] == "I keep bees"
-    assert all(sum(each["explain"].values()) == pytest.approx(each["score"], abs=1e-4) for each in items)
+    assert all(sum(item["explain"].values()) == pytest.approx(item["score"], abs=1e-4) for item in items)
     assert "explain" not in (await user.search("bees"))["items"][0]

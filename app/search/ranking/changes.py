@@ -15,10 +15,10 @@ from app.search.sentences import SENTENCES_TABLE
 
 
 async def nearness_to_best(
-    db: Database, user_id: AuthorisedId, model: str, question: Vector, best_seq: int, seqs: Sequence[int]
+    db: Database, user_id: AuthorisedId, fingerprint: str, question: Vector, best_seq: int, seqs: Sequence[int]
 ) -> dict[int, float]:
     """By seq, the cosine of each message's nearest sentence with the best hit's sentence that the question needs."""
-    rows = await db.fetch(_NEARNESS, user_id, model, HalfVector(question), best_seq, seqs)
+    rows = await db.fetch(_NEARNESS, user_id, fingerprint, HalfVector(question), best_seq, seqs)
     return {row["seq"]: row["cosine"] or 0 for row in rows}
 
 

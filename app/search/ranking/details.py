@@ -18,7 +18,7 @@ from app.search.sentences import KIND_LEVELS
 
 # Until the tuned model has read this share of the candidates, as after an upgrade, it would misjudge the others.
 _ENOUGH_READ = 0.7
-_STATING = [Kind.SAID, Kind.UPDATE, Kind.OTHER]
+_STATING_KINDS = [Kind.SAID, Kind.UPDATE, Kind.OTHER]
 # A short history says little about the usual cosine, so it is blended with this many imagined messages.
 _PRIOR_MESSAGES, _PRIOR_USUAL, _PRIOR_SPREAD = 8, 0.12, 0.14
 
@@ -33,39 +33,40 @@ class _Columns:
         self._by_seq = np.argsort(seqs)
         self._sorted_seqs = seqs[self._by_seq]
 
-    def array(self, name: str, kind: type = int) -> NDArray[Any]:
-        """As floats, a NULL is NaN."""
-        return np.array(self.row.get(name) or [], dtype=kind)
+    def array(self, name: str, dtype: type = int) -> NDArray[Any]:
+        """One column, which is empty if it was not read. In an array of floats, a NULL becomes NaN."""
+        return np.array(self.row.get(name) or [], dtype=dtype)
 
-    def owners(self, kind: str) -> Integers:
-        """For each chunk, vector or sentence, the place of its message in the pool."""
-        return self._by_seq[self._sorted_seqs.searchsorted(self.array(f"{kind}_seqs"))]
+    def owners(self, prefix: str) -> Integers:
+        """For each "chunk", "vector" or "sentence", as `prefix` says, the place of its message in the pool."""
+        return self._by_seq[self._sorted_seqs.searchsorted(self.array(f"{prefix}_seqs"))]
 
-    def pieces(self, kind: str, scores: Floats) -> tuple[Pieces, Integers]:
-        """Also returns the order that they were put in."""
-        owners, starts, ends = self.owners(kind), self.array(f"{kind}_starts"), self.array(f"{kind}_ends")
+    def pieces(self, prefix: str, scores: Floats) -> tuple[Pieces, Integers]:
+        """The pieces in the columns with this prefix, and the order that sorts those columns in the same way."""
+        owners = self.owners(prefix)
+        starts, ends = self.array(f"{prefix}_starts"), self.array(f"{prefix}_ends")
         order = np.lexsort((ends, starts, -scores, owners))
         return Pieces(owners[order], starts[order], ends[order], scores[order]), order
 
-    def spread(self, owners: Integers, values: NDArray[Any], otherwise: float) -> Floats:
-        """A value, or a row of values, for each message of the pool."""
-        by_message = np.full((len(self.seqs), *values.shape[1:]), otherwise, dtype=float)
-        by_message[owners] = values
-        return by_message
+    def by_message(self, owners: Integers, values: NDArray[Any], otherwise: float) -> Floats:
+        """A value, or a row of values, for each message of the pool. One that owns none gets `otherwise`."""
+        filled = np.full((len(self.seqs), *values.shape[1:]), otherwise, dtype=float)
+        filled[owners] = values
+        return filled
 
 
 async def load_pool(db: Database, visible: Visibility, centres: list[int], others: list[int], probe: Probe) -> Pool:
-    """The given messages, and the neighbours of the `centres`."""
+    """Load the pool of the messages with the seqs in `others`, and of the `centres` with their neighbours."""
     runs = await read_runs(db, visible, centres)
-    wanted = list({*others, *(seq for run, _ in runs for seq in run)})
+    wanted = list({*others, *(seq for run in runs for seq in run.seqs)})
     columns = _Columns(await read_columns(db, visible, wanted, probe))
-    adjacent = {pair for run, _ in runs for pair in pairwise(run)}
-    opening = {run[0] for run, opens in runs if opens}
+    adjacent = {pair for run in runs for pair in pairwise(run.seqs)}
+    opening = {run.seqs[0] for run in runs if run.opens_conversation}
     is_first = columns.array("chunk_starts") == 0
     owners = columns.owners("chunk")[is_first]
 
     def of_first_chunk(name: str, otherwise: float) -> Floats:
-        return columns.spread(owners, columns.array(name, float)[is_first], otherwise)
+        return columns.by_message(owners, columns.array(name, float)[is_first], otherwise)
 
     meanings = _meanings(columns, probe.space) if columns.row.get("vector_seqs") and probe.space else None
     return Pool(
@@ -92,22 +93,22 @@ def _words(columns: _Columns, probe: Probe) -> Words:
     scores = bm25.saturated(counts, lengths[:, None], probe.stats) * np.array(list(probe.weights.values()))
     chunks, order = columns.pieces("chunk", scores.sum(axis=1))
     owners = chunks.owners[chunks.firsts]
-    by_term = columns.spread(owners, np.maximum.reduceat(scores[order], chunks.firsts), 0)
-    best = columns.spread(owners, chunks.scores[chunks.firsts], 0)
+    by_term = columns.by_message(owners, np.maximum.reduceat(scores[order], chunks.firsts), 0)
+    best = columns.by_message(owners, chunks.scores[chunks.firsts], 0)
     return Words(probe.weights, by_term, best, chunks, counts[order] > 0)
 
 
 def _meanings(columns: _Columns, space: VectorSpace) -> Meanings:
     chunks, _ = columns.pieces("vector", columns.array("vector_cosines", float))
     owners = chunks.owners[chunks.firsts]
-    cosine = columns.spread(owners, chunks.scores[chunks.firsts], np.nan)
+    cosine = columns.by_message(owners, chunks.scores[chunks.firsts], np.nan)
     openings = np.lexsort((chunks.starts, chunks.owners))[chunks.firsts]
     sampled, scale = columns.row["sampled"], 1 - space.unrelated_cosine
     trust = sampled / (sampled + _PRIOR_MESSAGES)
     return Meanings(
         cosine=cosine,
         similarity=(cosine - space.unrelated_cosine) / scale,
-        opening_cosine=columns.spread(owners, chunks.scores[openings], np.nan),
+        opening_cosine=columns.by_message(owners, chunks.scores[openings], np.nan),
         usual=trust * columns.row["usual"] + (1 - trust) * (space.unrelated_cosine + scale * _PRIOR_USUAL),
         spread=trust * columns.row["spread"] + (1 - trust) * scale * _PRIOR_SPREAD,
         chunks=chunks,
@@ -115,15 +116,17 @@ def _meanings(columns: _Columns, space: VectorSpace) -> Meanings:
 
 
 def _sentences(columns: _Columns) -> Sentences | None:
+    """What the tuned model made of the candidates, or None if it has read too few of them."""
     pieces, order = columns.pieces("sentence", columns.array("sentence_cosines", float))
-    if len(firsts := pieces.firsts) < _ENOUGH_READ * len(columns.seqs):
+    firsts = pieces.firsts
+    if len(firsts) < _ENOUGH_READ * len(columns.seqs):
         return None
     kinds = np.frombuffer(columns.row["sentence_kinds"], np.uint8).reshape(len(order), -1)[order] / KIND_LEVELS
     owners, counts = pieces.owners[firsts], np.diff(firsts, append=len(order))
     return Sentences(
-        cosine=columns.spread(owners, pieces.scores[firsts], np.nan),
-        best_kinds=columns.spread(owners, kinds[firsts], 0),
-        mean_kinds=columns.spread(owners, np.add.reduceat(kinds, firsts) / counts[:, None], 0),
-        states=columns.spread(owners, np.maximum.reduceat(kinds[:, _STATING].sum(axis=1), firsts), 0),
+        cosine=columns.by_message(owners, pieces.scores[firsts], np.nan),
+        best_kinds=columns.by_message(owners, kinds[firsts], 0),
+        mean_kinds=columns.by_message(owners, np.add.reduceat(kinds, firsts) / counts[:, None], 0),
+        states=columns.by_message(owners, np.maximum.reduceat(kinds[:, _STATING_KINDS].sum(axis=1), firsts), 0),
         pieces=pieces,
     )

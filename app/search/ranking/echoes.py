@@ -25,19 +25,21 @@ _UNRELATED_COSINE = 0.1  # Between a question and a statement, by the tuned mode
 def find_echoes(pool: Pool, question: Question) -> Bools:
     echoes = _repeats(pool, question)
     if pool.sentences:
-        echoes = echoes & ~_differs_and_states(pool, pool.sentences) | _tells_nothing(pool, pool.sentences, question)
+        echoes &= ~_differs_and_states(pool, pool.sentences)
+        echoes |= _tells_nothing(pool, pool.sentences, question)
         echoes |= _empty_replies(pool, pool.sentences, echoes)
-    # The turn that was just stored, and those that a follow-up was read with, match by construction.
-    own = {*question.earlier_seqs, question.own_seq}
-    is_own: Bools = np.array([seq in own for seq in pool.seqs], dtype=bool)
-    return echoes | is_own
+    # The stored question itself, and the messages that a follow-up was read with, match by construction.
+    question_seqs = {*question.earlier_seqs, question.stored_seq}
+    is_part_of_question: Bools = np.array([seq in question_seqs for seq in pool.seqs], dtype=bool)
+    return echoes | is_part_of_question
 
 
-def telling_turns(pool: Pool, question: Question) -> Bools:
-    """Of the turns that a follow-up was read with, those that may answer it too: "My sister Ann is a vet"."""
-    is_own = np.isin(pool.seqs, question.earlier_seqs) & (pool.roles == "user") & ~_repeats(pool, question)
-    marked: Bools = is_own & (pool.sentences.states > 0.5 if pool.sentences else ~pool.has(Trait.ASKS))
-    return marked
+def telling_messages(pool: Pool, question: Question) -> Bools:
+    """Of the messages that a follow-up was read with, those that may answer it too: "My sister Ann is a vet"."""
+    is_earlier = np.isin(pool.seqs, question.earlier_seqs) & (pool.roles == "user") & ~_repeats(pool, question)
+    is_statement = pool.sentences.states > 0.5 if pool.sentences else ~pool.has(Trait.ASKS)
+    is_telling: Bools = is_earlier & is_statement
+    return is_telling
 
 
 def without_matches(pool: Pool, echoes: Bools) -> Pool:
@@ -50,10 +52,11 @@ def without_matches(pool: Pool, echoes: Bools) -> Pool:
     words = replace(pool.words, weights=weights, by_term=by_term[:, known], bm25=pool.words.bm25 * ~echoes)
     meanings, sentences = pool.meanings, pool.sentences
     if meanings:
-        cosine, opening = (
-            np.where(echoes, meanings.usual, each) for each in (meanings.cosine, meanings.opening_cosine)
+        meanings = replace(
+            meanings,
+            cosine=np.where(echoes, meanings.usual, meanings.cosine),
+            opening_cosine=np.where(echoes, meanings.usual, meanings.opening_cosine),
         )
-        meanings = replace(meanings, cosine=cosine, opening_cosine=opening)
     if sentences:
         sentences = replace(sentences, cosine=np.where(echoes, _UNRELATED_COSINE, sentences.cosine))
     return replace(pool, words=words, meanings=meanings, sentences=sentences)
@@ -72,11 +75,14 @@ def _is_same_text(pool: Pool) -> Bools:
 
 
 def _differs_and_states(pool: Pool, sentences: Sentences) -> Bools:
-    """ "I keep bees, ok?" has the words of "Do I keep bees?", and answers it."""
+    """Statements that only resemble the question: "I keep bees, ok?" has the words of "Do I keep bees?", and answers
+    it.
+    """
     return ~_is_same_text(pool) & (sentences.states > 1 - _STATES_NOTHING)
 
 
 def _tells_nothing(pool: Pool, sentences: Sentences, question: Question) -> Bools:
+    """The user's messages that state no fact, and that only ask something or say that the user does not know."""
     is_user, states_nothing = pool.roles == "user", sentences.states < _STATES_NOTHING
     echoes: Bools = is_user & (sentences.of_best(Kind.UNKNOWN) > 0.5)
     if not question.about_asking:
@@ -87,9 +93,10 @@ def _tells_nothing(pool: Pool, sentences: Sentences, question: Question) -> Bool
 
 
 def _empty_replies(pool: Pool, sentences: Sentences, echoes: Bools) -> Bools:
-    """The model does not know who speaks, and takes an assistant's "I have no record of any allergies" for a fact.
+    """The assistant's short replies that hold no answer.
 
-    So a reply is empty if not knowing is likelier than answering, or if it follows an echo and is no clear answer.
+    The model does not know who speaks, and takes "I have no record of any allergies" for a fact. So a reply is empty if
+    not knowing is likelier than answering, or if it follows an echo and is no clear answer.
     """
     answers, does_not_know = sentences.of_best(Kind.REPLY), sentences.of_best(Kind.UNKNOWN)
     is_empty = (does_not_know > np.maximum(answers, 0.2)) | (np.roll(echoes, 1) & pool.replies & (answers < 0.5))

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from app.search.ranking.candidates import Candidates
-from app.search.ranking.echoes import find_echoes, telling_turns
+from app.search.ranking.echoes import find_echoes, telling_messages
 from app.search.ranking.pool import Bools, Floats
 from app.search.ranking.scorer import Scorer
 from app.search.ranking.signals import DAY_SECONDS, measure
@@ -25,13 +25,13 @@ class MeasuredCandidates:
     signals: dict[str, Floats]
 
     @classmethod
-    def of(cls, found: Candidates) -> "MeasuredCandidates":
-        echoes = find_echoes(found.pool, found.question)
-        return cls(found, echoes, measure(found, echoes))
+    def of(cls, candidates: Candidates) -> "MeasuredCandidates":
+        echoes = find_echoes(candidates.pool, candidates.question)
+        return cls(candidates, echoes, measure(candidates, echoes))
 
     @property
     def eligible(self) -> Bools:
-        """ "What did I say yesterday?" asks for nothing but its day. An empty message is never a hit."""
+        """Which candidates may be hits: no empty one, and for "What did I say yesterday?" only those of that day."""
         has_words, question = self.found.pool.length > 0, self.found.question
         if question.is_open and question.periods:
             return has_words & (self.signals["date.said_then"] + self.signals["date.refers_to_then"] > 0)
@@ -45,8 +45,10 @@ def in_order(measured: MeasuredCandidates, scorer: Scorer) -> tuple[NDArray[np.i
     # Echoes come last. Of equal scores the later message wins, since it may be a correction.
     order = np.lexsort((np.array(pool.seqs), pool.seconds, scores.round(9), ~measured.echoes))[::-1]
     order = order[measured.eligible[order]]
-    if question.earlier_seqs:  # Their match says nothing, so they are given a place behind the best few.
-        is_telling = telling_turns(pool, question)[order]
+    if question.earlier_seqs:
+        # The messages that a follow-up was read with match it by construction, so their scores say nothing. Those
+        # that may answer it are put just behind the best few hits.
+        is_telling = telling_messages(pool, question)[order]
         order = np.insert(order[~is_telling], min(_BEST_FEW, int(np.sum(~is_telling))), order[is_telling])
     if question.is_open and question.periods:
         days = (pool.seconds + (question.now.utcoffset() or timedelta()).total_seconds()) // DAY_SECONDS
@@ -55,7 +57,10 @@ def in_order(measured: MeasuredCandidates, scorer: Scorer) -> tuple[NDArray[np.i
 
 
 def _repeats_so_far(days: Floats) -> list[int]:
-    """Sorted by this, every day has its best message before any day has its second."""
+    """For each entry, how many before it have the same day.
+
+    Sorted by this, every day has its best message before any day has its second.
+    """
     seen: Counter[float] = Counter()
     counts = []
     for day in days:

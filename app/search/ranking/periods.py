@@ -13,6 +13,7 @@ _MOST_IN_PERIOD = 5000
 
 
 def dated_scopes(visible: Visibility, question: Question, days_after: int = TOLD_WITHIN_DAYS) -> list[Visibility]:
+    """For each period that the question asks about, the messages of that period and of `days_after` more days."""
     ranges = (question.instants(period, days_after) for period in question.periods)
     return [visible.narrowed(Filter(time_range=TimeRange(since=since, until=until))) for since, until in ranges]
 
@@ -35,7 +36,7 @@ async def _in_order(db: Database, visible: Visibility, order: str, depth: int) -
 
 
 async def _from_each_day(db: Database, visible: Visibility, now: datetime, depth: int) -> list[int]:
-    """Every day's first message, then every day's second, and so on, so that one busy day hides no other."""
+    """The seqs of every day's first message, then of its second, and so on, so that one busy day hides no other."""
     params = Params()
     day = f"floor((date_part('epoch', ts) + {params((now.utcoffset() or timedelta()).total_seconds())}) / 86400)"
     rows = await db.fetch(

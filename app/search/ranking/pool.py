@@ -44,6 +44,8 @@ class Pieces:
 
 @dataclass(frozen=True)
 class Words:
+    """How the candidates match the question's terms."""
+
     weights: dict[str, float]  # The IDF of each column of `by_term`.
     by_term: Floats  # Each term's BM25 in each message.
     bm25: Floats  # Of each message's best chunk.
@@ -54,7 +56,8 @@ class Words:
         """A message's best chunk, and then those that hold terms which the better ones lack."""
         spans, seen = [], set[int]()
         for index in self.chunks.of(place):
-            if not (terms := set(np.flatnonzero(self.chunk_terms[index]).tolist())) <= seen:
+            terms = set(np.flatnonzero(self.chunk_terms[index]).tolist())
+            if not terms <= seen:
                 spans.append(self.chunks.span(index))
                 seen |= terms
         return spans
@@ -62,10 +65,13 @@ class Words:
 
 @dataclass(frozen=True)
 class Meanings:
+    """How near the candidates' plain vectors are to the question's."""
+
     cosine: Floats  # Of each message's nearest chunk. NaN where it has no vector yet.
     similarity: Floats  # The same on a scale that holds across models: 0 is unrelated, and 1 the same.
-    opening_cosine: Floats
-    # The cosines of the user's messages at large. They make one model's scale like another's.
+    opening_cosine: Floats  # Of each message's first chunk.
+    # The mean and the standard deviation of the cosines of the user's messages at large.
+    # They make one model's scale like another's.
     usual: float
     spread: float
     chunks: Pieces
@@ -89,26 +95,28 @@ class Sentences:
         return [self.pieces.span(index) for index in self.pieces.of(place) if self.pieces.scores[index] > LIKELY_COSINE]
 
     def of_best(self, *kinds: Kind) -> Floats:
+        """For each message, the probability that its most needed sentence is of one of these kinds."""
         total: Floats = self.best_kinds[:, kinds].sum(axis=1)
         return total
 
     def of_all(self, *kinds: Kind) -> Floats:
+        """For each message, the mean probability that its sentences are of one of these kinds."""
         total: Floats = self.mean_kinds[:, kinds].sum(axis=1)
         return total
 
 
 @dataclass(frozen=True)
 class Pool:
-    """One entry a message, by conversation and then by time."""
+    """Each array has one entry for each message. They are sorted by conversation and then by time."""
 
     seqs: list[int]
     conversations: NDArray[Any]
-    seconds: Floats
+    seconds: Floats  # Its `ts`, as a Unix time.
     names: list[str | None]
     roles: NDArray[Any]
     follows: Bools  # It comes straight after the entry before it, with no visible message between.
     opens: Bools  # Nothing visible comes before it in its conversation.
-    length: Floats
+    length: Floats  # The tokens of its first chunk.
     traits: Integers
     refers: Floats  # Two columns: the first and last day that it refers to, or NaN.
     words: Words
@@ -116,17 +124,18 @@ class Pool:
     sentences: Sentences | None
 
     def has(self, trait: Trait) -> Bools:
-        return self.traits & trait.value > 0
+        return (self.traits & trait.value) > 0
 
     @cached_property
     def replies(self) -> Bools:
-        """It comes straight after a message by someone else."""
+        """Whether each message comes straight after one by someone else."""
         speakers = list(zip(self.roles, self.names, strict=True))
-        marked: Bools = self.follows & np.array([False, *(before != after for before, after in pairwise(speakers))])
-        return marked
+        is_new_speaker = np.array([False, *(before != after for before, after in pairwise(speakers))])
+        is_reply: Bools = self.follows & is_new_speaker
+        return is_reply
 
     @cached_property
     def short_answers(self) -> Bools:
-        """It replies to a question in a few words, and so says little without that question."""
+        """Whether each message replies to a question in a few words, and so says little without that question."""
         answers: Bools = self.replies & np.roll(self.has(Trait.ASKS), 1) & (self.length <= _SHORT_ANSWER_TOKENS)
         return answers

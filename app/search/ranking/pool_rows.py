@@ -5,6 +5,7 @@ unpack than PostgreSQL takes to find them. An array is NULL where it would be em
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from asyncpg import Record
 from pgvector import HalfVector
@@ -17,7 +18,8 @@ from app.search import bm25
 from app.search.sentences import SENTENCES_TABLE
 from app.text.tsvector import any_of
 
-# The best few centres are read further out: a subject often runs on for a dozen messages.
+# So many neighbours are read on each side of a centre, and more for the best few centres:
+# a subject often runs on for a dozen messages.
 _RADIUS, _WIDE_RADIUS, _WIDE_CENTRES = 2, 8, 6
 _SAMPLE = 200
 
@@ -33,29 +35,42 @@ class Probe:
     space: VectorSpace | None
 
 
-async def read_runs(db: Database, visible: Visibility, centres: list[int]) -> list[tuple[list[int], bool]]:
-    """Each centre among its neighbours in its conversation, and whether that run opens the conversation."""
+class Run(NamedTuple):
+    """A centre and its neighbours: visible messages that follow one another in a conversation."""
+
+    seqs: list[int]
+    opens_conversation: bool
+
+
+async def read_runs(db: Database, visible: Visibility, centres: list[int]) -> list[Run]:
+    """The run around each of the seqs in `centres`, which come best first."""
     params = Params()
     where = visible.on_messages(params)
     wide = params(centres[:_WIDE_CENTRES])
     radius = f"CASE WHEN centre.seq = ANY({wide}::bigint[]) THEN {_WIDE_RADIUS} ELSE {_RADIUS} END"
 
-    def side(beyond: str, order: str) -> str:
-        # `IS NOT DISTINCT FROM` could not use the index.
-        same, none = (
+    def neighbours(comparison: str, order: str) -> str:
+        # There are two subqueries because one with `IS NOT DISTINCT FROM` could not use the index.
+        in_same, in_none = (
             f"""ARRAY(SELECT seq FROM quoth.messages m
-                WHERE {where} AND conversation_id {test} AND (ts, seq) {beyond} (centre.ts, centre.seq)
+                WHERE {where} AND conversation_id {test} AND (ts, seq) {comparison} (centre.ts, centre.seq)
                 ORDER BY conversation_id {order}, ts {order}, seq {order} LIMIT {radius})"""
             for test in ("= centre.conversation_id", "IS NULL")
         )
-        return f"CASE WHEN centre.conversation_id IS NULL THEN {none} ELSE {same} END"
+        return f"CASE WHEN centre.conversation_id IS NULL THEN {in_none} ELSE {in_same} END"
 
     rows = await db.fetch(
-        f"""SELECT {side("<", "DESC")}, seq, {side(">", "ASC")}, {radius} FROM quoth.messages centre
-        WHERE user_id = {params(visible.user_id)} AND seq = {among(params(centres))}""",
+        f"""SELECT {neighbours("<", "DESC")} AS earlier, seq, {neighbours(">", "ASC")} AS later, {radius} AS radius
+        FROM quoth.messages centre WHERE user_id = {params(visible.user_id)} AND seq = {among(params(centres))}""",
         *params,
     )
-    return [([*reversed(before), seq, *after], len(before) < reach) for before, seq, after, reach in rows]
+    return [
+        Run(
+            seqs=[*reversed(row["earlier"]), row["seq"], *row["later"]],
+            opens_conversation=len(row["earlier"]) < row["radius"],
+        )
+        for row in rows
+    ]
 
 
 async def read_columns(db: Database, visible: Visibility, seqs: list[int], probe: Probe) -> Record:
@@ -83,7 +98,10 @@ def _messages(chosen: str) -> str:
 
 
 def _terms(params: Params, chosen: str, terms: list[str]) -> str:
-    """The chunks that match, and each message's first, which has its traits. An occurrence is a term in a chunk."""
+    """SQL for the chunks that match, and for each message's first chunk, which has its traits.
+
+    An occurrence is one of the terms in one of those chunks.
+    """
     wanted = f"{params(terms)}::text[]"
     return f"""
     WITH chunk AS MATERIALIZED (
@@ -107,7 +125,7 @@ def _terms(params: Params, chosen: str, terms: list[str]) -> str:
 
 
 def _vectors(params: Params, chosen: str, visible: Visibility, model: str, vector: Vector) -> list[str]:
-    """The candidates' chunks, and a sample of the newest, which tells what cosine is usual."""
+    """SQL for the candidates' chunks, and for a sample of the newest, which tells what cosine is usual."""
     cosine, of_model = _cosine(params, vector), f"model = {params(model)}"
     candidates = f"""
     SELECT array_agg(seq) AS vector_seqs, array_agg(span_start) AS vector_starts, array_agg(span_end) AS vector_ends,

@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from datetime import date, datetime, time, timedelta
+from operator import itemgetter
 
 from app.models.kinds import Kind
 from app.models.tuning import Reading
@@ -44,7 +45,7 @@ class Question:
     gist: str  # What is embedded.
     periods: list[Period]
     now: datetime  # On the asker's clock.
-    is_open: bool
+    is_open: bool  # It has no topic, as in "What did we talk about?"
     asks_when: bool
     asks_how_many: bool
     about_self: bool
@@ -52,20 +53,21 @@ class Question:
     length: int  # In tokens, as the length of a message is counted.
     has_question_form: bool
     reading: Reading | None = None  # If the tuned model has read it.
-    own_seq: int | None = None  # If it is itself the last turn of its conversation.
-    earlier_seqs: list[int] = field(default_factory=list)  # The turns that a follow-up was read with.
+    stored_seq: int | None = None  # Set if the question is itself the last message of its conversation.
+    earlier_seqs: list[int] = field(default_factory=list)  # The messages that a follow-up was read with.
 
     def kind(self, *kinds: Kind) -> float:
+        """The probability that the question is of one of these kinds. It is 0 without the tuned model."""
         return float(self.reading.kinds[list(kinds)].sum()) if self.reading else 0
 
     @property
     def is_question(self) -> bool:
-        """It asks or requests something, and is not the text of a statement that is being looked for."""
+        """Whether it asks or requests something, and is not the text of a statement that is being looked for."""
         return self.has_question_form or self.kind(Kind.ASK, Kind.REQUEST, Kind.FOLLOWUP, Kind.TALK) > 0.5
 
     @property
     def about_asking(self) -> bool:
-        """Earlier questions are what it wants: "What did I ask yesterday?" """
+        """Whether earlier questions may be what it wants, as "What did I ask yesterday?" does."""
         return self.is_open or self.kind(Kind.TALK) > 0.5 or bool(_ASKING.search(self.text.lower()))
 
     def instants(self, period: Period, days_after: int = 0) -> tuple[datetime, datetime]:
@@ -82,12 +84,13 @@ def read_question(text: str, now: datetime, speakers: Collection[str]) -> Questi
     lowered = text.lower()
     parts = [span.of(topic) for span in sentences(topic, 200)]
     asked = [part for part in parts if QUESTION_MARK.search(part)]
+    last_questions = asked or parts or [""]
     return Question(
         text=text,
         terms=topic_terms(topic),
-        final_terms=frozenset(topic_terms((asked or parts or [""])[-1])),
+        final_terms=frozenset(topic_terms(last_questions[-1])),
         gist=" ".join(asked[-2:]) if asked and len(parts) > 2 else topic,
-        periods=[period for each in dates for period in _periods(each)][-_MAX_PERIODS:],
+        periods=[period for mention in dates for period in _periods(mention)][-_MAX_PERIODS:],
         now=now,
         is_open=_is_open(topic, dates),
         asks_when=bool(_WHEN.search(lowered)),
@@ -101,7 +104,7 @@ def read_question(text: str, now: datetime, speakers: Collection[str]) -> Questi
 
 def named_speakers(text: str, speakers: Collection[str]) -> dict[str, re.Pattern[str]]:
     """The speakers that a text names, in its order, each with a pattern for the name. A first name will do."""
-    found = []
+    named = []
     for speaker in speakers:
         forms = "|".join(map(re.escape, dict.fromkeys([speaker, *speaker.split()[:1]])))
         # Case counts, or Will and Mark would be named by every "will" and "mark".
@@ -109,12 +112,15 @@ def named_speakers(text: str, speakers: Collection[str]) -> dict[str, re.Pattern
             forms if UNSPACED_CHARACTER.match(speaker) else rf"(?<![A-Za-z])({forms})(['’]s)?(?![A-Za-z])"
         )
         if len(speaker.strip()) > 1 and (match := pattern.search(text)):
-            found.append((match.start(), speaker, pattern))
-    return {speaker: pattern for _, speaker, pattern in sorted(found, key=lambda each: each[:2])}
+            named.append((match.start(), speaker, pattern))
+    return {speaker: pattern for _, speaker, pattern in sorted(named, key=itemgetter(0, 1))}
 
 
 def _without_speakers(text: str, speakers: Collection[str]) -> str:
-    """People rarely say their own name, so as a keyword it finds the wrong speaker's messages."""
+    """The text without the names of speakers, unless nothing else would be left.
+
+    People rarely say their own name, so as a keyword it finds the wrong speaker's messages.
+    """
     patterns = list(named_speakers(text, speakers).values())
     topic = text
     # In a group, a second name is more often what the first person talked about.
@@ -124,6 +130,7 @@ def _without_speakers(text: str, speakers: Collection[str]) -> str:
 
 
 def _periods(mention: Mention) -> list[Period]:
+    """The periods that a date may mean. One without a year may also mean the year before."""
     first, last = mention.period
     if not mention.yearless or first.year == 1:
         return [mention.period]
@@ -132,7 +139,8 @@ def _periods(mention: Mention) -> list[Period]:
 
 
 def _is_open(topic: str, dates: list[Mention]) -> bool:
+    """Whether the question has nothing but dates, common words and words about talking."""
     rest = topic
-    for each in reversed(dates):
-        rest = f"{rest[: each.start]} {rest[each.end :]}"
+    for mention in reversed(dates):
+        rest = f"{rest[: mention.start]} {rest[mention.end :]}"
     return any(tokenize(topic)) and all(token.common for token in tokenize(_ABOUT_TALKING.sub(" ", rest.lower())))

@@ -21,7 +21,7 @@ from app.search.ranking.ordering import MeasuredCandidates, in_order
 from app.search.ranking.pool import Floats
 from app.search.ranking.question import Question
 from app.search.ranking.relevance import RELEVANCE_FILE, chances
-from app.search.ranking.scorer import Scorers
+from app.search.ranking.scorer import Scorer, Scorers
 from app.search.schemas import Coverage, RankedHit, RankedRequest, RankedResult
 
 
@@ -38,18 +38,28 @@ class Hit:
     score: float  # The log of how much likelier it is to be evidence than the average candidate.
     shares: Floats  # Each signal's part of the score.
     fact: Fact | None
-    answers_seq: int | None  # For a short answer, the turn without which it says nothing.
-    found: Candidates
-    place: int  # In the pool.
+    answers_seq: int | None  # For a short answer, the message without which it says nothing.
+    candidates: Candidates
+    place: int  # Its index in the candidates' pool.
 
     @cached_property
     def clues(self) -> Clues:
-        """Worked out on demand, since most hits are never quoted."""
-        pool = self.found.pool
+        """Which parts of the message matched. It is worked out on demand, since most hits are never quoted."""
+        pool = self.candidates.pool
         by_words = pool.words.telling_chunks(self.place)
         needed = pool.sentences.needed(self.place) if pool.sentences else []
-        nearest = needed[0] if needed else pool.meanings.nearest_chunk(self.place) if pool.meanings else None
-        return Clues(self.found.weights, next(iter(by_words), None), nearest, by_words[1:], needed)
+        by_meaning = None
+        if needed:
+            by_meaning = needed[0]
+        elif pool.meanings:
+            by_meaning = pool.meanings.nearest_chunk(self.place)
+        return Clues(
+            self.candidates.weights,
+            by_words=by_words[0] if by_words else None,
+            by_meaning=by_meaning,
+            other_chunks=by_words[1:],
+            needed=needed,
+        )
 
 
 @dataclass(frozen=True)
@@ -57,7 +67,7 @@ class Ranking:
     question: Question
     hits: list[Hit]
     signals: list[str]  # The names of a hit's shares.
-    considered: int
+    considered: int  # How many candidates were scored.
     coverage: Coverage
     warnings: list[str]
     is_by_meaning: bool
@@ -76,71 +86,96 @@ class Ranker:
     async def search(self, visible: Visibility, request: RankedRequest) -> RankedResult:
         ranking = await self.rank(visible, request.query_text, request.top_k, request.present())
         items = [RankedHit(**vars(hit.message), score=hit.score, explain=None) for hit in ranking.hits]
-        for item, hit in zip(items, ranking.hits, strict=True) if request.explain else ():
-            item.explain = dict(zip(ranking.signals, hit.shares.tolist(), strict=True))
+        if request.explain:
+            for item, hit in zip(items, ranking.hits, strict=True):
+                item.explain = dict(zip(ranking.signals, hit.shares.tolist(), strict=True))
         return RankedResult(items=items, coverage=ranking.coverage, warnings=ranking.warnings)
 
     async def rank(
         self, visible: Visibility, question: str, limit: int, now: datetime, earlier: Sequence[Message] = ()
     ) -> Ranking:
-        """`earlier` has the last turns of the conversation in which the question was asked, oldest first."""
-        found = await self.gatherer.gather(visible, question, now, limit, earlier, self._scorers.most_means)
-        scorer = self._scorers[found.means]
-        if not found.pool.seqs:
-            return Ranking(
-                found.question, [], scorer.signals, 0, found.coverage, found.warnings, found.is_by_meaning, list
-            )
-        measured = MeasuredCandidates.of(found)
+        """The best `limit` hits for a question.
+
+        `earlier` has the last messages of the conversation in which the question was asked, oldest first.
+        """
+        candidates = await self.gatherer.gather(visible, question, now, limit, earlier, self._scorers.richest_mode)
+        scorer = self._scorers[candidates.means]
+        if not candidates.pool.seqs:
+            return _ranking(candidates, scorer, hits=[], hit_chances=lambda: [])
+        measured = MeasuredCandidates.of(candidates)
         order, scores = in_order(measured, scorer)
         budget = ReadBudget()
-        hits = await self._hits(visible.user_id, measured, order[:limit].tolist(), budget)
+        hits = await self._load_hits(visible.user_id, measured, scorer, order[:limit].tolist(), budget)
 
-        def chances_of_hits() -> list[float]:
-            likely = chances(measured, order, scores, self._relevance[found.means]).tolist() if hits else []
-            by_place = dict(zip(order.tolist(), likely, strict=False))
+        def hit_chances() -> list[float]:
+            if not hits:
+                return []
+            in_that_order = chances(measured, order, scores, self._relevance[candidates.means])
+            by_place = dict(zip(order.tolist(), in_that_order.tolist(), strict=True))
             return [by_place[hit.place] for hit in hits]
 
-        considered, warnings = len(found.pool.seqs), found.warnings + budget.warnings()
-        return Ranking(
-            found.question,
-            hits,
-            scorer.signals,
-            considered,
-            found.coverage,
-            warnings,
-            found.is_by_meaning,
-            chances_of_hits,
-        )
+        return _ranking(candidates, scorer, hits, hit_chances, budget.warnings())
 
     async def answered_turns(self, user_id: AuthorisedId, hits: Sequence[Hit]) -> dict[int, Message]:
-        """The turns that the short answers among `hits` reply to, by seq."""
+        """The messages that the short answers among `hits` reply to, by seq."""
         return await by_seq(self._db, user_id, [hit.answers_seq for hit in hits if hit.answers_seq])
 
     async def nearness_to(self, best: Hit, others: Sequence[Hit], question: Question) -> dict[int, float]:
         """By seq, how near each of the others is to `best` in what it states. Empty without the tuned model."""
-        if not (question.reading and self._model.space and (model := self._model.space.tuned_fingerprint)):
+        fingerprint = self._model.space.tuned_fingerprint if self._model.space else None
+        if not (question.reading and fingerprint):
             return {}
-        seqs, message = [hit.message.seq for hit in others], best.message
-        return await nearness_to_best(self._db, message.user_id, model, question.reading.as_question, message.seq, seqs)
+        seqs = [hit.message.seq for hit in others]
+        return await nearness_to_best(
+            self._db, best.message.user_id, fingerprint, question.reading.as_question, best.message.seq, seqs
+        )
 
-    async def _hits(
-        self, user_id: AuthorisedId, measured: MeasuredCandidates, best: list[int], budget: ReadBudget
+    async def _load_hits(
+        self, user_id: AuthorisedId, measured: MeasuredCandidates, scorer: Scorer, places: list[int], budget: ReadBudget
     ) -> list[Hit]:
-        """`best` has places in the pool. A message that was erased meanwhile is left out."""
-        found, pool, scorer = measured.found, measured.found.pool, self._scorers[measured.found.means]
+        """A hit for each of these places in the pool. A message that was erased meanwhile is left out."""
+        pool = measured.found.pool
         columns = scorer.columns(measured.signals)
-        shares = scorer.shares(columns[best], columns.mean(axis=0)).round(6)
-        scores, facts = shares.sum(axis=1).tolist(), _facts(measured, best)
-        answered = [pool.seqs[place - 1] if pool.short_answers[place] else None for place in best]
-        messages = await by_seq(self._db, user_id, [pool.seqs[place] for place in best], budget)
+        shares = scorer.shares(columns[places], columns.mean(axis=0)).round(6)
+        scores = shares.sum(axis=1).tolist()
+        facts = _facts(measured, places)
+        messages = await by_seq(self._db, user_id, [pool.seqs[place] for place in places], budget)
         return [
-            Hit(messages[pool.seqs[place]], score, own_shares, fact, answers_seq, found, place)
-            for place, score, own_shares, fact, answers_seq in zip(best, scores, shares, facts, answered, strict=True)
+            Hit(
+                message=messages[pool.seqs[place]],
+                score=score,
+                shares=hit_shares,
+                fact=fact,
+                answers_seq=pool.seqs[place - 1] if pool.short_answers[place] else None,
+                candidates=measured.found,
+                place=place,
+            )
+            for place, score, hit_shares, fact in zip(places, scores, shares, facts, strict=True)
             if pool.seqs[place] in messages
         ]
 
 
+def _ranking(
+    candidates: Candidates,
+    scorer: Scorer,
+    hits: list[Hit],
+    hit_chances: Callable[[], list[float]],
+    more_warnings: Sequence[str] = (),
+) -> Ranking:
+    return Ranking(
+        question=candidates.question,
+        hits=hits,
+        signals=scorer.signals,
+        considered=len(candidates.pool.seqs),
+        coverage=candidates.coverage,
+        warnings=[*candidates.warnings, *more_warnings],
+        is_by_meaning=candidates.is_by_meaning,
+        chances=hit_chances,
+    )
+
+
 def _facts(measured: MeasuredCandidates, places: list[int]) -> list[Fact | None]:
+    """For each of these places in the pool, its `Fact`, or None unless the user states something there."""
     pool = measured.found.pool
     if not (sentences := pool.sentences):
         return [None] * len(places)

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from app.search.ranking.echoes import telling_turns
+from app.search.ranking.echoes import telling_messages
 from app.search.ranking.ordering import MeasuredCandidates
 from app.search.ranking.pool import Floats
 from app.search.ranking.scorer import Scorer
@@ -28,22 +28,23 @@ _SIGNALS = (
 )
 _WIDEST_GAP = 12
 _LARGE_HISTORY = 2000
-_CHANCE_OF_EARLIER_TURN = 0.1  # Not fitted: no labelled follow-up is answered by the turn before it.
+_CHANCE_OF_EARLIER_MESSAGE = 0.1  # Not fitted: no labelled follow-up is answered by the message before it.
 
 
 def chances(measured: MeasuredCandidates, order: NDArray[np.intp], scores: Floats, scorer: Scorer) -> Floats:
-    """One for each hit in `order`."""
+    """For each place in `order`, the chance that its message is evidence."""
     if measured.found.question.is_open:  # It has no topic, so whatever was said then is what it asks for.
         return (~measured.echoes[order]).astype(float)
     logits = scorer.score(scorer.columns(features(measured, order, scores)))
     likely: Floats = ~measured.echoes[order] / (1 + np.exp(-logits))
     if measured.found.question.earlier_seqs:
-        likely[telling_turns(measured.found.pool, measured.found.question)[order]] = _CHANCE_OF_EARLIER_TURN
+        likely[telling_messages(measured.found.pool, measured.found.question)[order]] = _CHANCE_OF_EARLIER_MESSAGE
     return likely
 
 
 def features(measured: MeasuredCandidates, order: NDArray[np.intp], scores: Floats) -> dict[str, Floats]:
-    found, pool = measured.found, measured.found.pool
+    """What the chances are worked out from: some of the signals, and how each hit compares with the best one."""
+    pool = measured.found.pool
     values = {
         name: signal[order] for name, signal in measured.signals.items() if name in _SIGNALS or name.startswith(_GROUPS)
     }
@@ -58,5 +59,5 @@ def features(measured: MeasuredCandidates, order: NDArray[np.intp], scores: Floa
         values["later_update"] = values["kind.update"] * (pool.seconds[order] > pool.seconds[order[0]])
         values["before_update"] = values["kind.update"][0] * (pool.seconds[order] < pool.seconds[order[0]])
     # The more was said, the better the best chance match.
-    values["history.size"] = np.full(len(order), math.log(1 + min(found.chunks, _LARGE_HISTORY)) / 4)
+    values["history.size"] = np.full(len(order), math.log(1 + min(measured.found.chunks, _LARGE_HISTORY)) / 4)
     return values | {"constant": np.ones(len(order))}

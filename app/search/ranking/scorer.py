@@ -21,29 +21,32 @@ WEIGHTS_FILE = Path(__file__).with_name("weights.json")
 @dataclass(frozen=True)
 class Scorer:
     signals: list[str]
-    direct: Floats  # One weight a signal.
-    hidden: Floats  # Signals by units.
+    direct: Floats  # One weight for each signal.
+    hidden: Floats  # A row for each signal, and a column for each hidden unit.
     bias: Floats
     output: Floats
 
     def columns(self, values: Mapping[str, Floats]) -> Floats:
-        """A row for each candidate. Weights that were fitted for another release may name a signal that is gone."""
+        """The signals as a matrix, with a row for each candidate.
+
+        Weights that were fitted for another release may name a signal that is gone. Its column is zero.
+        """
         nothing = np.zeros(len(next(iter(values.values()))))
         return np.array([values.get(name, nothing) for name in self.signals]).T
 
-    def score(self, x: Floats) -> Floats:
-        scores: Floats = x @ self.direct + np.maximum(x @ self.hidden + self.bias, 0) @ self.output
+    def score(self, rows: Floats) -> Floats:
+        scores: Floats = rows @ self.direct + np.maximum(rows @ self.hidden + self.bias, 0) @ self.output
         return scores
 
-    def shares(self, x: Floats, average: Floats) -> Floats:
+    def shares(self, rows: Floats, average: Floats) -> Floats:
         """For each row, what each signal adds to its score over that of the `average` row.
 
         A unit's change is divided among the signals as its input's change is, so the shares add up exactly.
         """
-        inputs, usual = x @ self.hidden + self.bias, average @ self.hidden + self.bias
+        inputs, usual = rows @ self.hidden + self.bias, average @ self.hidden + self.bias
         change = np.maximum(inputs, 0) - np.maximum(usual, 0)
         slopes = np.divide(change, inputs - usual, out=np.zeros_like(change), where=inputs != usual)
-        shares: Floats = (x - average) * (self.direct + (slopes * self.output) @ self.hidden.T)
+        shares: Floats = (rows - average) * (self.direct + (slopes * self.output) @ self.hidden.T)
         return shares
 
     def to_json(self) -> dict[str, Any]:
@@ -55,7 +58,11 @@ class Scorer:
     def from_json(cls, stored: Mapping[str, Any]) -> "Scorer":
         rows = np.array(list(stored["signals"].values()), dtype=float)
         return cls(
-            list(stored["signals"]), rows[:, 0], rows[:, 1:], np.array(stored["bias"]), np.array(stored["output"])
+            signals=list(stored["signals"]),
+            direct=rows[:, 0],
+            hidden=rows[:, 1:],
+            bias=np.array(stored["bias"]),
+            output=np.array(stored["output"]),
         )
 
 
@@ -69,16 +76,16 @@ class RankingMode(Enum):
 
 class Scorers(dict[RankingMode, Scorer]):
     @property
-    def most_means(self) -> RankingMode:
-        """Weights that were fitted without the tuned model go on ranking without it."""
+    def richest_mode(self) -> RankingMode:
+        """The richest mode that has weights. Weights fitted without the tuned model go on ranking without it."""
         return RankingMode.TUNED if RankingMode.TUNED in self else RankingMode.VECTORS
 
     @classmethod
     def load(cls, path: Path | None) -> "Scorers":
         try:
             stored = json.loads((path or WEIGHTS_FILE).read_bytes())
-            present = [means for means in RankingMode if means is not RankingMode.TUNED or means.value in stored]
-            return cls({means: Scorer.from_json(stored[means.value]) for means in present})
+            present = [mode for mode in RankingMode if mode is not RankingMode.TUNED or mode.value in stored]
+            return cls({mode: Scorer.from_json(stored[mode.value]) for mode in present})
         except (OSError, ValueError, LookupError, TypeError) as error:
             raise SetupError(
                 f"{path} holds no ranking weights ({type(error).__name__}). Refit it, or unset QUOTH_RANKING_WEIGHTS."

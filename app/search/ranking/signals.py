@@ -23,33 +23,31 @@ _SHORT_QUESTION_TOKENS = 12
 _ALL_WORDS = 0.999  # A share of 1, but for rounding.
 
 
-def measure(found: Candidates, echoes: Bools) -> dict[str, Floats]:
-    pool, question = without_matches(found.pool, echoes), found.question
-    layout = Timeline(pool)
+def measure(candidates: Candidates, echoes: Bools) -> dict[str, Floats]:
+    """The value of each signal for each candidate, by the name of the signal."""
+    pool, question = without_matches(candidates.pool, echoes), candidates.question
+    timeline = Timeline(pool)
     words = _over_best(pool.words.bm25)
-    signals = dict([*_words(pool, question, layout), *_mentions(pool), *_around("words", words, pool, layout)])
+    signals = dict([*_words(pool, question, timeline), *_mentions(pool), *_around("words", words, pool, timeline)])
     # Holding the only known word of a question is not the same as holding all of its words.
-    known_share = sum(pool.words.weights.values()) / (sum(found.weights.values()) or 1)
+    known_share = sum(pool.words.weights.values()) / (sum(candidates.weights.values()) or 1)
     signals["words.share_of_all"] = signals["words.share"] * known_share
     signals["words.rare_full_match"] = _rare_full_match(signals["words.share_of_all"])
-    signals["neighbours.answers_same_question"] = _answers_an_echo(found.pool, echoes)
-    # A follow-up's subject, such as a name, stands in the turns before it.
-    is_subject = np.array([term not in question.final_terms for term in pool.words.weights], dtype=float)
-    signals["words.earlier_turns"] = _over_best(pool.words.by_term @ is_subject) * bool(question.earlier_seqs)
+    signals["neighbours.answers_same_question"] = _answers_an_echo(candidates.pool, echoes)
+    signals["words.earlier_turns"] = _subject_match(pool, question)
     signals["answer.to_matching_question"] = _answers_a_match(pool, signals["words.share_of_all"])
     match = words
     if pool.meanings:
-        meaning, opening = (
-            _standard(each, pool.meanings, words) for each in (pool.meanings.cosine, pool.meanings.opening_cosine)
-        )
+        meaning = _standardised(pool.meanings.cosine, pool.meanings, words)
+        opening = _standardised(pool.meanings.opening_cosine, pool.meanings, words)
         signals |= {"meaning.best_chunk": meaning, "meaning.opening": opening, "meaning.rank": _by_rank(meaning)}
-        signals |= _around("meaning", np.maximum(meaning, 0), pool, layout)
+        signals |= _around("meaning", np.maximum(meaning, 0), pool, timeline)
         match = words + np.maximum(meaning, 0)
         if pool.sentences:
             needed = need(pool.sentences, meaning)
             signals |= [*need_signals(pool, pool.sentences, question, needed), ("need.rank", _by_rank(needed))]
-            signals |= _around("need", np.maximum(needed + 0.5, 0), pool, layout)
-    signals |= _surroundings(_over_best(match), layout)
+            signals |= _around("need", np.maximum(needed + 0.5, 0), pool, timeline)
+    signals |= _surroundings(_over_best(match), timeline)
     signals |= [*_speaker(pool, question), *_dates(pool, question), *_form(pool, question)]
     return signals
 
@@ -61,8 +59,19 @@ def _rare_full_match(share_of_all: Floats) -> Floats:
     return shares
 
 
+def _subject_match(pool: Pool, question: Question) -> Floats:
+    """For a follow-up, the match with the terms that the messages before it supplied, such as a name."""
+    if not question.earlier_seqs:
+        return np.zeros(len(pool.seqs))
+    is_subject = np.array([term not in question.final_terms for term in pool.words.weights], dtype=float)
+    return _over_best(pool.words.by_term @ is_subject)
+
+
 def _answers_a_match(pool: Pool, words: Floats) -> Floats:
-    """ "Nope" matches nothing, and is the evidence if the question that it answers is the one being asked."""
+    """For a user's short answer, how well the message before it matches the question.
+
+    "Nope" matches nothing, and is the evidence if the question that it answers is the one being asked.
+    """
     similarity = np.nan_to_num(pool.meanings.similarity) if pool.meanings else words
     match = np.clip(np.maximum(words, 2 * similarity - 0.5), 0, 1)
     answers: Floats = np.roll(match, 1) * pool.short_answers * (pool.roles == "user")
@@ -70,12 +79,15 @@ def _answers_a_match(pool: Pool, words: Floats) -> Floats:
 
 
 def _answers_an_echo(pool: Pool, echoes: Bools) -> Floats:
-    """An echo lends nothing to its neighbours, but a real reply to the same question may hold its answer."""
+    """For a reply to an echo, how well that echo matches by words.
+
+    An echo lends nothing else to its neighbours, but a real reply to the same question may hold its answer.
+    """
     answers: Floats = np.roll(echoes * _over_best(pool.words.bm25), 1) * pool.replies
     return answers
 
 
-def _words(pool: Pool, question: Question, layout: Timeline) -> Signals:
+def _words(pool: Pool, question: Question, timeline: Timeline) -> Signals:
     weights = np.array(list(pool.words.weights.values()))
     held = (pool.words.by_term > 0) * weights / (weights.sum() or 1)
     is_final = np.array([term in question.final_terms for term in pool.words.weights], dtype=float)
@@ -83,15 +95,15 @@ def _words(pool: Pool, question: Question, layout: Timeline) -> Signals:
     yield "words.rank", _by_rank(pool.words.bm25) * (pool.words.bm25 > 0)
     yield "words.share", held.sum(axis=1)
     yield "words.final_question", _over_best(pool.words.by_term @ is_final)
-    # A question's words are often spread over an exchange.
-    before, two_before, after, two_after = (layout.shifted(held, step) for step in (-1, -2, 1, 2))
+    # A question's words are often spread over a few messages in a row.
+    before, two_before, after, two_after = (timeline.shifted(held, step) for step in (-1, -2, 1, 2))
     yield "neighbours.words_with_before", _over_best(np.maximum(held, before).sum(axis=1))
     yield (
         "neighbours.words_in_window",
         _over_best(np.maximum.reduce([held, before, two_before, after, two_after]).sum(axis=1)),
     )
     yield "neighbours.words_first_said_here", _over_best((held * (before + two_before == 0)).sum(axis=1))
-    yield "sitting.words_share", _over_best(layout.sitting_best(held).sum(axis=1))
+    yield "sitting.words_share", _over_best(timeline.sitting_best(held).sum(axis=1))
 
 
 def _mentions(pool: Pool) -> Signals:
@@ -99,25 +111,27 @@ def _mentions(pool: Pool) -> Signals:
     by_time = np.lexsort((np.array(pool.seqs), pool.seconds))
     held = (pool.words.by_term > 0)[by_time]
     so_far = np.cumsum(held, axis=0)
-    weights, back = np.array(list(pool.words.weights.values())), np.argsort(by_time)
-    yield "mention.first", _over_best((held / np.maximum(so_far, 1) @ weights)[back])
-    yield "mention.last", _over_best((held / (so_far[-1] - so_far + 1) @ weights)[back])
+    weights = np.array(list(pool.words.weights.values()))
+    pool_order = np.argsort(by_time)
+    yield "mention.first", _over_best((held / np.maximum(so_far, 1) @ weights)[pool_order])
+    yield "mention.last", _over_best((held / (so_far[-1] - so_far + 1) @ weights)[pool_order])
 
 
-def _around(kind: str, match: Floats, pool: Pool, layout: Timeline) -> Signals:
+def _around(kind: str, match: Floats, pool: Pool, timeline: Timeline) -> Signals:
+    """Signals that set one kind of match beside that of the message's role, its neighbours and its sitting."""
     is_user = pool.roles == "user"
     yield f"role.{kind}_within_role", _over_best(match * is_user) + _over_best(match * ~is_user)
     for step, name in _NEIGHBOURS.items():
-        yield f"neighbours.{kind}_{name}", layout.shifted(match, step)
-    yield f"neighbours.{kind}_of_question_before", layout.shifted(match * _has(pool, Trait.ASKS), -1)
-    yield f"sitting.best_{kind}", layout.sitting_best(match)
+        yield f"neighbours.{kind}_{name}", timeline.shifted(match, step)
+    yield f"neighbours.{kind}_of_question_before", timeline.shifted(match * _has(pool, Trait.ASKS), -1)
+    yield f"sitting.best_{kind}", timeline.sitting_best(match)
 
 
-def _surroundings(match: Floats, layout: Timeline) -> Signals:
-    yield "neighbours.matches_nearby", _over_best(layout.nearby(match))
-    yield "neighbours.strong_matches_nearby", _over_best(layout.nearby(match**3))
-    yield "sitting.strong_matches", _over_best(layout.sitting_sum(match**3))
-    yield "sitting.opening", layout.earliness
+def _surroundings(match: Floats, timeline: Timeline) -> Signals:
+    yield "neighbours.matches_nearby", _over_best(timeline.nearby(match))
+    yield "neighbours.strong_matches_nearby", _over_best(timeline.nearby(match**3))
+    yield "sitting.strong_matches", _over_best(timeline.sitting_sum(match**3))
+    yield "sitting.opening", timeline.earliness
 
 
 def _speaker(pool: Pool, question: Question) -> Signals:
@@ -141,7 +155,7 @@ def _speaker(pool: Pool, question: Question) -> Signals:
 def _dates(pool: Pool, question: Question) -> Signals:
     within, soon_after, refers = np.zeros((3, len(pool.seqs)))
     for period in question.periods:
-        since, until = (each.timestamp() for each in question.instants(period))
+        since, until = (instant.timestamp() for instant in question.instants(period))
         first, last = (day.toordinal() for day in period)
         exactness = 1 / (1 + np.log10(min(last - first + 1, 366)))  # A day says more than a year.
         days_after = (pool.seconds - until) / DAY_SECONDS
@@ -169,8 +183,11 @@ def _form(pool: Pool, question: Question) -> Signals:
     yield "answer.number_for_how_many", _has(pool, Trait.NUMBER) * question.asks_how_many
 
 
-def _standard(cosines: Floats, meanings: Meanings, words: Floats) -> Floats:
-    """A message whose vector is still pending is taken to match in meaning about as it does in words."""
+def _standardised(cosines: Floats, meanings: Meanings, words: Floats) -> Floats:
+    """Cosines on a scale where 0 is usual for this history, and about 1 is a good match.
+
+    A message whose vector is still pending is taken to match in meaning about as it does in words.
+    """
     standard = np.clip((cosines - meanings.usual) / (_SPREADS * meanings.spread), -0.5, 1.75)
     return np.where(np.isnan(cosines), 0.2 + 0.5 * words, standard)
 
@@ -180,10 +197,12 @@ def _has(pool: Pool, trait: Trait) -> Floats:
 
 
 def _over_best(values: Floats) -> Floats:
+    """Each value as a share of the highest."""
     return values / float(values.max() or 1)
 
 
 def _by_rank(values: Floats) -> Floats:
+    """1 for the highest value, and less for each lower rank. Equal values get the same."""
     better = np.searchsorted(np.sort(-values), -values)
     ranks: Floats = 1 / np.log2(2 + better)
     return ranks

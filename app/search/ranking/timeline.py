@@ -1,4 +1,7 @@
-"""Where the candidates stand in their conversations, so that one's score can speak for those near it."""
+"""Where the candidates stand in their conversations, so that one's score can speak for those near it.
+
+A sitting is a conversation, or a stretch of messages that name no conversation and have no long pause between them.
+"""
 
 from typing import Any
 
@@ -21,16 +24,18 @@ class Timeline:
     def __init__(self, pool: Pool) -> None:
         gaps = np.diff(pool.seconds, prepend=-np.inf)
         same = np.r_[False, pool.conversations[1:] == pool.conversations[:-1]]
-        unnamed = np.array([each is None for each in pool.conversations])
-        # Notes jotted down hours apart are not a dialogue: a neighbour is no reply, and a pause ends nothing.
+        unnamed = np.array([conversation is None for conversation in pool.conversations])
+        # Messages that usually come hours apart are jottings and not a dialogue, so a pause ends no sitting there.
         is_slow = bool(pool.follows.any() and np.median(gaps[pool.follows]) > _SLOW_SECONDS)
-        begins = ~same | (unnamed & (~pool.follows if is_slow else gaps > _SITTING_GAP_SECONDS))
+        is_break = ~pool.follows if is_slow else gaps > _SITTING_GAP_SECONDS
+        begins = ~same | (unnamed & is_break)
         steps = np.where(begins, _REACH + 1, np.where(pool.follows, 1, _UNKNOWN_DISTANCE))
         self._places = np.cumsum(steps)
         self._starts = np.flatnonzero(begins)
         self._sitting = np.cumsum(begins) - 1
         first = self._starts[self._sitting]
         known_start = (pool.opens | pool.follows)[first]
+        # 1 for the message that opens a sitting, and less for later ones. 0 if the opening was not read.
         self.earliness: Floats = known_start / (1 + (self._places - self._places[first]) / 2)
 
     def shifted(self, values: Floats, step: int) -> Floats:

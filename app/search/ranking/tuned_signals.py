@@ -12,11 +12,14 @@ from app.search.ranking.question import Question
 # A cosine this far above the border is a sure match.
 _SURE_MARGIN = 0.25
 _SHARPNESS = 15
-_PENDING_STATES = 0.5
+_PENDING_STATES = 0.5  # Stands in for `Sentences.states` where a message is not yet read.
 
 
 def need(sentences: Sentences, meaning: Floats) -> Floats:
-    """0 at the border, and about 1 for a sure match. A message that is not yet read goes by its plain meaning."""
+    """How much the question needs each message: 0 at the border, and about 1 for a sure match.
+
+    A message that is not yet read goes by its plain meaning.
+    """
     return np.where(np.isnan(sentences.cosine), meaning - 0.8, (sentences.cosine - BORDER_COSINE) / _SURE_MARGIN)
 
 

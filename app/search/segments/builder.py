@@ -29,7 +29,10 @@ class SegmentBuilder:
         self._cache = cache
 
     async def follow(self, connection: Connection, change: LogChange) -> None:
-        """With an embedder, an append needs nothing yet: the job is requested once its vectors are made."""
+        """Drop the segments that a change outdates, and request the job if there are any to build.
+
+        With an embedder, an append needs nothing yet: the job is requested once its vectors are made.
+        """
         if change.kind in ("erasure", "reanalysis"):
             if stamps := await store.drop_segments(connection, change.user_id, change.seqs):
                 self._cache.forget(stamps)
@@ -45,7 +48,10 @@ class SegmentBuilder:
         return 0 if await self.build_next(job.user_id) else None
 
     async def build_next(self, user_id: AuthorisedId) -> bool:
-        """Whether there was a segment to build. The lock keeps its rows from changing between reading and storing."""
+        """Build one segment, and return whether there was one to build.
+
+        The lock keeps its rows from changing between reading and storing.
+        """
         space = self._model.space
         async with self._transactions.deriving(user_id) as connection:
             if (user := await user_state(connection, user_id)).messages < LONG_HISTORY:
@@ -70,17 +76,18 @@ def _next_run(listed: list[SegmentEntry], last_seq: int) -> range | None:
 
 
 async def _build(connection: Connection, user_id: AuthorisedId, seqs: range, space: VectorSpace | None) -> None:
-    """One segment, from as many of the first of `seqs` as it holds."""
-    found = await connection.fetch(_MESSAGES, user_id, seqs[0], seqs[-1])
-    rows = leading(found, lambda row: row["size"], _SEGMENT_BYTES)
-    if is_full := len(rows) < len(found) or len(rows) == _SEGMENT_MESSAGES:
+    """Build and store one segment, from as many of the first of `seqs` as it holds."""
+    in_run = await connection.fetch(_MESSAGES, user_id, seqs[0], seqs[-1])
+    rows = leading(in_run, lambda row: row["size"], _SEGMENT_BYTES)
+    is_full = len(rows) < len(in_run) or len(rows) == _SEGMENT_MESSAGES
+    if is_full:
         seqs = range(seqs.start, rows[-1]["seq"] + 1)
     segment = await extract(connection, user_id, rows, space)
     await store.replace_segments(connection, user_id, store.model_of(space), seqs, is_full, segment.pack())
 
 
 async def _embedded_through(connection: Connection, user_id: AuthorisedId, space: VectorSpace) -> int:
-    """No message up to this seq is waiting for a vector."""
+    """The last seq up to which no message is waiting for a vector."""
     models = filter(None, [space.fingerprint, space.tuned_fingerprint])
     return min([int(await connection.fetchval(_EMBEDDED_THROUGH, user_id, model)) for model in models])
 

@@ -25,7 +25,7 @@ class SegmentCache:
         self._loading = KeyedLocks()
 
     async def load(self, user_id: AuthorisedId, listed: Sequence[SegmentEntry]) -> dict[SegmentEntry, Segment]:
-        """A segment that was dropped meanwhile is left out."""
+        """The listed segments, from memory or from the database. One that was dropped meanwhile is left out."""
         async with self._loading.taken(user_id):  # Requests that come together share one read.
             # Those in memory are taken first. In a history larger than the cache, reading the others evicts them.
             known = {entry: self._segments.get(entry.stamp) for entry in listed}

@@ -16,17 +16,18 @@ from app.search.segments.segment import TERM_KEY, Array, Messages, Postings, Seg
 from app.search.sentences import SENTENCES_TABLE
 
 _MESSAGES_AT_ONCE = 256  # Their vectors are about a megabyte, which the event loop has to receive.
-_IN_RUN = "user_id = $1 AND seq BETWEEN $2 AND $3"
 
 
 async def extract(
     connection: Connection, user_id: AuthorisedId, rows: Sequence[Record], space: VectorSpace | None
 ) -> Segment:
-    """`rows` has the `seq`, `microseconds` and `role` of each message, by seq."""
+    """Make the segment of the messages in `rows`, which has the `seq`, `microseconds` and `role` of each, by seq."""
     seqs = np.array([row["seq"] for row in rows], np.int64)
     microseconds = np.array([row["microseconds"] for row in rows], np.int64)
     messages = Messages(seqs, microseconds, np.array([row["role"] for row in rows], np.bytes_))
-    dimensions, plain, tuned = (space.dimensions, space.fingerprint, space.tuned_fingerprint) if space else (1, "", "")
+    dimensions = space.dimensions if space else 1
+    plain = space.fingerprint if space else None
+    tuned = space.tuned_fingerprint if space else None
     return Segment(
         messages,
         await _postings(connection, user_id, seqs),
@@ -53,12 +54,14 @@ async def _postings(connection: Connection, user_id: AuthorisedId, seqs: Array) 
 async def _signs(
     connection: Connection, user_id: AuthorisedId, seqs: Array, table: str, model: str | None, dimensions: int
 ) -> Signs:
-    sql = f"SELECT string_agg(int8send(seq) || halfvec_send(embedding), '') FROM {table} WHERE {_IN_RUN} AND model = $4"
+    """The signs of this model's vectors in `table`. Without a model they are empty."""
+    sql = f"""SELECT string_agg(int8send(seq) || halfvec_send(embedding), '') FROM {table}
+        WHERE user_id = $1 AND seq BETWEEN $2 AND $3 AND model = $4"""
     packed = bytearray()
-    for start in range(0, len(seqs) if model else 0, _MESSAGES_AT_ONCE):
-        packed += (
-            await connection.fetchval(sql, user_id, *_bounds(seqs[start : start + _MESSAGES_AT_ONCE]), model) or b""
-        )
+    if model:
+        for start in range(0, len(seqs), _MESSAGES_AT_ONCE):
+            first_seq, last_seq = _bounds(seqs[start : start + _MESSAGES_AT_ONCE])
+            packed += await connection.fetchval(sql, user_id, first_seq, last_seq, model) or b""
     rows = np.frombuffer(packed, [("seq", ">i8"), ("header", ">i4"), ("vector", ">f2", (dimensions,))])
     return await in_thread(LONG, lambda: Signs.of(_narrowed(seqs.searchsorted(rows["seq"])), rows["vector"]))
 
@@ -68,14 +71,14 @@ def _bounds(seqs: Array) -> tuple[int, int]:
 
 
 def _narrowed(numbers: Array) -> Array:
-    """In the smallest type that holds them all."""
+    """The numbers, in the smallest type that holds them all."""
     return numbers.astype(np.min_scalar_type(int(numbers.max(initial=0))))
 
 
 _POSTINGS = f"""
 WITH chunk AS MATERIALIZED (
     SELECT (row_number() OVER (ORDER BY seq, span_start))::int - 1 AS place, seq, length, terms
-    FROM quoth.terms WHERE {_IN_RUN}
+    FROM quoth.terms WHERE user_id = $1 AND seq BETWEEN $2 AND $3
 ), term AS MATERIALIZED (
     SELECT {TERM_KEY} AS key, count(*)::int AS chunks,
         string_agg(int4send(place) || int2send(cardinality(positions)::smallint), '') AS postings

@@ -40,32 +40,34 @@ class ExactRetriever:
         self._user = user
 
     async def statistics(self, visible: Visibility, terms: list[str]) -> bm25.Statistics:
-        """It may leave the terms' frequencies for the first `by_words` to count."""
+        """The statistics for BM25. It may leave the terms' frequencies for the first `by_words` to count."""
         return await bm25.statistics(self._db, visible, self._user)
 
     async def by_words(
         self, scope: Visibility, terms: list[str], stats: bm25.Statistics, limit: int
     ) -> tuple[list[int], bm25.Statistics]:
-        among = await self._shortlist_by_words(scope, terms, stats, limit)
+        shortlist = await self._shortlist_by_words(scope, terms, stats, limit)
         query = LexicalQuery(terms, any_of(terms))
-        found, stats = await bm25.best_matches(self._db, scope, query, stats, limit, seqs=among)
-        return [match.seq for match in found], stats
+        matches, stats = await bm25.best_matches(self._db, scope, query, stats, limit, seqs=shortlist)
+        return [match.seq for match in matches], stats
 
     async def by_meaning(
-        self, scope: Visibility, space: VectorSpace, vector: Vector, is_tuned: bool, limit: int
+        self, scope: Visibility, space: VectorSpace, vector: Vector, limit: int, *, is_tuned: bool
     ) -> list[int]:
-        among = await self._shortlist_by_meaning(scope, vector, is_tuned, limit)
+        shortlist = await self._shortlist_by_meaning(scope, vector, limit, is_tuned=is_tuned)
         model, table = (space.tuned_fingerprint or "", SENTENCES_TABLE) if is_tuned else (space.fingerprint, None)
-        return [match.seq for match in await nearest(self._db, scope, model, vector, limit, table, among)]
+        return [match.seq for match in await nearest(self._db, scope, model, vector, limit, table, shortlist)]
 
     async def _shortlist_by_words(
         self, scope: Visibility, terms: list[str], stats: bm25.Statistics, limit: int
     ) -> list[int] | None:
+        """The seqs that are worth scoring, or None for all of them."""
         return None
 
     async def _shortlist_by_meaning(
-        self, scope: Visibility, vector: Vector, is_tuned: bool, limit: int
+        self, scope: Visibility, vector: Vector, limit: int, *, is_tuned: bool
     ) -> list[int] | None:
+        """The seqs that are worth scoring, or None for all of them."""
         return None
 
 
@@ -94,15 +96,19 @@ class ShortlistRetriever(ExactRetriever):
     async def _shortlist_by_words(
         self, scope: Visibility, terms: list[str], stats: bm25.Statistics, limit: int
     ) -> list[int]:
+        if not terms:
+            return []
         best = partial(scan.best_by_words, terms=terms, stats=stats, limit=_SPARE_BY_WORDS * limit)
-        return await self._scan(scope, best) + self._uncovered if terms else []
+        return await self._scan(scope, best) + self._uncovered
 
-    async def _shortlist_by_meaning(self, scope: Visibility, vector: Vector, is_tuned: bool, limit: int) -> list[int]:
+    async def _shortlist_by_meaning(
+        self, scope: Visibility, vector: Vector, limit: int, *, is_tuned: bool
+    ) -> list[int]:
         limit = max(_LEAST_BY_MEANING, _SPARE_BY_MEANING * limit) + int(_SHARE_BY_MEANING * self._user.messages)
         best = partial(scan.best_by_meaning, vector=vector, is_tuned=is_tuned, limit=limit)
         return await self._scan(scope, best) + self._uncovered
 
-    async def _scan(self, scope: Visibility, work: Callable[[Sequence[scan.Scanned]], Result]) -> Result:
+    async def _scan(self, scope: Visibility, work: Callable[[Sequence[scan.VisiblePart]], Result]) -> Result:
         # Scanning four messages takes about as long as analysing one character of text.
         effort = self._user.messages // 4
         return await in_thread(effort, lambda: work(scan.visible_parts(self._segments, scope, self._retracted)))
@@ -115,22 +121,24 @@ class Retrievers:
         self._cache = cache
 
     async def choose(self, visible: Visibility, user: UserState, space: VectorSpace | None) -> ExactRetriever:
+        """A retriever that uses segments if the history is long and at least half covered, or else the exact one."""
         exact = ExactRetriever(self._db, user)
         if user.messages < store.LONG_HISTORY or not _can_be_scanned(visible):
             return exact
         listed = await store.list_segments(self._db, visible.user_id, store.model_of(space))
         segments = await self._cache.load(visible.user_id, listed)
         runs = store.uncovered(list(segments), user.last_seq)
-        if (count := sum(map(len, runs))) >= store.MOST_UNCOVERED:  # As after an upgrade, or a change of model.
+        uncovered_count = sum(map(len, runs))
+        if uncovered_count >= store.MOST_UNCOVERED:  # As after an upgrade, or a change of model.
             await self._queue.ensure(store.SEGMENT_JOB, visible.user_id)
-        if count > user.messages // 2:
+        if uncovered_count > user.messages // 2:
             return exact
         retracted = await self._db.fetchval(_RETRACTED, visible.user_id)
         return ShortlistRetriever(self._db, user, list(segments.values()), list(chain(*runs)), np.array(retracted))
 
 
 def _can_be_scanned(visible: Visibility) -> bool:
-    """Segments know only the time and the role of a message."""
+    """Whether segments can apply the request's filters. They know only the time and the role of a message."""
     others = (wanted.conversation_id or wanted.name is not None or wanted.meta for wanted in visible.filters)
     return not (visible.include_retracted or any(others))
 

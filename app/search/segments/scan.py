@@ -18,20 +18,20 @@ _SAMPLING_STEP = 7  # The bar for that comparison is set from every seventh vect
 _SIGN_SHRINKAGE = 2 / np.pi
 
 
-class Scanned(NamedTuple):
+class VisiblePart(NamedTuple):
     segment: Segment
     shown: Array | None  # Which of its messages the request can see. None if it sees them all.
 
 
-def visible_parts(segments: Sequence[Segment], visible: Visibility, retracted: Array) -> list[Scanned]:
-    """`visible` may filter by time and by role, and by nothing else."""
+def visible_parts(segments: Sequence[Segment], visible: Visibility, retracted: Array) -> list[VisiblePart]:
+    """The segments that have a visible message. `visible` may filter by time and by role, and by nothing else."""
     if visible.is_whole_history and not len(retracted):
-        return [Scanned(segment, None) for segment in segments if len(segment.messages.seqs)]
+        return [VisiblePart(segment, None) for segment in segments if len(segment.messages.seqs)]
     marked = ((segment, _shown(segment.messages, visible, retracted)) for segment in segments)
-    return [Scanned(segment, None if shown.all() else shown) for segment, shown in marked if shown.any()]
+    return [VisiblePart(segment, None if shown.all() else shown) for segment, shown in marked if shown.any()]
 
 
-def count_chunks(parts: Sequence[Scanned]) -> tuple[int, int]:
+def count_chunks(parts: Sequence[VisiblePart]) -> tuple[int, int]:
     """How many chunks can be seen, and their tokens."""
     chunks = tokens = 0
     for segment, shown in parts:
@@ -41,7 +41,7 @@ def count_chunks(parts: Sequence[Scanned]) -> tuple[int, int]:
     return chunks, tokens
 
 
-def count_terms(parts: Sequence[Scanned], terms: list[str]) -> list[int]:
+def count_terms(parts: Sequence[VisiblePart], terms: list[str]) -> list[int]:
     """For each term, the chunks that hold it."""
     keys, counts = term_keys(terms), [0] * len(terms)
     for segment, shown in parts:
@@ -52,7 +52,7 @@ def count_terms(parts: Sequence[Scanned], terms: list[str]) -> list[int]:
     return counts
 
 
-def best_by_words(parts: Sequence[Scanned], terms: list[str], stats: bm25.Statistics, limit: int) -> list[int]:
+def best_by_words(parts: Sequence[VisiblePart], terms: list[str], stats: bm25.Statistics, limit: int) -> list[int]:
     """The seqs of the messages with the highest BM25. Of equal ones, the later."""
     keys, weights = term_keys(terms), list(stats.weights(terms).values())
     seqs, scores = [], []
@@ -69,24 +69,27 @@ def best_by_words(parts: Sequence[Scanned], terms: list[str], stats: bm25.Statis
     return _best_messages(seqs, scores, limit)
 
 
-def best_by_meaning(parts: Sequence[Scanned], vector: Vector, is_tuned: bool, limit: int) -> list[int]:
+def best_by_meaning(parts: Sequence[VisiblePart], vector: Vector, limit: int, *, is_tuned: bool) -> list[int]:
     """The seqs of the messages that seem nearest: first by the query's signs, and then, of the best, by its values."""
     signs = [part.segment.tuned if is_tuned else part.segment.plain for part in parts]
     query_words = sign_words(vector)
-    rough = [_rough_cosines(own, part.shown, vector, query_words) for own, part in zip(signs, parts, strict=True)]
+    rough = [
+        _rough_cosines(part_signs, part.shown, vector, query_words)
+        for part_signs, part in zip(signs, parts, strict=True)
+    ]
     least = _least_of_best(
         [estimates[::_SAMPLING_STEP] for estimates in rough], _ROUGH_VECTORS * limit // _SAMPLING_STEP
     )
     seqs, cosines = [], []
-    for own, part, estimates in zip(signs, parts, rough, strict=True):
+    for part_signs, part, estimates in zip(signs, parts, rough, strict=True):
         rows = np.flatnonzero(estimates >= least)
-        seqs.append(part.segment.messages.seqs[own.owners[rows]])
-        cosines.append(_closer_cosines(own, rows, vector))
+        seqs.append(part.segment.messages.seqs[part_signs.owners[rows]])
+        cosines.append(_closer_cosines(part_signs, rows, vector))
     return _best_messages(seqs, cosines, limit)
 
 
 def _rough_cosines(signs: Signs, shown: Array | None, vector: Vector, query_words: Array) -> Array:
-    """Minus infinity for the vectors of hidden messages."""
+    """Estimate each cosine from how many signs differ. The vectors of hidden messages get minus infinity."""
     differing = np.zeros(len(signs.owners), np.uint16)
     for words, query_word in zip(signs.words, query_words, strict=True):  # A row at a time stays in the CPU's cache.
         differing += np.bitwise_count(words ^ query_word)
@@ -97,6 +100,7 @@ def _rough_cosines(signs: Signs, shown: Array | None, vector: Vector, query_word
 
 
 def _closer_cosines(signs: Signs, rows: Array, vector: Vector) -> Array:
+    """Estimate the cosines of the vectors in `rows` more closely, from their signs and the query's own values."""
     packed = np.ascontiguousarray(signs.words[:, rows].T).view(np.uint8)
     positive = np.unpackbits(packed, axis=1, count=len(vector)).astype(np.float32) @ vector
     cosines: Array = (2 * positive - vector.sum()) * signs.scales[rows] / _SIGN_SHRINKAGE + signs.centre @ vector
@@ -113,7 +117,7 @@ def _least_of_best(scores: Sequence[Array], count: int) -> float:
 
 
 def _best_messages(seqs: Sequence[Array], scores: Sequence[Array], limit: int) -> list[int]:
-    """A message scores as its best chunk, and may have many."""
+    """The seqs of the best messages, given a seq and a score for each chunk. A message scores as its best chunk."""
     if not seqs:
         return []
     all_seqs, all_scores = np.concatenate(seqs), np.concatenate(scores)
@@ -121,7 +125,8 @@ def _best_messages(seqs: Sequence[Array], scores: Sequence[Array], limit: int) -
     while True:
         best = np.flatnonzero(all_scores >= _least_of_best(scores, chunks))
         ranked = all_seqs[best[np.lexsort((all_seqs[best], all_scores[best]))[::-1]]]
-        if len(messages := list(dict.fromkeys(ranked.tolist()))) >= limit or chunks >= len(all_seqs):
+        messages = list(dict.fromkeys(ranked.tolist()))
+        if len(messages) >= limit or chunks >= len(all_seqs):
             return messages[:limit]
         chunks *= 8
 

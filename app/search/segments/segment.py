@@ -35,12 +35,16 @@ class Postings(NamedTuple):
     counts: Array
 
     def runs(self, keys: Array) -> list[slice]:
-        """An empty run for a term that no chunk holds."""
+        """For each key, its slice of `chunks` and `counts`. That is empty for a term that no chunk holds."""
         first, after = self.term_keys.searchsorted(keys), self.term_keys.searchsorted(keys, side="right")
-        return [
-            slice(int(self.term_ends[place - 1]) if place else 0, int(self.term_ends[place])) if held else slice(0)
-            for place, held in zip(first.tolist(), (after > first).tolist(), strict=True)
-        ]
+        runs = []
+        for place, is_held in zip(first.tolist(), (after > first).tolist(), strict=True):
+            if is_held:
+                start = int(self.term_ends[place - 1]) if place else 0
+                runs.append(slice(start, int(self.term_ends[place])))
+            else:
+                runs.append(slice(0))
+        return runs
 
 
 class Signs(NamedTuple):
@@ -57,7 +61,8 @@ class Signs(NamedTuple):
         centre = vectors.sum(axis=0, dtype=np.float32) / max(1, len(vectors))
         words, scales = [], []
         for rows in np.array_split(vectors, 1 + len(vectors) // _ROWS_AT_ONCE):
-            words.append(sign_words(centred := rows - centre))
+            centred = rows - centre
+            words.append(sign_words(centred))
             scales.append(np.abs(centred).mean(axis=1))
         return cls(owners, centre, np.concatenate(scales), np.ascontiguousarray(np.concatenate(words).T))
 
@@ -80,8 +85,12 @@ class Segment:
     @classmethod
     def unpack(cls, packed: bytes) -> Self:
         with np.load(io.BytesIO(packed), allow_pickle=False) as stored:
-            kinds: dict[str, Any] = {part.name: part.type for part in fields(cls)}
-            return cls(*(kind(*(stored[f"{part}.{name}"] for name in kind._fields)) for part, kind in kinds.items()))
+            part_types: dict[str, Any] = {part.name: part.type for part in fields(cls)}
+            parts = {
+                part: part_type(**{name: stored[f"{part}.{name}"] for name in part_type._fields})
+                for part, part_type in part_types.items()
+            }
+        return cls(**parts)
 
     def _named_arrays(self) -> dict[str, Array]:
         parts = vars(self).items()
@@ -95,7 +104,10 @@ def sign_words(vectors: Vector) -> Array:
 
 
 def term_keys(terms: list[str]) -> Array:
-    """As `TERM_KEY` makes them in SQL. A key is shorter than a term, and does not spell out what the user said."""
+    """The key of each term, as `TERM_KEY` makes it in SQL.
+
+    A key is shorter than a term, and does not spell out what the user said.
+    """
     return np.array([int.from_bytes(hashlib.sha256(term.encode()).digest()[:8]) for term in terms], np.uint64)
 
 

@@ -45,16 +45,19 @@ async def replace_segments(
     connection: Connection, user_id: AuthorisedId, model: str, seqs: range, is_full: bool, arrays: bytes
 ) -> None:
     """Stores one segment, in place of any that overlap it."""
-    overlapping = "user_id = $1 AND first_seq <= $3 AND last_seq >= $2"
-    await connection.execute(f"DELETE FROM quoth.segments WHERE {overlapping}", user_id, seqs[0], seqs[-1])
+    await connection.execute(_DELETE_OVERLAPPING, user_id, seqs[0], seqs[-1])
     await connection.execute(_INSERT, user_id, seqs[0], seqs[-1], model, is_full, uuid4(), arrays)
 
 
 async def drop_segments(connection: Connection, user_id: AuthorisedId, seqs: Sequence[int]) -> list[UUID]:
-    """Call it in the transaction that changes the terms or vectors of these messages. Returns the stamps that went."""
+    """Drop the segments that cover these messages, and return their stamps.
+
+    Call it in the transaction that changes the terms or vectors of the messages.
+    """
     return [row["stamp"] for row in await connection.fetch(_DROP, user_id, seqs)] if seqs else []
 
 
+_DELETE_OVERLAPPING = "DELETE FROM quoth.segments WHERE user_id = $1 AND first_seq <= $3 AND last_seq >= $2"
 _INSERT = """
 INSERT INTO quoth.segments (user_id, first_seq, last_seq, model, is_full, stamp, arrays)
 VALUES ($1, $2, $3, $4, $5, $6, $7)
