@@ -28,9 +28,10 @@ _CHECKSUMS = 4096
 
 
 def last_words(conversation_id: str | None, fingerprint: int) -> ErasureTarget:
-    """The user's last message of those that were erased, which an app's Regenerate would send again as the newest.
+    """The target that stands for the user's last erased message, which an app's Regenerate would send again.
 
-    Only a short checksum is kept. It tells that message from the next one, and countless texts share it.
+    Only a short checksum is kept. It tells that message from the next one, but gives nothing away, since countless
+    texts share it.
     """
     return ErasureTarget("last words", f"{fingerprint % _CHECKSUMS}:{conversation_id or ''}")
 
@@ -49,7 +50,7 @@ class Erasures:
     async def find(
         self, db: Fetcher, user_id: AuthorisedId, targets: Iterable[ErasureTarget], since: datetime | None = None
     ) -> ErasureTarget | None:
-        """One of the targets that was erased, at any time or `since` one."""
+        """One of the targets that was erased, or None. With `since`, earlier erasures do not count."""
         digests = self._digests(user_id, targets)
         rows = await db.fetch(
             """SELECT digest FROM quoth.erasures

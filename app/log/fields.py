@@ -39,7 +39,7 @@ class Request(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
 
-def _id(value: Any) -> Any:
+def _valid_id(value: Any) -> Any:
     if isinstance(value, int) and not isinstance(value, bool):
         return str(value)
     if not isinstance(value, str):
@@ -51,7 +51,7 @@ def _id(value: Any) -> Any:
     return value
 
 
-def _user_id(value: str) -> str:
+def _valid_user_id(value: str) -> str:
     if "%" in value or "/" in value:
         raise ValueError("may not hold % or /")
     if value != value.strip():  # A header would lose it, and so name another user.
@@ -59,7 +59,7 @@ def _user_id(value: str) -> str:
     return value
 
 
-def _role(value: Any) -> Any:
+def _normalised_role(value: Any) -> Any:
     if not isinstance(value, str):
         return value
     role = clean_text(value).strip().lower()
@@ -67,15 +67,16 @@ def _role(value: Any) -> Any:
 
 
 def known_role(value: str) -> str | None:
-    role: str = _role(value)
+    """The stored role that a word such as "Human" stands for, or None."""
+    role: str = _normalised_role(value)
     return role if role in get_args(StoredRole) else None
 
 
-def _text(value: Any) -> Any:
+def _cleaned_text(value: Any) -> Any:
     return clean_text(value) if isinstance(value, str) else value
 
 
-def _query(value: str) -> str:
+def _valid_query(value: str) -> str:
     if not value.strip():
         raise ValueError("may not be blank")
     return value
@@ -84,14 +85,14 @@ def _query(value: str) -> str:
 def checked_id(value: str, field: str) -> str:
     """Check an id that comes from outside a request body."""
     try:
-        _id(value)
-        return _user_id(value) if field in ("user_id", "user_prefix") else value
+        _valid_id(value)
+        return _valid_user_id(value) if field in ("user_id", "user_prefix") else value
     except ValueError as error:
         raise InvalidArgument(f"{field}: {error}") from None
 
 
 def keyed_id(key: str) -> str:
-    """An id that follows from a key makes a retry a write of a known id, with nothing more to store."""
+    """An id that always follows from the same key. A retry then writes a known id, and stores nothing more."""
     return str(uuid.uuid5(_KEYED_IDS, key))
 
 
@@ -105,11 +106,11 @@ def check_query_length(text: str, field: str, settings: Settings) -> None:
         raise TooLarge(f"{field}: {len(text)} characters, and the limit is {limit} (QUOTH_MAX_QUERY_CHARS)")
 
 
-Id = Annotated[str, BeforeValidator(_id)]
-UserId = Annotated[Id, AfterValidator(_user_id), Field(examples=["ada"])]
-Role = Annotated[StoredRole, BeforeValidator(_role)]
-Text = Annotated[str, BeforeValidator(_text)]
-QueryText = Annotated[Text, AfterValidator(_query)]
+Id = Annotated[str, BeforeValidator(_valid_id)]
+UserId = Annotated[Id, AfterValidator(_valid_user_id), Field(examples=["ada"])]
+Role = Annotated[StoredRole, BeforeValidator(_normalised_role)]
+Text = Annotated[str, BeforeValidator(_cleaned_text)]
+QueryText = Annotated[Text, AfterValidator(_valid_query)]
 Time = Annotated[
     datetime,
     BeforeValidator(lambda value: parse_time(value)),

@@ -12,7 +12,7 @@ from pydantic import TypeAdapter
 
 from app.access.authorised import AuthorisedId
 from app.db.budget import READ_BYTES, ReadBudget, groups, leading
-from app.db.pool import Fetcher, among
+from app.db.pool import Fetcher, Params, among
 from app.log.message import Message
 from app.settings import MIB
 
@@ -34,6 +34,7 @@ _PAGE_MESSAGES, _PAGE_BYTES = 1000, MIB
 
 def attached_bytes(*documents: str | None) -> int:
     """About how much memory these JSON texts take once they are parsed."""
+    # Each comma and opening bracket stands for about one value.
     return sum(len(text) + _VALUE_BYTES * sum(map(text.count, ",[{")) for text in documents if text)
 
 
@@ -48,9 +49,9 @@ async def load(db: Fetcher, rows: Sequence[Record], budget: ReadBudget | None = 
     large = [row for row in rows if row["content"] is None and budget.admit(row["content_bytes"])]
     texts: dict[tuple[int, str], dict[str, Any]] = {}
     for group in groups(large, lambda row: row["content_bytes"], _PAGE_BYTES):
-        texts |= await _fetch(db, "content", group[0]["user_id"], [row["seq"] for row in group])
-    fields = [dict(row.items()) | texts.get((row["seq"], row["message_id"]), {}) for row in rows]
-    return _MESSAGES.validate_python([each for each in fields if each["content"] is not None])
+        texts |= await _fetch_columns(db, "content", Params(), group[0]["user_id"], [row["seq"] for row in group])
+    records = [dict(row.items()) | texts.get((row["seq"], row["message_id"]), {}) for row in rows]
+    return _MESSAGES.validate_python([record for record in records if record["content"] is not None])
 
 
 async def load_whole(db: Fetcher, rows: Sequence[Record]) -> list[Message]:
@@ -65,36 +66,41 @@ async def attach(db: Fetcher, messages: Sequence[Message], budget: ReadBudget | 
     budget = budget or ReadBudget()
     wanted = [message for message in messages if message.unread_bytes and budget.admit(message.unread_bytes)]
     for group in groups(wanted, lambda message: message.unread_bytes, _PAGE_BYTES):
-        found = await _fetch(db, "meta, extra", group[0].user_id, [message.seq for message in group])
+        attachments = await _fetch_columns(
+            db, "meta, extra", Params(), group[0].user_id, [message.seq for message in group]
+        )
         for message in group:
-            if fields := found.get((message.seq, message.message_id)):
+            if fields := attachments.get((message.seq, message.message_id)):
                 message.meta, message.extra, message.unread_bytes = fields["meta"], fields["extra"], 0
     return budget.warnings("messages come without their meta and extra")
 
 
 async def attach_outlines(db: Fetcher, messages: Sequence[Message], keys: Sequence[str]) -> None:
-    """Fill in only these keys of a large `extra`, and only the type of a content part that is no tool's.
+    """Fill in a shortened `extra` for each message whose attachments were too large to come with its row.
 
-    Of tool calls that are too large to read at all, only the opening of their arguments comes.
+    Only `keys` are kept. A content part keeps only its type, unless it is a tool's call or result. A tool call that is
+    too large to read at all keeps only the opening of its arguments.
     """
     if not (large := [message for message in messages if message.unread_bytes]):
         return
-    found = await _fetch(db, _OUTLINE, large[0].user_id, [message.seq for message in large], keys)
+    params = Params()
+    column = _extra_outline(params(keys))
+    outlines = await _fetch_columns(db, column, params, large[0].user_id, [message.seq for message in large])
     for message in large:
-        message.extra = found.get((message.seq, message.message_id), {}).get("extra")
+        message.extra = outlines.get((message.seq, message.message_id), {}).get("extra")
 
 
 async def rows_by_seq(db: Fetcher, user_id: AuthorisedId, seqs: Sequence[int]) -> list[Record]:
-    """In the order given, without those that were erased meanwhile."""
+    """The rows of these messages in the order given, without those that were erased meanwhile."""
     sql = f"SELECT {COLUMNS} FROM quoth.messages WHERE user_id = $1 AND seq = {among('$2')}"
-    found = {row["seq"]: row for row in await db.fetch(sql, user_id, seqs)} if seqs else {}
-    return [found[seq] for seq in dict.fromkeys(seqs) if seq in found]
+    rows = {row["seq"]: row for row in await db.fetch(sql, user_id, seqs)} if seqs else {}
+    return [rows[seq] for seq in dict.fromkeys(seqs) if seq in rows]
 
 
 async def by_seq(
     db: Fetcher, user_id: AuthorisedId, seqs: Sequence[int], budget: ReadBudget | None = None
 ) -> dict[int, Message]:
-    """The messages that a search found, which `seqs` has best first."""
+    """The messages of these seqs, keyed by seq. Give the best first, since the budget is spent in that order."""
     return {message.seq: message for message in await load(db, await rows_by_seq(db, user_id, seqs), budget)}
 
 
@@ -104,7 +110,7 @@ def first_page(rows: Sequence[Record], with_attachments: bool = True) -> Sequenc
 
 
 async def seqs_in_pages(db: Fetcher, user_id: AuthorisedId, last_seq: int) -> AsyncIterator[list[int]]:
-    """All of a user's messages by arrival, in pages that are quick to work on."""
+    """The seqs of a user's messages up to `last_seq`, in pages that are quick to work on."""
     sql = f"""SELECT seq, {SIZE} AS size FROM quoth.messages
         WHERE user_id = $1 AND seq > $2 AND seq <= $3 ORDER BY seq LIMIT {_PAGE_MESSAGES}"""
     after = 0
@@ -114,18 +120,20 @@ async def seqs_in_pages(db: Fetcher, user_id: AuthorisedId, last_seq: int) -> As
             yield [row["seq"] for row in page]
 
 
-async def _fetch(
-    db: Fetcher, columns: str, user_id: AuthorisedId, seqs: list[int], *further_arguments: object
+async def _fetch_columns(
+    db: Fetcher, columns: str, params: Params, user_id: AuthorisedId, seqs: list[int]
 ) -> dict[tuple[int, str], dict[str, Any]]:
-    """By seq and id together, since after a user's erasure a seq may be another message's."""
-    sql = f"SELECT seq, message_id, {columns} FROM quoth.messages WHERE user_id = $1 AND seq = {among('$2')}"
-    return {
-        (row["seq"], row["message_id"]): dict(row.items())
-        for row in await db.fetch(sql, user_id, seqs, *further_arguments)
-    }
+    """Some columns of these messages. `params` holds any arguments that the SQL in `columns` has.
+
+    The result is keyed by seq and id together, since after a user's erasure a seq may be another message's.
+    """
+    sql = f"""SELECT seq, message_id, {columns} FROM quoth.messages
+        WHERE user_id = {params(user_id)} AND seq = {among(params(seqs))}"""
+    return {(row["seq"], row["message_id"]): dict(row.items()) for row in await db.fetch(sql, *params)}
 
 
-_PARTS = f"""SELECT json_agg(CASE
+# These two are parts of `_extra_outline`, whose columns `value` and `size` they read.
+_SHORTENED_PARTS = f"""SELECT json_agg(CASE
         WHEN part ->> 'type' NOT IN ('tool_use', 'tool_result', 'tool-call', 'tool-result')
             THEN json_build_object('type', part -> 'type')
         WHEN size <= {READ_BYTES} THEN part
@@ -139,11 +147,16 @@ _SHORTENED_CALLS = """SELECT json_agg(json_build_object('id', call -> 'id', 'fun
         'name', call #> '{function,name}',
         'arguments', json_build_object('shortened', left(call #>> '{function,arguments}', 1000))::text
     ))) FROM json_array_elements(value) call"""
-_OUTLINE = f"""(SELECT json_object_agg(key, CASE
-        WHEN key = 'content' AND json_typeof(value) = 'array' THEN ({_PARTS})
-        WHEN size <= {READ_BYTES} THEN value
-        WHEN key = 'tool_calls' AND json_typeof(value) = 'array' THEN ({_SHORTENED_CALLS})
-        ELSE to_json(left(value::text, 1000))
-    END) FROM (
-        SELECT key, value, octet_length(value::text) AS size FROM json_each(extra) WHERE key = ANY($3::text[]) OFFSET 0
-    ) wanted) AS extra"""
+
+
+def _extra_outline(keys: str) -> str:
+    """SQL for the column that `attach_outlines` reads. `keys` is the placeholder of the keys to keep."""
+    return f"""(SELECT json_object_agg(key, CASE
+            WHEN key = 'content' AND json_typeof(value) = 'array' THEN ({_SHORTENED_PARTS})
+            WHEN size <= {READ_BYTES} THEN value
+            WHEN key = 'tool_calls' AND json_typeof(value) = 'array' THEN ({_SHORTENED_CALLS})
+            ELSE to_json(left(value::text, 1000))
+        END) FROM (
+            SELECT key, value, octet_length(value::text) AS size FROM json_each(extra)
+            WHERE key = ANY({keys}::text[]) OFFSET 0
+        ) wanted) AS extra"""

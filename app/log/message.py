@@ -13,10 +13,10 @@ from app.text.clean import clean_text
 
 Order = tuple[datetime, int]  # A message's place in the log: its time, and then its arrival.
 
-# The key in `meta` that marks what another person than the user said, with the role `user`.
+# The key in `meta` that marks a message which has the role `user`, but which someone other than the user said.
 THIRD_PARTY = "third_party"
 
-# A call can hold a whole file. Its opening is enough to find it by.
+# A tool call can hold a whole file. Its opening is enough to find it by.
 _TOOL_TEXT_CHARS = 20_000
 
 
@@ -26,12 +26,13 @@ def as_stored(role: str, content: str, extra: dict[str, Any] | None) -> dict[str
 
 
 def tool_text(utterance: Utterance) -> str:
+    """The text of a message's tool calls, as far as it is indexed."""
     return clean_text(utterance.tool_text[:_TOOL_TEXT_CHARS])
 
 
 class Message(BaseModel):
     message_id: str = Field(examples=["m1"])
-    # Plain types, with nothing that calls back into Python: a row is already valid, and in UTC.
+    # The fields have no validators written in Python, for speed: a stored row is already valid, and in UTC.
     ts: datetime = Field(examples=["2026-02-02T08:00:00Z"])
     user_id: AuthorisedId = Field(examples=["ada"])
     role: StoredRole
@@ -44,7 +45,7 @@ class Message(BaseModel):
     )
     retracted: bool = Field(False, description="Present only if it is true.", exclude_if=lambda value: not value)
     seq: int = Field(exclude=True)
-    # Above 0 while `meta` and `extra` are left unread, which `loading.attach` mends.
+    # The size of `meta` and `extra` if they were too large to come with the row. `loading.attach` reads them.
     unread_bytes: int = Field(0, exclude=True)
     utc_offset: int = Field(exclude=True)
 

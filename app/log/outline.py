@@ -7,7 +7,8 @@ from app.db.pool import Fetcher, Params
 from app.log.visibility import Visibility
 
 _MOST_PARTS = 16
-# Each unit with what its messages share, and how its first time is written. A day stands in for a missing conversation.
+# For each unit, the SQL that groups messages into parts, and the format of a part's date.
+# Messages that have no conversation are grouped by day.
 _UNITS = {
     "conversation": ("coalesce(conversation_id, {local}::date::text)", "YYYY-MM-DD"),
     "month": ("date_trunc('month', {local})", "YYYY-MM"),
@@ -21,16 +22,16 @@ class Outline(NamedTuple):
 
 
 async def read_outline(db: Fetcher, visible: Visibility, now: datetime) -> Outline:
-    """By the smallest unit that gives few parts. Dates are on the clock of `now`."""
-    for unit, (key, form) in _UNITS.items():
+    """The history in parts, by the smallest unit that gives few enough. Dates are in the time zone of `now`."""
+    for unit, (group_by, date_format) in _UNITS.items():
         params = Params()
         local = f"(ts AT TIME ZONE 'UTC' + {params(now.utcoffset())}::interval)"
         rows = await db.fetch(
-            f"""SELECT to_char(min({local}), '{form}'), count(*) FROM quoth.messages m
-            WHERE {visible.on_messages(params)} GROUP BY {key.format(local=local)}
+            f"""SELECT to_char(min({local}), '{date_format}') AS label, count(*) AS messages FROM quoth.messages m
+            WHERE {visible.on_messages(params)} GROUP BY {group_by.format(local=local)}
             ORDER BY min(ts) DESC LIMIT {_MOST_PARTS + 1}""",
             *params,
         )
         if len(rows) <= _MOST_PARTS or unit == "year":
             break
-    return Outline(unit, [(label, count) for label, count in reversed(rows)])
+    return Outline(unit, [(row["label"], row["messages"]) for row in reversed(rows)])

@@ -3,6 +3,7 @@
 from collections.abc import AsyncGenerator, Sequence
 from dataclasses import replace
 from datetime import datetime
+from typing import TypeVar
 
 from asyncpg import Record
 
@@ -17,6 +18,11 @@ from app.log.users import user_state
 from app.log.visibility import Filter, TimeRange, Visibility, is_retracted
 from app.settings import MIB
 
+Item = TypeVar("Item")
+
+# It is a subquery so that the planner cannot see how large it is.
+_UNREACHED_LIMIT = "(SELECT 2147483647)"
+
 
 class MessageReader:
     """`message`, `range` and `neighbors` give messages whole. The others leave large attachments unread."""
@@ -26,7 +32,8 @@ class MessageReader:
         self._cursors = cursors
 
     async def message(self, visible: Visibility, message_id: str) -> Message:
-        await attach(self._db, [message := await self.text_of(visible, message_id)])
+        message = await self.text_of(visible, message_id)
+        await attach(self._db, [message])
         return message
 
     async def messages(self, visible: Visibility, message_ids: list[str]) -> list[Message]:
@@ -35,7 +42,7 @@ class MessageReader:
         return await load(self._db, await self._db.fetch(select, *params))
 
     async def range(self, visible: Visibility, query: RangeQuery) -> Page[Message]:
-        """A page of large messages holds fewer than `page_size`."""
+        """One page of the messages that match. A page of large messages holds fewer than `page_size`."""
         times = TimeRange(since=query.since, until=query.until)
         visible = visible.narrowed(Filter(role=query.role, conversation_id=query.conversation_id, time_range=times))
         scope = ["range", visible.identity(), query.order]
@@ -57,14 +64,13 @@ class MessageReader:
     async def neighbors(self, visible: Visibility, message_id: str, query: NeighborsQuery) -> Neighbors:
         anchor, budget = await self.text_of(visible, message_id), ReadBudget()
         items = await self.around(visible, anchor, query, budget)
-        place = items.index(anchor)
-        nearest_first = [items[at] for at in sorted(range(len(items)), key=lambda at: abs(at - place))]
+        nearest_first = _outwards_from(items.index(anchor), items)
         return Neighbors(items=items, warnings=budget.warnings() + await attach(self._db, nearest_first))
 
     async def around(
         self, visible: Visibility, anchor: Message, query: NeighborsQuery, budget: ReadBudget
     ) -> list[Message]:
-        """Oldest first, with the anchor. Of long messages, the nearest are the ones that are read."""
+        """The anchor and its neighbours, oldest first. If not all fit in the budget, the nearest are read."""
         params = Params()
         select = _select(visible, params)
         if query.scope == "conversation":
@@ -84,7 +90,8 @@ class MessageReader:
         params = Params()
         select = _select(visible, params) + (f" AND seq > {params(after_seq)}" if after_seq else "")
         if before:
-            select += f" AND (ts, seq) < ({params(before[0])}, {params(before[1])})"
+            ts, seq = before
+            select += f" AND (ts, seq) < ({params(ts)}, {params(seq)})"
         rows = await self._db.fetch(_ordered(select, "desc", params(limit)), *params)
         for run in groups(rows, row_bytes, MIB):
             yield await load(self._db, run)
@@ -92,34 +99,37 @@ class MessageReader:
     async def ids_before(self, visible: Visibility, anchor: Message, limit: int) -> tuple[list[str], int]:
         """The ids of the nearest messages before `anchor`, and how many there are in all."""
         params = Params()
-        own, position = visible.on_messages(params), f"({params(anchor.ts)}, {params(anchor.seq)})"
-        before = f"FROM quoth.messages m WHERE {own} AND (ts, seq) < {position}"
-        # In this form it is planned as a page is, on the conversation's index. A plain count may read all the user's.
-        total = f"SELECT count(*) FROM ({_ordered(f'SELECT {before}', 'desc', '(SELECT 2147483647)')}) older"
+        is_visible, position = visible.on_messages(params), f"({params(anchor.ts)}, {params(anchor.seq)})"
+        before = f"FROM quoth.messages m WHERE {is_visible} AND (ts, seq) < {position}"
+        # With an order and a limit, the count is planned as a page is, on the conversation's index. A plain count
+        # may read all of the user's messages.
+        older = _ordered(f"SELECT {before}", "desc", _UNREACHED_LIMIT)
+        total = f"SELECT count(*) FROM ({older}) older"
         if visible.is_whole_history:  # The user's counter spares reading all of it.
             user = f"user_id = {params(visible.user_id)}"
             total = f"""SELECT message_count - (SELECT count(*) FROM quoth.retracted WHERE {user})
-                - (SELECT count(*) FROM quoth.messages m WHERE {own} AND (ts, seq) >= {position})
+                - (SELECT count(*) FROM quoth.messages m WHERE {is_visible} AND (ts, seq) >= {position})
                 FROM quoth.users WHERE {user}"""
         nearest = _ordered(f"SELECT message_id {before}", "desc", params(limit))
-        [(ids, count)] = await self._db.fetch(f"SELECT ARRAY({nearest}), ({total})", *params)
-        return ids, count or 0
+        [row] = await self._db.fetch(f"SELECT ARRAY({nearest}) AS ids, ({total}) AS total", *params)
+        return row["ids"], row["total"] or 0
 
     async def attach_outlines(self, messages: Sequence[Message], keys: Sequence[str]) -> None:
         await attach_outlines(self._db, messages, keys)
 
     async def text_of(self, visible: Visibility, message_id: str) -> Message:
-        if found := await self.messages(visible, [message_id]):
-            return found[0]
+        """One message, without large attachments. Raises NotFound, which says so if it was retracted."""
+        if messages := await self.messages(visible, [message_id]):
+            return messages[0]
         if await self.messages(replace(visible, include_retracted=True), [message_id]):
             raise NotFound(f"The message '{message_id[:300]}' was retracted.")
         raise NotFound(f"There is no message '{message_id[:300]}' for this user.")
 
 
-def _select(visible: Visibility, params: Params, also: str = "") -> str:
+def _select(visible: Visibility, params: Params, more_columns: str = "") -> str:
     if visible.include_retracted:
-        also += f", {is_retracted(params(visible.user_id), 'm')} AS retracted"
-    return f"SELECT {COLUMNS}{also} FROM quoth.messages m WHERE {visible.on_messages(params)}"
+        more_columns += f", {is_retracted(params(visible.user_id), 'm')} AS retracted"
+    return f"SELECT {COLUMNS}{more_columns} FROM quoth.messages m WHERE {visible.on_messages(params)}"
 
 
 def _ordered(select: str, order: str, limit: str) -> str:
@@ -127,6 +137,12 @@ def _ordered(select: str, order: str, limit: str) -> str:
 
 
 def _nearest_first(rows: Sequence[Record], anchor: Message) -> list[Record]:
+    """The rows by how many messages away they are from the anchor, which is not among them."""
     in_order = sorted(rows, key=lambda row: (row["ts"], row["seq"]))
-    middle = sum((row["ts"], row["seq"]) < anchor.order for row in rows) - 0.5
-    return [in_order[at] for at in sorted(range(len(rows)), key=lambda at: abs(at - middle))]
+    rows_before = sum((row["ts"], row["seq"]) < anchor.order for row in rows)
+    return _outwards_from(rows_before - 0.5, in_order)  # The anchor lies between two rows.
+
+
+def _outwards_from(centre: float, items: Sequence[Item]) -> list[Item]:
+    """The items by the distance of their index from `centre`."""
+    return [items[index] for index in sorted(range(len(items)), key=lambda index: abs(index - centre))]

@@ -16,7 +16,7 @@ from app.log.summaries import Summaries
 logger = logging.getLogger(__name__)
 
 RETENTION_JOB = "retention"
-# The job is about all users. No user has this id.
+# A job belongs to a user, but this one is about all of them. So it is filed under an id that no user can have.
 EVERYONE = AuthorisedId("")
 
 _LONGEST_INTERVAL = timedelta(hours=1)
@@ -38,7 +38,10 @@ class Retention:
         self.days = days
 
     async def apply(self, days: float, dry_run: bool) -> Retained:
-        """A message's age is that of its `ts`, so old history that was imported today is old."""
+        """Erase the messages that are older than `days`.
+
+        A message's age is that of its `ts`, so old history that was imported today is old.
+        """
         done = Retained(dry_run=dry_run, until=datetime.now(UTC) - timedelta(days=days))
         query = ErasureQuery(until=done.until, dry_run=dry_run)
         async for user_id in self._summaries.all_users():
@@ -49,7 +52,9 @@ class Retention:
         return done
 
     async def run_job(self, _: Job) -> float:
+        """Apply the configured age, and return the seconds until the next run."""
         assert self.days
         if (done := await self.apply(self.days, dry_run=False)).messages:
             logger.info("Retention erased %d messages of %d users", done.messages, done.users)
-        return max(_SHORTEST_INTERVAL, min(_LONGEST_INTERVAL, timedelta(days=self.days / 10))).total_seconds()
+        interval = timedelta(days=self.days / 10)
+        return max(_SHORTEST_INTERVAL, min(_LONGEST_INTERVAL, interval)).total_seconds()

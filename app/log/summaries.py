@@ -1,4 +1,4 @@
-"""The log from above: its users, a user's conversations, and activity over time."""
+"""Overviews of the log: its users, a user's conversations, and activity over time."""
 
 from collections.abc import AsyncIterator
 from datetime import datetime, timedelta
@@ -23,7 +23,8 @@ from app.log.schemas import (
 from app.log.users import user_state
 from app.log.visibility import Filter, TimeRange, Visibility
 
-# Ids sort by code point, and none is longer than this. A range can use the index in a prepared statement, unlike LIKE.
+# The ids that begin with a prefix lie between it and the prefix with this added, since ids sort by code point and none
+# is longer than this. Unlike LIKE, such a range can use the index in a prepared statement.
 _AFTER_ANY_ID = chr(0x10FFFF) * 320
 
 
@@ -35,37 +36,38 @@ class Summaries:
 
     async def activity(self, user_id: AuthorisedId, query: ActivityQuery) -> Activity:
         times = TimeRange(since=query.since, until=query.until)
-        visible, params = (
-            Visibility(user_id).narrowed(Filter(conversation_id=query.conversation_id, time_range=times)),
-            Params(),
-        )
+        visible = Visibility(user_id).narrowed(Filter(conversation_id=query.conversation_id, time_range=times))
+        params = Params()
         source = f"FROM quoth.messages m WHERE {visible.on_messages(params)}"
-        [(first, last)] = await self._db.fetch(f"SELECT min(ts), max(ts) {source}", *params)
-        if first is None:
+        [bounds] = await self._db.fetch(f"SELECT min(ts) AS first_ts, max(ts) AS last_ts {source}", *params)
+        if bounds["first_ts"] is None:
             return Activity(items=[])
-        width = max((last - first) / query.buckets, timedelta(seconds=1))
-        starts = [first + at * width for at in range(min(query.buckets, 1 + (last - first) // width))]
-        sql = f"SELECT width_bucket(ts, {params(starts)}::timestamptz[]), count(*) {source} GROUP BY 1"
-        counts = {row[0]: row[1] for row in await self._db.fetch(sql, *params)}
-        spans = enumerate(zip(starts, [*starts[1:], query.until], strict=True), 1)
-        return Activity(
-            items=[Bucket(since=since, until=until, messages=counts.get(at, 0)) for at, (since, until) in spans]
-        )
+        starts = _bucket_starts(bounds["first_ts"], bounds["last_ts"], query.buckets)
+        sql = f"""SELECT width_bucket(ts, {params(starts)}::timestamptz[]) AS bucket, count(*) AS messages
+            {source} GROUP BY 1"""
+        counts = {row["bucket"]: row["messages"] for row in await self._db.fetch(sql, *params)}
+        spans = zip(starts, [*starts[1:], query.until], strict=True)
+        buckets = [
+            Bucket(since=since, until=until, messages=counts.get(number, 0))
+            for number, (since, until) in enumerate(spans, start=1)
+        ]
+        return Activity(items=buckets)
 
     async def outline(self, visible: Visibility, now: datetime) -> Outline:
         return await read_outline(self._db, visible, now)
 
     async def users(self, grant: Grant, query: UserQuery) -> Page[UserSummary]:
-        """A key that is bound to a user or a prefix is shown no others."""
+        """One page of users, by id. A key that is bound to a user or a prefix is shown no others."""
         params = Params()
-        tests = [f"user_id > {params(self._cursors.open('users', query.cursor) if query.cursor else '')}"]
+        after = self._cursors.open("users", query.cursor) if query.cursor else ""
+        conditions = [f"user_id > {params(after)}"]
         if grant.user_id is not None:
-            tests.append(f"user_id = {params(grant.user_id)}")
+            conditions.append(f"user_id = {params(grant.user_id)}")
         for prefix in filter(None, [grant.user_prefix, query.prefix]):
-            tests.append(f"user_id BETWEEN {params(prefix)} AND {params(prefix + _AFTER_ANY_ID)}")
+            conditions.append(f"user_id BETWEEN {params(prefix)} AND {params(prefix + _AFTER_ANY_ID)}")
         rows = await self._db.fetch(
             f"""SELECT user_id, message_count AS messages, created_at FROM quoth.users
-            WHERE {" AND ".join(tests)} ORDER BY user_id LIMIT {params(query.page_size + 1)}""",
+            WHERE {" AND ".join(conditions)} ORDER BY user_id LIMIT {params(query.page_size + 1)}""",
             *params,
         )
         items = [UserSummary(**row) for row in rows[: query.page_size]]
@@ -73,7 +75,7 @@ class Summaries:
         return Page(items=items, next_cursor=cursor)
 
     async def all_users(self) -> AsyncIterator[AuthorisedId]:
-        """For the operator's commands and jobs."""
+        """The id of every user. No key is checked, so this is only for the operator's commands and jobs."""
         query: UserQuery | None = UserQuery(page_size=200)
         while query:
             page = await self.users(OPERATOR, query)
@@ -84,7 +86,7 @@ class Summaries:
     async def conversation(self, user_id: AuthorisedId, conversation_id: str) -> Conversation:
         count = "SELECT count(*) FROM quoth.messages WHERE user_id = $1 AND conversation_id = $2"
         messages = await self._db.fetchval(count, user_id, conversation_id)
-        # Read second, so that messages which an erasure took just now are never missed by both.
+        # Erasures are read after the count. The other way round, one in between would leave no messages and no sign.
         targets = [
             WHOLE_USER,
             ErasureTarget("conversation", conversation_id),
@@ -94,10 +96,16 @@ class Summaries:
         return Conversation(conversation_id=conversation_id, messages=messages, erased=bool(erased))
 
     async def conversations(self, user_id: AuthorisedId, query: PageQuery) -> Page[ConversationSummary]:
-        """The most recently active first. The cursor freezes `seq`, so new messages cannot reorder pages."""
+        """One page of conversations, the most recently active first.
+
+        The cursor holds the last `seq` at the time of the first page, so new messages cannot reorder later pages.
+        """
         user = await user_state(self._db, user_id)
         scope = ["conversations", user.epoch, user_id]
-        frozen, ts, name = self._cursors.open(scope, query.cursor) if query.cursor else (user.last_seq, None, "")
+        last_seq, before_ts, before_id = user.last_seq, None, ""
+        if query.cursor:
+            last_seq, iso_time, before_id = self._cursors.open(scope, query.cursor)
+            before_ts = datetime.fromisoformat(iso_time)
         rows = await self._db.fetch(
             """
             SELECT *, (
@@ -111,13 +119,20 @@ class Summaries:
             ) page ORDER BY last_ts DESC, conversation_id DESC
             """,
             user_id,
-            frozen,
-            ts and datetime.fromisoformat(ts),
-            name,
+            last_seq,
+            before_ts,
+            before_id,
             query.page_size + 1,
         )
         items = [ConversationSummary(**row) for row in rows[: query.page_size]]
         if len(rows) == len(items):
             return Page(items=items, next_cursor=None)
-        position = [frozen, items[-1].last_ts.isoformat(), items[-1].conversation_id]
+        position = [last_seq, items[-1].last_ts.isoformat(), items[-1].conversation_id]
         return Page(items=items, next_cursor=self._cursors.seal(scope, position))
+
+
+def _bucket_starts(first: datetime, last: datetime, most: int) -> list[datetime]:
+    """The starts of up to `most` equal spans from `first` to `last`. No span is shorter than a second."""
+    width = max((last - first) / most, timedelta(seconds=1))
+    count = min(most, 1 + (last - first) // width)
+    return [first + index * width for index in range(count)]

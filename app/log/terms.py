@@ -22,7 +22,7 @@ from app.settings import MIB
 from app.text import analysis
 from app.text.indexing import IndexRow, Text, index_texts, unpack
 
-# A migration requests it for every user when the analyser has changed.
+# A migration requests this job for every user when the analyser has changed.
 REINDEX_JOB = "reindex_terms"
 # SQL for the rows of the user $1 whose seqs are in $2.
 CHOSEN = f"user_id = $1 AND seq = {among('$2')}"
@@ -31,8 +31,8 @@ _CHARS_AT_ONCE = 250_000
 _KEPT_IN_MEMORY_BYTES = 4 * MIB
 
 
-class Owner(NamedTuple):
-    """The columns of a message that its terms repeat."""
+class MessageColumns(NamedTuple):
+    """The columns of a message that each row of its terms repeats."""
 
     seq: int
     ts: datetime
@@ -41,7 +41,7 @@ class Owner(NamedTuple):
 
 
 class Analysis:
-    """The terms of some texts. They can be eight times the size of the texts, so a large batch's wait in a file."""
+    """The terms of some texts. They can be eight times the size of the texts, so a large batch's are kept in a file."""
 
     def __init__(self, spool: IO[bytes]) -> None:
         self._spool = spool
@@ -61,7 +61,7 @@ class Analysis:
 
 @asynccontextmanager
 async def analysed(texts: Sequence[Text]) -> AsyncIterator[Analysis]:
-    """Call it before the transaction, since it can take seconds."""
+    """Work out the terms of the texts. Enter this before the transaction, since it can take seconds."""
     with tempfile.SpooledTemporaryFile(_KEPT_IN_MEMORY_BYTES) as spool:
         result = Analysis(spool)
         for group in groups(texts, lambda text: len(text.content) + len(text.tool_text), _CHARS_AT_ONCE):
@@ -71,13 +71,19 @@ async def analysed(texts: Sequence[Text]) -> AsyncIterator[Analysis]:
 
 
 async def insert_terms(
-    connection: Connection, user_id: AuthorisedId, terms: Analysis, owners: Mapping[str, Owner]
+    connection: Connection, user_id: AuthorisedId, terms: Analysis, messages: Mapping[str, MessageColumns]
 ) -> None:
-    """`owners` has the messages whose terms are wanted, by id."""
-    for found in terms.slices():
-        if rows := [(*owners[key], *chunk, *traits) for key, chunk, traits in found if key in owners]:
+    """Store and count the terms of `messages`, which are keyed by id. Those of other texts in `terms` are skipped."""
+    for index_rows in terms.slices():
+        # The fields of the three tuples are in the order of the arrays in `_INSERT_TERMS`.
+        rows = [
+            (*messages[message_id], *chunk, *traits)
+            for message_id, chunk, traits in index_rows
+            if message_id in messages
+        ]
+        if rows:
             await connection.execute(_INSERT_TERMS, user_id, *zip(*rows, strict=True))
-    await count_terms(connection, user_id, [owner.seq for owner in owners.values()], +1)
+    await count_terms(connection, user_id, [message.seq for message in messages.values()], +1)
 
 
 async def count_terms(connection: Connection, user_id: AuthorisedId, seqs: Sequence[int], sign: Literal[1, -1]) -> None:
@@ -85,56 +91,63 @@ async def count_terms(connection: Connection, user_id: AuthorisedId, seqs: Seque
     await connection.execute(
         f"""UPDATE quoth.users
         SET chunk_count = chunk_count + $3 * counted.chunks, token_count = token_count + $3 * counted.tokens
-        FROM ({_COUNT} AND {CHOSEN}) counted WHERE user_id = $1""",
+        FROM ({_term_counts("$1")} AND seq = {among("$2")}) counted WHERE user_id = $1""",
         user_id,
         seqs,
         sign,
     )
 
 
-async def still_stored(connection: Connection, user_id: AuthorisedId, seqs: Sequence[int]) -> set[int]:
-    return {
-        row["seq"] for row in await connection.fetch(f"SELECT seq FROM quoth.messages WHERE {CHOSEN}", user_id, seqs)
-    }
+async def _still_stored(connection: Connection, user_id: AuthorisedId, seqs: Sequence[int]) -> set[int]:
+    sql = f"SELECT seq FROM quoth.messages WHERE user_id = $1 AND seq = {among('$2')}"
+    return {row["seq"] for row in await connection.fetch(sql, user_id, seqs)}
 
 
 async def rebuild_terms(db: Database, transactions: UserTransactions, user_id: AuthorisedId) -> int:
-    """A page at a time, so that search and writes go on meanwhile. Returns the number of messages."""
-    user, done = await user_state(db, user_id), 0
+    """Make a user's terms again from the record, and return the number of messages.
+
+    It works a page at a time, so that search and writes go on meanwhile.
+    """
+    user, rebuilt = await user_state(db, user_id), 0
     async for seqs in seqs_in_pages(db, user_id, user.last_seq):
         messages = await load_whole(db, await rows_by_seq(db, user_id, seqs))
-        texts = await in_thread(LONG, partial(_texts, messages))
+        texts = await in_thread(LONG, partial(_texts_of, messages))
         async with (
             analysed(texts) as terms,
             transactions.exclusive(user_id, user.epoch) as connection,
         ):
-            left = await still_stored(connection, user_id, seqs)
-            owners = {
-                message.message_id: Owner(message.seq, message.ts, message.role, message.conversation_id)
+            stored_seqs = await _still_stored(connection, user_id, seqs)
+            columns = {
+                message.message_id: MessageColumns(message.seq, message.ts, message.role, message.conversation_id)
                 for message in messages
-                if message.seq in left
+                if message.seq in stored_seqs
             }
             await count_terms(connection, user_id, seqs, -1)
-            await connection.execute(f"DELETE FROM quoth.terms WHERE {CHOSEN}", user_id, seqs)
-            await insert_terms(connection, user_id, terms, owners)
+            delete = f"DELETE FROM quoth.terms WHERE user_id = $1 AND seq = {among('$2')}"
+            await connection.execute(delete, user_id, seqs)
+            await insert_terms(connection, user_id, terms, columns)
             await transactions.tell(connection, LogChange("reanalysis", user_id, seqs, conversations=[]))
-        done += len(left)
+        rebuilt += len(stored_seqs)
     async with transactions.exclusive(user_id) as connection:
         await connection.execute(_RECOUNT, user_id)
-    return done
+    return rebuilt
 
 
-def _texts(messages: Sequence[Message]) -> list[Text]:
-    return [Text(each.message_id, each.content, each.tool_text, each.local_time.date()) for each in messages]
+def _texts_of(messages: Sequence[Message]) -> list[Text]:
+    return [
+        Text(message.message_id, message.content, message.tool_text, message.local_time.date()) for message in messages
+    ]
 
 
-_COUNT = f"""
-SELECT count(*) AS chunks, coalesce(sum(length), 0) AS tokens FROM quoth.terms t
-WHERE user_id = $1 AND NOT {is_retracted("$1", "t")}
-"""
+def _term_counts(user: str) -> str:
+    """SQL that counts the chunks and tokens of messages that are not retracted. `user` is the id's placeholder."""
+    return f"""SELECT count(*) AS chunks, coalesce(sum(length), 0) AS tokens FROM quoth.terms t
+        WHERE user_id = {user} AND NOT {is_retracted(user, "t")}"""
+
+
 _RECOUNT = f"""
 UPDATE quoth.users SET chunk_count = counted.chunks, token_count = counted.tokens
-FROM ({_COUNT}) counted WHERE user_id = $1
+FROM ({_term_counts("$1")}) counted WHERE user_id = $1
 """
 _INSERT_TERMS = f"""
 INSERT INTO quoth.terms (

@@ -32,7 +32,7 @@ from app.settings import Settings
 _WRITE, _DERIVE = "write", "derive"
 _LOCK_TIMEOUT = "500ms"
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.05, 1.0
-# The rest of the pool is kept for reads and probes.
+# Users' transactions may hold this share of the pool. The rest is kept for reads and health checks.
 _SHARE_OF_POOL = 0.7
 _LARGE_WRITES_AT_ONCE = 2
 
@@ -42,12 +42,12 @@ class LogChange:
     kind: Literal["append", "retraction", "reinstatement", "erasure", "reanalysis"]
     user_id: AuthorisedId
     seqs: Sequence[int]
-    conversations: Sequence[str]  # Those of its messages.
+    conversations: Sequence[str]  # The conversations that those messages are in.
     erased_whole: ErasureTarget | None = None  # The user or conversation that is going, with all else that it has.
 
 
-# It runs in the change's transaction, so that the jobs it requests and the text it removes commit with the change.
-# Messages that are being erased are still there.
+# A feature's reaction to a change of the log. It runs in the change's transaction, so that the jobs it requests and the
+# text it removes commit with the change. It runs before an erasure deletes its messages, so it can still read them.
 Dependant = Callable[[Connection, LogChange], Awaitable[None]]
 
 
@@ -59,9 +59,11 @@ class ErasureWatch:
     targets: Sequence[ErasureTarget] = (WHOLE_USER,)
 
     def also(self, conversations: Iterable[str | None]) -> "ErasureWatch":
-        return ErasureWatch(
-            self.began, [*self.targets, *(ErasureTarget("conversation", name) for name in set(conversations) if name)]
-        )
+        """A copy that watches these conversations too."""
+        added = [
+            ErasureTarget("conversation", conversation_id) for conversation_id in set(conversations) if conversation_id
+        ]
+        return ErasureWatch(self.began, [*self.targets, *added])
 
 
 class UserTransactions:
@@ -76,9 +78,11 @@ class UserTransactions:
         self._large_writes = asyncio.Semaphore(_LARGE_WRITES_AT_ONCE)
 
     async def watch(self, *targets: ErasureTarget) -> ErasureWatch:
+        """Begin to watch for an erasure of the user or of `targets`, from now by the database's clock."""
         return ErasureWatch(await self._db.fetchval("SELECT clock_timestamp()"), [WHOLE_USER, *targets])
 
     async def check(self, db: Fetcher, user_id: AuthorisedId, watch: ErasureWatch) -> None:
+        """Raise ErasedMeanwhile if something that is watched was erased after the watch began."""
         if erased := await self._erasures.find(db, user_id, watch.targets, watch.began):
             name = f" '{erased.id}'" if erased.kind == "conversation" else ""
             kind = "message" if erased.kind == "last words" else erased.kind
@@ -94,11 +98,12 @@ class UserTransactions:
         dry_run: bool = False,
         retracts: bool = False,
     ) -> AsyncIterator[Connection]:
-        """Adds to the record, and creates the user if need be. Only a few large writes run at once.
+        """A transaction that adds to the record. It creates the user if need be.
 
-        A write that also `retracts` is exclusive.
+        Only a few large writes run at once. A write that also `retracts` takes both locks, as `exclusive` does.
         """
-        async with self._locked(user_id, [_WRITE, _DERIVE] if retracts else [_WRITE], is_large, dry_run) as connection:
+        locks = [_WRITE, _DERIVE] if retracts else [_WRITE]
+        async with self._locked(user_id, locks, is_large, dry_run) as connection:
             if watch:
                 await self.check(connection, user_id, watch)
             create = "INSERT INTO quoth.users (user_id, epoch) VALUES ($1, $2) ON CONFLICT DO NOTHING"
@@ -107,19 +112,26 @@ class UserTransactions:
 
     @asynccontextmanager
     async def deriving(self, user_id: AuthorisedId, epoch: UUID | None = None) -> AsyncIterator[Connection]:
-        """Stores what was made from the record. Given the `epoch` of what was read, it raises if that user is gone."""
+        """A transaction that stores derived data.
+
+        Given the `epoch` at which its sources were read, it raises ErasedMeanwhile if that user is gone.
+        """
         async with self._locked(user_id, [_DERIVE]) as connection:
             await _check_epoch(connection, user_id, epoch)
             yield connection
 
     @asynccontextmanager
     async def exclusive(self, user_id: AuthorisedId, epoch: UUID | None = None) -> AsyncIterator[Connection]:
-        """One short step of erasing or rebuilding, while nothing else of the user's changes. It creates no user."""
+        """A transaction in which nothing else of the user's changes, for one short step of erasing or rebuilding.
+
+        It creates no user. `epoch` is checked as in `deriving`.
+        """
         async with self._locked(user_id, [_WRITE, _DERIVE]) as connection:
             await _check_epoch(connection, user_id, epoch)
             yield connection
 
     async def tell(self, connection: Connection, change: LogChange) -> None:
+        """Let each feature that depends on the log react to a change, inside the change's transaction."""
         for dependant in self.dependants:
             await dependant(connection, change)
 
@@ -137,6 +149,7 @@ class UserTransactions:
             self._queue.bell.ring()  # Any job that the transaction requested can be seen now.
 
     async def _begin(self, stack: AsyncExitStack, locking_sql: str, dry_run: bool) -> Connection:
+        """Open a transaction on `stack` and take its locks, trying again while another process holds them."""
         deadline, pause = time.monotonic() + self._patience_seconds, _FIRST_PAUSE_SECONDS
         while time.monotonic() < deadline:
             try:
@@ -153,13 +166,16 @@ class UserTransactions:
 
 
 def _locking_sql(user_id: AuthorisedId, locks: list[str]) -> str:
-    """Advisory locks, since a user who is not stored yet has no row to lock. On Citus the coordinator holds them."""
+    """SQL that takes the user's locks until the transaction ends.
+
+    They are advisory locks, since a user who is not stored yet has no row to lock. On Citus the coordinator holds them.
+    """
     digests = (blake2b(f"{lock}:{user_id}".encode(), digest_size=7).digest() for lock in locks)
     taking = "".join(f"SELECT pg_advisory_xact_lock({int.from_bytes(digest)}); " for digest in digests)
     return f"SET LOCAL lock_timeout = '{_LOCK_TIMEOUT}'; {taking}SET LOCAL lock_timeout TO DEFAULT"
 
 
 async def _check_epoch(connection: Connection, user_id: AuthorisedId, epoch: UUID | None) -> None:
-    """After a user's erasure, the same seqs may be other messages."""
+    """Raise ErasedMeanwhile if the user was erased since `epoch` was read. Their seqs may be other messages now."""
     if epoch and (await user_state(connection, user_id)).epoch != epoch:
         raise ErasedMeanwhile("The user was erased meanwhile.")

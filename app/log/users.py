@@ -18,11 +18,11 @@ class UserState:
 
 
 async def user_state(db: Fetcher, user_id: AuthorisedId) -> UserState:
-    """An unknown user has an empty history."""
-    rows = await db.fetch(
-        "SELECT epoch, last_seq, message_count, chunk_count, token_count FROM quoth.users WHERE user_id = $1", user_id
-    )
-    return UserState(*rows[0]) if rows else UserState()
+    """The user's epoch and counters. An unknown user has no epoch, and an empty history."""
+    sql = """SELECT epoch, last_seq, message_count AS messages, chunk_count AS chunks, token_count AS tokens
+        FROM quoth.users WHERE user_id = $1"""
+    rows = await db.fetch(sql, user_id)
+    return UserState(**rows[0]) if rows else UserState()
 
 
 def next_moment(previous: datetime | None) -> datetime:

@@ -42,15 +42,24 @@ class Filter(Request):
 
 
 def _operators(value: Any, is_nested: bool = False) -> Iterator[str]:
-    """At the top, a key such as `like` is more probably a field. One that joins a list of conditions is not."""
-    for key, inner in value.items() if isinstance(value, dict) else ():
+    """The keys in a `meta` filter that look like another store's operators.
+
+    At the top level a key such as `like` is more probably a field, so there it counts only if it holds a list.
+    """
+    if not isinstance(value, dict):
+        return
+    for key, inner in value.items():
         if key.startswith("$") or (key.lower() in _OPERATORS and (is_nested or isinstance(inner, list))):
             yield key
         yield from _operators(inner, is_nested=True)
 
 
 def is_retracted(user: str, alias: str) -> str:
-    """SQL for a row with a `seq`. `IS TRUE` keeps it a hashed list, whatever the statistics say."""
+    """An SQL condition: whether the message with the `seq` of row `alias` is retracted.
+
+    `user` is the placeholder of the user's id. `IS TRUE` makes the planner hash the retracted seqs once, whatever the
+    statistics say.
+    """
     return f"(({alias}.seq IN (SELECT seq FROM quoth.retracted WHERE user_id = {user})) IS TRUE)"
 
 
@@ -84,18 +93,22 @@ class Visibility:
 
     @property
     def time_range(self) -> tuple[datetime | None, datetime | None]:
-        ranges = [each.time_range for each in self.filters if each.time_range]
-        since = max((each.since for each in ranges if each.since), default=None)
-        return since, min((each.until for each in ranges if each.until), default=None)
+        ranges = [filter_.time_range for filter_ in self.filters if filter_.time_range]
+        since = max((times.since for times in ranges if times.since), default=None)
+        until = min((times.until for times in ranges if times.until), default=None)
+        return since, until
 
     @property
     def role(self) -> Role | None:
-        return next((each.role for each in self.filters if each.role), None)
+        return next((filter_.role for filter_ in self.filters if filter_.role), None)
 
     @property
     def warnings(self) -> list[str]:
-        """An operator is legal in `meta`, which may hold any key, but it would match nothing without a word."""
-        operator = next((key for each in self.filters for key in _operators(each.meta)), None)
+        """A warning if a `meta` filter seems to hold an operator.
+
+        It is no error, since `meta` may hold any key. But the filter would silently match nothing.
+        """
+        operator = next((key for filter_ in self.filters for key in _operators(filter_.meta)), None)
         if operator is None:
             return []
         return [
@@ -104,17 +117,19 @@ class Visibility:
         ]
 
     def identity(self) -> object:
-        """What a cursor is bound to."""
-        filters = [each.model_dump(exclude_none=True) for each in self.filters]
-        return [self.user_id, filters, self.as_of, *(["retracted too"] if self.include_retracted else [])]
+        """All that defines this view, as a value that a cursor can be bound to."""
+        filters = [filter_.model_dump(exclude_none=True) for filter_ in self.filters]
+        identity = [self.user_id, filters, self.as_of]
+        return [*identity, "retracted too"] if self.include_retracted else identity
 
     def on_messages(self, params: Params, alias: str = "m") -> str:
-        return " AND ".join([*self._shared_columns(params, alias), *self._message_columns(params, alias)])
+        """The SQL condition for a row of `messages`."""
+        return " AND ".join([*self._shared_conditions(params, alias), *self._message_conditions(params, alias)])
 
     def on_passages(self, params: Params, alias: str) -> str:
-        """For `terms` and `vectors`, which copy all filtered columns but `name` and `meta`."""
-        conditions = list(self._shared_columns(params, alias))
-        if others := " AND ".join(self._message_columns(params, "source")):
+        """The SQL condition for a row of `terms` or `vectors`. They copy all filtered columns but `name` and `meta`."""
+        conditions = list(self._shared_conditions(params, alias))
+        if others := " AND ".join(self._message_conditions(params, "source")):
             # OFFSET 0 keeps this a lookup by key. As a join, stale statistics make it quadratic.
             conditions.append(
                 f"EXISTS (SELECT FROM quoth.messages source WHERE source.user_id = {params(self.user_id)} "
@@ -122,23 +137,25 @@ class Visibility:
             )
         return " AND ".join(conditions)
 
-    def _shared_columns(self, params: Params, alias: str) -> Iterator[str]:
+    def _shared_conditions(self, params: Params, alias: str) -> Iterator[str]:
+        """The conditions on columns that messages, terms and vectors all have."""
         since, until = self.time_range
-        tests: list[tuple[str, object]] = [
+        comparisons: list[tuple[str, object]] = [
             ("user_id =", self.user_id),
             ("ts <=", self.as_of),
             ("ts >=", since),
             ("ts <", until),
         ]
-        for each in self.filters:
-            tests += [("role =", each.role), ("conversation_id =", each.conversation_id)]
-        yield from (f"{alias}.{test} {params(value)}" for test, value in tests if value is not None)
+        for filter_ in self.filters:
+            comparisons += [("role =", filter_.role), ("conversation_id =", filter_.conversation_id)]
+        yield from (f"{alias}.{comparison} {params(value)}" for comparison, value in comparisons if value is not None)
         if not self.include_retracted:
             yield f"NOT {is_retracted(params(self.user_id), alias)}"
 
-    def _message_columns(self, params: Params, alias: str) -> Iterator[str]:
-        for each in self.filters:
-            if each.name is not None:
-                yield f"{alias}.name = {params(each.name)}"
-            if each.meta:
-                yield f"{alias}.meta @> {params(each.meta)}::jsonb"
+    def _message_conditions(self, params: Params, alias: str) -> Iterator[str]:
+        """The conditions on columns that only messages have."""
+        for filter_ in self.filters:
+            if filter_.name is not None:
+                yield f"{alias}.name = {params(filter_.name)}"
+            if filter_.meta:
+                yield f"{alias}.meta @> {params(filter_.meta)}::jsonb"
