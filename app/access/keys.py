@@ -6,6 +6,7 @@ import re
 import secrets
 import time
 from datetime import datetime
+from typing import NamedTuple
 
 from pydantic import BaseModel
 
@@ -43,7 +44,13 @@ class KeyList(BaseModel):
     items: list[KeyInfo]
 
 
+class _TrustedGrant(NamedTuple):
+    grant: Grant
+    until: float  # By `time.monotonic`.
+
+
 def is_issued_key(text: str) -> bool:
+    """Whether the text has the form of a key that `Keys.create` makes."""
     return bool(_KEY.fullmatch(text))
 
 
@@ -51,7 +58,7 @@ class Keys:
     def __init__(self, db: Database, settings: Settings) -> None:
         self._db = db
         self._admin_hash = _hash(settings.api_key.get_secret_value().strip()) if settings.api_key else None
-        self._trusted: dict[bytes, tuple[float, Grant]] = {}
+        self._trusted: dict[bytes, _TrustedGrant] = {}
 
     async def create(
         self,
@@ -68,7 +75,13 @@ class Keys:
         [row] = await self._db.fetch(
             f"""INSERT INTO quoth.api_keys (key_id, hash, name, scope, bound_user, user_prefix, rate_limit)
             VALUES ($1, $2, $3, $4, $5, $6, $7) RETURNING {_COLUMNS}""",
-            *(key_id, _hash(key), name, scope, user_id, user_prefix, rate_limit),
+            key_id,
+            _hash(key),
+            name,
+            scope,
+            user_id,
+            user_prefix,
+            rate_limit,
         )
         warnings = [] if self._admin_hash else [_NO_ADMIN_KEY]
         if user_prefix and user_prefix[-1].isalnum():
@@ -84,12 +97,15 @@ class Keys:
         return KeyList(items=[KeyInfo(**row) for row in rows])
 
     async def revoke(self, key_or_id: str) -> KeyInfo:
-        """Whoever finds a leaked key has the key and not its id, so either will do."""
-        key_id = match["key_id"] if (match := _KEY.fullmatch(key_or_id.strip())) else key_or_id.strip()
+        """Revoke a key, given the key itself or its id. Whoever finds a leaked key has only the key."""
+        key_id = key_or_id.strip()
+        if whole_key := _KEY.fullmatch(key_id):
+            key_id = whole_key["key_id"]
         sql = (
             f"UPDATE quoth.api_keys SET revoked_at = coalesce(revoked_at, now()) WHERE key_id = $1 RETURNING {_COLUMNS}"
         )
-        if not (key_id.isascii() and (row := await self._db.fetchrow(sql, key_id))):
+        row = await self._db.fetchrow(sql, key_id) if key_id.isascii() else None
+        if not row:
             raise NotFound("There is no such key. `quoth keys list` shows their ids.")
         return KeyInfo(**row)
 
@@ -97,21 +113,23 @@ class Keys:
         digest = _hash(key)
         if key and self._admin_hash and hmac.compare_digest(digest, self._admin_hash):
             return Grant("admin", key_id="admin")
-        if is_issued_key(key) and (grant := await self._issued(digest)):
+        if is_issued_key(key) and (grant := await self._grant_of(digest)):
             return grant
         raise Unauthenticated("A valid API key is needed. Send it as `Authorization: Bearer <key>`.")
 
-    async def _issued(self, digest: bytes) -> Grant | None:
+    async def _grant_of(self, digest: bytes) -> Grant | None:
+        """What the issued key with this hash grants, or None if it is unknown or revoked."""
         now = time.monotonic()
-        if (known := self._trusted.get(digest)) and now < known[0]:
-            return known[1]
+        if (trusted := self._trusted.get(digest)) and now < trusted.until:
+            return trusted.grant
         sql = """SELECT key_id, scope, bound_user AS user_id, user_prefix, rate_limit FROM quoth.api_keys
             WHERE hash = $1 AND revoked_at IS NULL"""
         if not (row := await self._db.fetchrow(sql, digest)):
             return None
         if len(self._trusted) >= _MOST_REMEMBERED:
             self._trusted.clear()
-        self._trusted[digest] = (now + TRUST_SECONDS, grant := Grant(**row))
+        grant = Grant(**row)
+        self._trusted[digest] = _TrustedGrant(grant, until=now + TRUST_SECONDS)
         return grant
 
 

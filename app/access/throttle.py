@@ -22,18 +22,22 @@ class Tally:
 
     def __init__(self, file: Path | None = None) -> None:
         self._db = sqlite3.connect(file or ":memory:", isolation_level=None)
+        self._db.row_factory = sqlite3.Row
         self._db.executescript(_SCHEMA)
 
     def spend(self, key_id: str, cost_seconds: float) -> float:
-        """Returns 0 if the key could afford it, and otherwise the seconds until it can."""
+        """Take `cost_seconds` from the key's allowance of one minute.
+
+        Returns 0 if the key could afford it, and otherwise the seconds until it can.
+        """
         values = {"key": key_id, "cost": cost_seconds, "now": time.monotonic()}
         if self._db.execute(_SPEND, values).rowcount:
             return 0
-        [[wait]] = self._db.execute(_WAIT, values)
-        return max(float(wait), 0.001)
+        row = self._db.execute(_WAIT, values).fetchone()
+        return max(float(row["wait_seconds"]), 0.001)
 
     def take_slot(self, kind: str, user_id: str, most: int, most_for_one: int) -> int | None:
-        """The slot's number, or None if there is no free one."""
+        """Take one of `most` slots, of which one user may hold `most_for_one`. Returns its number, or None."""
         values = {"kind": kind, "user": user_id, "pid": os.getpid(), "most": most, "most_for_one": most_for_one}
         taken = self._db.execute(_TAKE, values)
         return taken.lastrowid if taken.rowcount else None
@@ -62,7 +66,10 @@ class RateLimiter:
 
 
 class Slots:
-    """Refuses at once when all are taken. A queue would only turn the refusal into a timeout."""
+    """A limit on how many requests of one kind run at once.
+
+    A request is refused at once when all slots are taken. A queue would only turn the refusal into a timeout.
+    """
 
     def __init__(self, tally: Tally, kind: str, count: int, refusal: str, most_for_one: int | None = None) -> None:
         self._tally = tally
@@ -93,7 +100,7 @@ INSERT INTO debts VALUES (:key, :now + :cost)
 ON CONFLICT (key_id) DO UPDATE SET repaid_at = max(repaid_at, :now) + :cost
 WHERE max(repaid_at - :now, 0) + :cost <= {_MINUTE}
 """
-_WAIT = f"SELECT repaid_at - :now + :cost - {_MINUTE} FROM debts WHERE key_id = :key"
+_WAIT = f"SELECT repaid_at - :now + :cost - {_MINUTE} AS wait_seconds FROM debts WHERE key_id = :key"
 _TAKE = """
 INSERT INTO slots SELECT :kind, :user, :pid
 WHERE (SELECT count(*) < :most AND total(user_id = :user) < :most_for_one FROM slots WHERE kind = :kind)

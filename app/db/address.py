@@ -25,7 +25,7 @@ _FOREIGN_OPTIONS = frozenset(
     "prepared_statement_cache_size schema socket_timeout sslaccept sslcompression sslsni statement_cache_size supa "
     "uselibpqcompat".split()
 )
-# Each says that a pooler is in between.
+# Each of these options says that a pooler, such as PgBouncer, stands before the database.
 _POOLER_OPTIONS = frozenset(
     [("pgbouncer", "true"), ("pgbouncer", "1"), ("prepared_statement_cache_size", "0"), ("statement_cache_size", "0")]
 )

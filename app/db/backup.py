@@ -24,8 +24,9 @@ from app.errors import Conflict, InvalidArgument, SetupError
 FORMAT_VERSION = 1
 
 _END_OF_ROWS = b"\\.\n"
-_BLOCK_BYTES = 1 << 18
-_LONGEST_HEADING = 1 << 16
+_GZIP_MAGIC = b"\x1f\x8b"
+_BLOCK_BYTES = 256 * 1024
+_LONGEST_HEADING = 64 * 1024
 
 
 class BackupSummary(BaseModel):
@@ -34,7 +35,10 @@ class BackupSummary(BaseModel):
 
 
 async def back_up(address: Address, file: IO[bytes]) -> BackupSummary:
-    """One snapshot, while writes go on. It does not migrate, so it can come before an upgrade."""
+    """Write one snapshot of the database to `file`, while writes go on.
+
+    It does not migrate, so it can come before an upgrade.
+    """
     connection = await address.connect_at_start()
     try:
         await connection.execute("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL DateStyle = ISO")
@@ -52,16 +56,16 @@ async def back_up(address: Address, file: IO[bytes]) -> BackupSummary:
 
 
 async def restore(address: Address, file: IO[bytes], replace: bool) -> BackupSummary:
-    """In one transaction, so a damaged file changes nothing."""
-    source = _Source(file)
-    revision = source.revision()
+    """Load a backup and migrate it to this release. It is one transaction, so a damaged file changes nothing."""
+    reader = _BackupReader(file)
+    revision = reader.revision()
     async with schema_change(address) as change:
         shards = await citus.shard_count(change.connection)
-        await _clear(change.connection, replace)
+        await _empty_schema(change.connection, replace)
         await change.run(upgrade_to(revision))
         if shards:
             await citus.distribute(change.connection, shards)
-        rows = await _load_tables(change.connection, source)
+        rows = await _load_tables(change.connection, reader)
         await change.run(upgrade_to("head"))
     return BackupSummary(revision=revision, rows=rows)
 
@@ -75,56 +79,65 @@ async def _write_tables(connection: Connection, packed: gzip.GzipFile) -> dict[s
         packed.write(_heading(table=table.name, columns=table.columns))
         tag = await connection.copy_from_table(table.name, schema_name="quoth", columns=table.columns, output=write)
         packed.write(_END_OF_ROWS)
-        rows[table.name] = int(tag.split()[-1])
+        rows[table.name] = int(tag.removeprefix("COPY "))
     return rows
 
 
-async def _clear(connection: Connection, replace: bool) -> None:
+async def _empty_schema(connection: Connection, replace: bool) -> None:
     """Empties the schema, and keeps it: its owner may have no right to make another."""
-    if not (names := [each.name for each in await stored_tables(connection)]):
+    if not (names := [table.name for table in await stored_tables(connection)]):
         return
     for name in {"users", "api_keys"} & set(names):
         if not replace and await connection.fetchval(f"SELECT true FROM quoth.{name} LIMIT 1"):
             raise Conflict("This database already holds users or keys. Restore into an empty one, or add --replace.")
     await connection.execute(f"DROP TABLE {', '.join(f'quoth.{name}' for name in names)}, quoth.alembic_version")
-    functions = "SELECT oid::regprocedure::text FROM pg_proc WHERE pronamespace = 'quoth'::regnamespace"
-    for (function,) in await connection.fetch(functions):
-        await connection.execute(f"DROP FUNCTION {function}")
+    functions = "SELECT oid::regprocedure::text AS name FROM pg_proc WHERE pronamespace = 'quoth'::regnamespace"
+    for function in await connection.fetch(functions):
+        await connection.execute(f"DROP FUNCTION {function['name']}")
 
 
-async def _load_tables(connection: Connection, source: "_Source") -> dict[str, int]:
-    expected, rows = {each.name: each.columns for each in await stored_tables(connection)}, {}
-    while "end" not in (heading := source.heading()):
+async def _load_tables(connection: Connection, reader: "_BackupReader") -> dict[str, int]:
+    """Copy in every table of the file, and return the number of rows of each."""
+    expected = {table.name: table.columns for table in await stored_tables(connection)}
+    rows = {}
+    while "end" not in (heading := reader.heading()):
         name, columns = str(heading.get("table")), heading.get("columns")
-        if not isinstance(columns, list) or sorted(map(str, columns)) != sorted(expected.pop(name, ["?"])):
+        expected_columns = expected.pop(name, None)
+        if not (
+            expected_columns and isinstance(columns, list) and sorted(map(str, columns)) == sorted(expected_columns)
+        ):
             raise _damaged("it has a table that its schema has not")
         try:
-            tag = await connection.copy_to_table(name, schema_name="quoth", columns=columns, source=source.rows())
+            tag = await connection.copy_to_table(name, schema_name="quoth", columns=columns, source=reader.rows())
         except (asyncpg.DataError, asyncpg.IntegrityConstraintViolationError):
             raise _damaged(f"a row of {name} cannot be stored") from None
         await connection.execute(f"ANALYZE quoth.{name}")
-        rows[name] = int(tag.split()[-1])
-    if expected or source.line(1):  # Reading on to the end also checks the checksum.
+        rows[name] = int(tag.removeprefix("COPY "))
+    if expected or reader.line(1):  # Reading on to the end also checks the checksum.
         raise _damaged("it does not end where it should")
     return rows
 
 
-class _Source:
+class _BackupReader:
+    """Reads the parts of a backup in order. The file may have been unzipped."""
+
     def __init__(self, file: Any) -> None:
         file = file if hasattr(file, "peek") else io.BufferedReader(file)
-        self._file: IO[bytes] | gzip.GzipFile = gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file
+        is_gzipped = file.peek(len(_GZIP_MAGIC)).startswith(_GZIP_MAGIC)
+        self._file: IO[bytes] | gzip.GzipFile = gzip.GzipFile(fileobj=file) if is_gzipped else file
 
     def revision(self) -> str:
-        header = _parsed(self.line(_LONGEST_HEADING))
+        header = _parsed_heading(self.line(_LONGEST_HEADING))
         if "quoth_backup" not in header:
             raise InvalidArgument("This is not a file from `quoth backup`. For an export, use `quoth import`.")
         if header["quoth_backup"] != FORMAT_VERSION:
             raise InvalidArgument("This backup has the format of a newer release. Upgrade Quoth.")
-        check_known(revision := str(header.get("revision")), "backup")
+        revision = str(header.get("revision"))
+        check_known(revision, "backup")
         return revision
 
     def heading(self) -> dict[str, Any]:
-        if not (heading := _parsed(self.line(_LONGEST_HEADING))):
+        if not (heading := _parsed_heading(self.line(_LONGEST_HEADING))):
             raise _damaged("it is cut short")
         return heading
 
@@ -152,7 +165,7 @@ def _heading(**fields: object) -> bytes:
     return json.dumps(fields).encode() + b"\n"
 
 
-def _parsed(line: bytes) -> dict[str, Any]:
+def _parsed_heading(line: bytes) -> dict[str, Any]:
     try:
         value = json.loads(line)
     except (ValueError, RecursionError):

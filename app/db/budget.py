@@ -24,10 +24,12 @@ class ReadBudget:
         return cls(math.inf)
 
     def admit(self, size: int) -> bool:
-        fits = not self._used or self._used + size <= self._most
-        self._used += size if fits else 0
-        self.refused += not fits
-        return fits
+        """Whether an item of this size fits. If it does, its size is taken from the budget."""
+        if self._used and self._used + size > self._most:
+            self.refused += 1
+            return False
+        self._used += size
+        return True
 
     def warnings(self, what_happened: str = "long messages were left out") -> list[str]:
         limit = f"one request reads at most {READ_BYTES // MIB} MiB. Ask for fewer, or get them by id"
@@ -37,16 +39,18 @@ class ReadBudget:
 def groups(items: Sequence[Item], size: Callable[[Item], int], most: int) -> Iterator[Sequence[Item]]:
     """Runs of items whose sizes add up to `most` or less. A larger item is a run of its own."""
     start = total = 0
-    for place, item in enumerate(items):
-        total += (own := size(item))
-        if total > most and place > start:
-            yield items[start:place]
-            start, total = place, own
+    for index, item in enumerate(items):
+        item_size = size(item)
+        total += item_size
+        if total > most and index > start:
+            yield items[start:index]
+            start, total = index, item_size
     if items:
         yield items[start:]
 
 
 def leading(items: Sequence[Item], size: Callable[[Item], int], most: int) -> Sequence[Item]:
+    """The first items whose sizes add up to `most` or less, and at least one if there is any."""
     return next(groups(items, size, most), [])
 
 

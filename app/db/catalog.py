@@ -13,12 +13,12 @@ class StoredTable:
 
     @property
     def is_per_user(self) -> bool:
-        """Jobs name a user too, but are claimed across users."""
+        """Whether its rows are kept apart by user. Jobs name a user too, but are claimed across users."""
         return "user_id" in self.columns and self.name != "jobs"
 
 
 async def stored_tables(connection: Connection) -> list[StoredTable]:
-    """Each comes after those that it refers to."""
+    """Quoth's tables, each after those that it refers to."""
     rows = {row["name"]: row for row in await connection.fetch(_TABLES)}
     order = TopologicalSorter({name: row["parents"] for name, row in rows.items()}).static_order()
     return [StoredTable(name, rows[name]["columns"]) for name in order]

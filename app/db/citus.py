@@ -18,7 +18,7 @@ class Distribution(BaseModel):
 
 
 async def shard_count(connection: Connection) -> int:
-    """0 unless Quoth's tables are distributed."""
+    """The number of shards that Quoth's tables have, or 0 if they are not distributed."""
     if not await _has_citus(connection):
         return 0
     sql = "SELECT count(*) FROM pg_dist_shard WHERE logicalrelid = to_regclass('quoth.users')"
@@ -27,7 +27,7 @@ async def shard_count(connection: Connection) -> int:
 
 
 async def allow_schema_changes(connection: Connection) -> None:
-    """For the rest of this transaction."""
+    """Set what Citus needs in order to change distributed tables, for the rest of this transaction."""
     # The only triggers refuse an UPDATE, and read no other row, so they are safe on a shard.
     await connection.execute("SET LOCAL citus.enable_unsafe_triggers = on")
     # Several changes to related tables in one transaction must share one connection to each node.
@@ -35,17 +35,17 @@ async def allow_schema_changes(connection: Connection) -> None:
 
 
 async def distribute(connection: Connection, shards: int | None) -> Distribution:
-    """Call this inside a transaction. It does only what is left to do."""
+    """Distribute the per-user tables that are not distributed yet. Call this inside a transaction."""
     await _require_citus(connection)
-    if (present := await shard_count(connection)) and shards not in (None, present):
-        raise SetupError(f"The tables already have {present} shards. Leave out --shards.")
+    if (present_shards := await shard_count(connection)) and shards not in (None, present_shards):
+        raise SetupError(f"The tables already have {present_shards} shards. Leave out --shards.")
     await allow_schema_changes(connection)
-    tables = [each.name for each in await stored_tables(connection) if each.is_per_user]
-    done = {row[0] for row in await connection.fetch(_DISTRIBUTED)}
-    if left := [name for name in tables if name not in done]:
-        await _distribute_tables(connection, left, shards)
+    tables = [table.name for table in await stored_tables(connection) if table.is_per_user]
+    distributed = {row["name"] for row in await connection.fetch(_DISTRIBUTED)}
+    if remaining := [name for name in tables if name not in distributed]:
+        await _distribute_tables(connection, remaining, shards)
     nodes = await connection.fetchval(_NODES)
-    return Distribution(tables=tables, newly_distributed=left, shards=await shard_count(connection), nodes=nodes)
+    return Distribution(tables=tables, newly_distributed=remaining, shards=await shard_count(connection), nodes=nodes)
 
 
 async def _distribute_tables(connection: Connection, names: list[str], shards: int | None) -> None:
@@ -66,7 +66,11 @@ async def _distribute_tables(connection: Connection, names: list[str], shards: i
 
 
 async def _lock_all(connection: Connection, names: list[str]) -> None:
-    """A request may take the tables in another order. This lets go before PostgreSQL would end one as a deadlock."""
+    """Lock all the tables, or raise SetupError.
+
+    A request may lock them in another order. So each attempt gives up before PostgreSQL would see a deadlock, and end
+    that request.
+    """
     locking = f"SET LOCAL lock_timeout = '{_LOCK_TIMEOUT}'; LOCK {', '.join(f'quoth.{name}' for name in names)}"
     for _ in range(_LOCK_ATTEMPTS):
         await connection.execute("SAVEPOINT locking")
@@ -94,7 +98,7 @@ async def _require_citus(connection: Connection) -> None:
 
 
 _DISTRIBUTED = """
-SELECT relname::text FROM pg_dist_partition JOIN pg_class c ON c.oid = logicalrelid
+SELECT relname::text AS name FROM pg_dist_partition JOIN pg_class c ON c.oid = logicalrelid
 WHERE relnamespace = 'quoth'::regnamespace
 """
 _NODES = """

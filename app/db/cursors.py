@@ -9,16 +9,18 @@ from app.errors import BadCursor
 
 
 class Cursors:
-    """`scope` is everything that must stay the same between pages. It is signed, not sent."""
+    """Makes and checks cursors. A `scope` is all that must stay the same between pages. It is signed, not sent."""
 
     def __init__(self, key: bytes) -> None:
         self._key = key
 
     def seal(self, scope: object, position: object) -> str:
+        """A cursor that holds `position`, which is any JSON value."""
         payload = _encode(json.dumps(position, separators=(",", ":")).encode())
         return f"{payload}.{self._signature(scope, payload)}"
 
     def open(self, scope: object, cursor: str) -> Any:
+        """The position that a cursor holds. Raises BadCursor unless it was sealed with this scope."""
         payload, _, signature = cursor.partition(".")
         if not (cursor.isascii() and hmac.compare_digest(signature, self._signature(scope, payload))):
             raise BadCursor(

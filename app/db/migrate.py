@@ -21,7 +21,8 @@ logger = logging.getLogger(__name__)
 
 Work = Callable[["sqlalchemy.Connection"], None]
 
-_LOCK = int.from_bytes(b"quoth", "big")
+_LOCK = int.from_bytes(b"quoth", "big")  # The advisory lock that lets one process at a time change the schema.
+# The extensions that Quoth needs, each with the package that provides it.
 _PACKAGES = {"vector": "pgvector 0.7 or later", "btree_gin": "PostgreSQL's contrib package"}
 
 
@@ -53,6 +54,7 @@ async def migrate(address: Address) -> None:
 
 
 def check_known(revision: str, holder: str) -> None:
+    """Raise SetupError if this release does not know the revision. `holder` is what the message says has it."""
     if revision not in known_revisions():
         raise SetupError(f"The {holder} has schema {revision[:40]}, from a newer release. Upgrade Quoth.")
 
@@ -65,15 +67,18 @@ async def distribute_tables(address: Address, shards: int | None) -> citus.Distr
 
 @dataclass(frozen=True)
 class SchemaChange:
-    """Two ways into one transaction."""
+    """One transaction, which both asyncpg and SQLAlchemy can work in."""
 
     connection: Connection
-    run: Callable[[Work], Awaitable[None]]
+    run: Callable[[Work], Awaitable[None]]  # Calls a function with the same connection, as SQLAlchemy wraps it.
 
 
 @asynccontextmanager
 async def schema_change(address: Address) -> AsyncIterator[SchemaChange]:
-    """One transaction, alone, with the extensions and the schema in place. On Citus, its new tables are distributed."""
+    """A transaction for changing the schema, which only one process has at a time.
+
+    The extensions and the schema `quoth` exist when it begins. On Citus, the tables that it adds are distributed.
+    """
     # SQLAlchemy and Alembic are slow to import, and a start with nothing to migrate needs neither.
     from sqlalchemy import NullPool
     from sqlalchemy.exc import DBAPIError
@@ -113,7 +118,10 @@ def upgrade_to(revision: str) -> Work:
 
 
 async def _catch_up(change: SchemaChange) -> None:
-    """Another process may have migrated while this one waited for the lock, even to a later schema."""
+    """Migrate to the latest schema, if that is still needed.
+
+    Another process may have migrated while this one waited for the lock, even to a later schema.
+    """
     if revision := await current_revision(change.connection):
         check_known(revision, "database")
     if revision != (latest := known_revisions()[-1]):
@@ -155,6 +163,7 @@ async def _create_extension(connection: Connection, name: str) -> None:
 
 
 def _refused(error: BaseException) -> SetupError:
+    # SQLAlchemy puts `<class '...'>: ` before the driver's message.
     cause = str(error).splitlines()[0].rpartition(">: ")[2]
     is_about_rights = getattr(error, "sqlstate", None) == asyncpg.InsufficientPrivilegeError.sqlstate
     remedy = "Use a role that owns the schema quoth." if is_about_rights else "Nothing was changed."

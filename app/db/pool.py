@@ -22,7 +22,7 @@ _ACQUIRE_TIMEOUT_SECONDS = 30
 _ROLLBACK_SECONDS = 5
 _POSTGRES_EPOCH = datetime(2000, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
-_AWAY = (
+_OUTAGE_ERRORS = (
     OSError,
     SetupError,
     asyncpg.PostgresConnectionError,
@@ -45,7 +45,10 @@ class Params(list[Any]):
 
 
 def among(array: str, kind: str = "bigint") -> str:
-    """SQL to follow `key =`. It hides how many keys there are: for hundreds, the planner would scan all the user's."""
+    """SQL to follow `key =`, which matches any value in the array whose placeholder is `array`.
+
+    The subquery hides how many values there are. If it saw hundreds, the planner would scan all of the user's rows.
+    """
     return f"ANY((SELECT {array}::{kind}[])::{kind}[])"
 
 
@@ -55,7 +58,7 @@ def only_seqs(params: Params, seqs: list[int] | None) -> str:
 
 
 class Fetcher(Protocol):
-    """The pool, or the connection of a transaction, which must not wait for a second one."""
+    """The pool or one connection. Code inside a transaction passes its connection, so as not to wait for a second."""
 
     async def fetch(self, sql: str, /, *args: object) -> list[asyncpg.Record]: ...
 
@@ -68,7 +71,7 @@ class Database:
     @asynccontextmanager
     async def connection(self) -> AsyncIterator[Connection]:
         with _reporting_outages():
-            # Not the pool's own timeout, which starts a task for each use.
+            # The pool's own timeout is not used, because it starts a task each time.
             async with asyncio.timeout(_ACQUIRE_TIMEOUT_SECONDS):
                 connection = await self._pool.acquire()
             try:
@@ -79,25 +82,30 @@ class Database:
     @asynccontextmanager
     async def listening(self, channel: str, on_notification: Callable[[str], None]) -> AsyncIterator[asyncio.Event]:
         """Passes on each payload, from a connection of its own. The event is set if that connection is lost."""
+        lost = asyncio.Event()
+
+        def pass_on(_connection: object, _pid: int, _channel: str, payload: object) -> None:
+            on_notification(str(payload))
+
         with _reporting_outages():
             try:
-                connection, lost = (
-                    await self._address.connect(command_timeout=_ACQUIRE_TIMEOUT_SECONDS),
-                    asyncio.Event(),
-                )
+                connection = await self._address.connect(command_timeout=_ACQUIRE_TIMEOUT_SECONDS)
             except asyncpg.PostgresError as error:
                 raise Unavailable(f"The database refused a connection ({type(error).__name__}).") from error
             try:
                 connection.add_termination_listener(lambda _: lost.set())
                 with suppress(asyncpg.FeatureNotSupportedError):  # Then nothing is heard, which the caller allows for.
-                    await connection.add_listener(channel, lambda *notification: on_notification(str(notification[-1])))
+                    await connection.add_listener(channel, pass_on)
                 yield lost
             finally:
                 connection.terminate()
 
     @asynccontextmanager
     async def transaction(self, dry_run: bool = False, opening: str = "") -> AsyncIterator[Connection]:
-        """`opening` has statements without parameters, which share the round trip of BEGIN."""
+        """A transaction that commits at its end, unless it raises or is a `dry_run`.
+
+        `opening` is SQL without parameters to run first. It shares the round trip of BEGIN.
+        """
         async with self.connection() as connection:
             try:
                 await connection.execute(f"BEGIN; {opening}")
@@ -120,11 +128,12 @@ class Database:
 
 @contextmanager
 def _reporting_outages() -> Iterator[None]:
+    """Turn the driver's errors that mean "try again later" into Unavailable."""
     try:
         yield
     except TimeoutError as error:
         raise Unavailable("The database did not answer in time (QUOTH_STATEMENT_TIMEOUT_SECONDS).") from error
-    except _AWAY as error:
+    except _OUTAGE_ERRORS as error:
         if isinstance(error, ValueError):  # An argument that the driver cannot encode is our bug.
             raise
         if isinstance(error, SetupError):
@@ -133,11 +142,11 @@ def _reporting_outages() -> Iterator[None]:
 
 
 async def _roll_back(connection: Connection) -> None:
-    """The driver would wait without end for a server that has stopped answering."""
+    """Roll back, or else drop the connection. The driver would wait for ever for a server that does not answer."""
     try:
         async with asyncio.timeout(_ROLLBACK_SECONDS):
             await connection.execute("ROLLBACK")
-    except _AWAY:
+    except _OUTAGE_ERRORS:
         with suppress(asyncpg.InterfaceError):  # The pool has already taken back one that was lost.
             connection.terminate()
 
@@ -153,8 +162,8 @@ async def open_database(address: Address, settings: Settings) -> AsyncIterator[D
         # The driver cancels the statement. The server's own setting would not pass through a pooler.
         command_timeout=settings.statement_timeout_seconds,
         connect=connect,
-        init=_init,
-        reset=_keep,
+        init=_set_codecs,
+        reset=_skip_reset,
     )
     try:
         yield Database(pool, address)
@@ -162,7 +171,7 @@ async def open_database(address: Address, settings: Settings) -> AsyncIterator[D
         pool.terminate()
 
 
-async def _init(connection: Any) -> None:
+async def _set_codecs(connection: Any) -> None:
     for name in ("json", "jsonb"):
         await connection.set_type_codec(name, schema="pg_catalog", encoder=dump_json, decoder=json.loads)
     # The driver's own codec turns the first instant of year 1 into -infinity.
@@ -179,5 +188,5 @@ async def _init(connection: Any) -> None:
     await register_vector(connection, schema=schema)
 
 
-async def _keep(_: Any) -> None:
-    """Quoth sets no session state, so the driver's reset would be a wasted round trip on every use."""
+async def _skip_reset(_: Any) -> None:
+    """Does nothing. Quoth sets no session state, so the driver's reset would waste a round trip on every use."""

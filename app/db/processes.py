@@ -15,12 +15,12 @@ from filelock import AsyncFileLock
 
 
 class ChildFailed(Exception):
-    """Holds the last line that the child printed."""
+    """A child process ended with an error. The message is the last line that it printed."""
 
 
 async def run_child(*command: str | Path, **options: Any) -> None:
     """Run a command in a session of its own. If the caller is cancelled, all of that session is ended."""
-    # Not asyncio's subprocesses: under uvloop they cannot run as another account.
+    # asyncio's subprocesses are not used, because under uvloop they cannot run as another account.
     with tempfile.TemporaryFile() as output:
         options["start_new_session"] = True
         child = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=output, **options)

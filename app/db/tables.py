@@ -41,7 +41,8 @@ def _required(name: str, kind: Any, default: str | None = None) -> Column[Any]:
     return Column(name, kind, nullable=False, server_default=text(default) if default else None)
 
 
-def _dies_with(parent: str, *key: str) -> ForeignKeyConstraint:
+def _deleted_with(parent: str, *key: str) -> ForeignKeyConstraint:
+    """A foreign key on `user_id` and `key`, by which a row is deleted together with its row in `parent`."""
     columns = ["user_id", *key]
     return ForeignKeyConstraint(columns, [f"quoth.{parent}.{name}" for name in columns], ondelete="CASCADE")
 
@@ -58,8 +59,8 @@ def _citations(name: str, parent: str, owner: str) -> Table:
         _required("seq", BigInteger),
         _required("span_start", Integer),
         _required("span_end", Integer),
-        _dies_with(parent, owner, "version"),
-        _dies_with("messages", "seq"),
+        _deleted_with(parent, owner, "version"),
+        _deleted_with("messages", "seq"),
         Index(f"{name}_source", "user_id", "seq"),
     )
 
@@ -68,7 +69,7 @@ def _note_fields() -> list[Column[Any]]:
     return [
         *(_required(name, Text) for name in ("operation", "content", "confidence", "source", "tier", "state")),
         _required("number", BigInteger),  # The note's place in the order of writing.
-        _required("seq", BigInteger),  # Of its present text.
+        _required("seq", BigInteger),  # Identifies its present text in `note_terms` and `note_vectors`.
         Column("type", Text),
         _required("tags", ARRAY(Text)),
         _required("reinforced", Integer),
@@ -81,9 +82,9 @@ def _note_fields() -> list[Column[Any]]:
 
 
 def _note_passage() -> list[Any]:
-    """Earlier texts keep their rows, for searches as of a time."""
+    """The columns that a note's terms and vectors share. Earlier texts keep their rows, for searches as of a time."""
     keys = [_key("user_id", Id), _key("note_id", Id), _key("seq", BigInteger), _key("span_start", Integer)]
-    return [*keys, _required("span_end", Integer), _required("is_current", Boolean), _dies_with("notes", "note_id")]
+    return [*keys, _required("span_end", Integer), _required("is_current", Boolean), _deleted_with("notes", "note_id")]
 
 
 def _filtered_columns() -> list[Column[Any]]:
@@ -145,7 +146,7 @@ messages = Table(
     Column("attached_bytes", BigInteger),  # About what meta and extra take in memory. NULL in rows from before 0006.
     Column("import_id", Uuid),
     Column("fingerprint", BigInteger),  # Finds it when a caller sends it again. NULL in rows from before 0008.
-    _dies_with("users"),
+    _deleted_with("users"),
     UniqueConstraint("user_id", "message_id", name="messages_id"),
     Index("messages_order", "user_id", "ts", "seq"),
     Index("messages_conversation", "user_id", "conversation_id", "ts", "seq"),
@@ -161,7 +162,7 @@ retractions = Table(
     _key("version", Integer),
     _required("operation", Text),
     _required("updated_at", Time),
-    _dies_with("messages", "seq"),
+    _deleted_with("messages", "seq"),
 )
 
 # The messages whose latest operation is a retraction. Every search reads it.
@@ -171,7 +172,7 @@ retracted = Table(
     _key("user_id", Id),
     _key("seq", BigInteger),
     _required("by_turn", Boolean, "false"),  # An edit or a regenerate replaced it, so a later turn may bring it back.
-    _dies_with("messages", "seq"),
+    _deleted_with("messages", "seq"),
 )
 
 terms = Table(
@@ -189,7 +190,7 @@ terms = Table(
     Column("refers_first", Integer),
     Column("refers_last", Integer),
     _required("terms", TSVECTOR),
-    _dies_with("messages", "seq"),
+    _deleted_with("messages", "seq"),
     Index("terms_search", "user_id", "terms", postgresql_using="gin"),
 )
 
@@ -203,7 +204,7 @@ vectors = Table(
     _required("span_end", Integer),
     *_filtered_columns(),
     _required("embedding", HALFVEC()),
-    _dies_with("messages", "seq"),
+    _deleted_with("messages", "seq"),
 )
 
 # What the tuned model makes of a message's sentences. Spans may overlap, since a short message is also read whole.
@@ -218,7 +219,7 @@ sentences = Table(
     *_filtered_columns(),
     _required("kinds", LargeBinary),  # A byte for each `Kind`: its probability, out of 255.
     _required("embedding", HALFVEC()),
-    _dies_with("messages", "seq"),
+    _deleted_with("messages", "seq"),
 )
 
 # The sentences in which a user states something lasting. Each has all that a profile shows, so no message is read.
@@ -238,7 +239,7 @@ profile_marks = Table(
     *_filtered_columns(),
     _required("utc_offset", Integer),
     Column("name", Text),
-    _dies_with("messages", "seq"),
+    _deleted_with("messages", "seq"),
     Index("profile_marks_order", "user_id", "subject", "ts", "seq"),
     Index("profile_marks_chance", "user_id", "subject", "chance"),
 )
@@ -249,7 +250,7 @@ profile_progress = Table(
     _key("user_id", Id),
     _required("classifier", Id),
     _required("marked_seq", BigInteger),
-    _dies_with("users"),
+    _deleted_with("users"),
 )
 
 # Messages up to `planned_seq` have their vectors or a row in `embedding_gaps`. Later ones are pending.
@@ -260,7 +261,7 @@ embedding_progress = Table(
     _key("model", Id),
     _required("planned_seq", BigInteger, "0"),
     Column("embedded_at", Time),
-    _dies_with("users"),
+    _deleted_with("users"),
 )
 
 embedding_gaps = Table(
@@ -274,7 +275,7 @@ embedding_gaps = Table(
     Column("retry_at", Time),
     Column("error", Text),
     _required("by_user", Boolean, "false"),  # Its message has the role `user`. Those are embedded first.
-    _dies_with("messages", "seq"),
+    _deleted_with("messages", "seq"),
     Index("embedding_gaps_order", "user_id", "model", "by_user", "seq"),
 )
 
@@ -289,7 +290,7 @@ segments = Table(
     _required("is_full", Boolean),  # One that is not full is built again when later messages can join it.
     _required("stamp", Uuid),  # New at each build, so a process may keep a segment in memory under it.
     _required("arrays", LargeBinary),
-    _dies_with("users"),
+    _deleted_with("users"),
 )
 
 # The record. A trigger refuses UPDATE. Here and below, `subject` is a conversation, or '' for the whole user.
@@ -307,13 +308,13 @@ working_memory = Table(
     _required("updated_at", Time),
     Column("expires_at", Time),
     _required("cited", SmallInteger),  # How many citations it began with.
-    _dies_with("users"),
+    _deleted_with("users"),
 )
 
 working_memory_citations = _citations("working_memory_citations", "working_memory", "subject")
 
-# A row is a caller's request to observe. Messages up to `planned_seq` lie in batches, and those up to
-# `active_seq` give way to their observations.
+# A row is a caller's request to observe. Messages up to `planned_seq` belong to a row of `observed_batches`.
+# In a context, those up to `active_seq` are replaced by their observations.
 observed_streams = Table(
     "observed_streams",
     metadata,
@@ -322,10 +323,10 @@ observed_streams = Table(
     _required("stamp", Uuid),  # Changes when what a plan was made from has changed.
     _required("planned_seq", BigInteger, "0"),
     _required("active_seq", BigInteger, "0"),
-    _dies_with("users"),
+    _deleted_with("users"),
 )
 
-# What was made of a run of messages. A reflection has a level above 0, and covers the batches in its range.
+# The observations of a run of messages. A reflection has a level above 0, and condenses the rows in its range.
 observed_batches = Table(
     "observed_batches",
     metadata,
@@ -337,9 +338,9 @@ observed_batches = Table(
     _required("last_ts", Time),
     _required("source_tokens", BigInteger),
     _required("stamp", Uuid),  # Changes when one of its messages is erased.
-    Column("model", Text),  # NULL for a digest.
+    Column("model", Text),  # NULL for a digest, which is made without a chat model.
     Column("observations", JSON),  # NULL until they are made.
-    _dies_with("observed_streams", "subject"),
+    _deleted_with("observed_streams", "subject"),
 )
 
 # Each note as its latest revision has it.
@@ -350,13 +351,13 @@ notes = Table(
     _key("note_id", Id),
     _required("version", Integer),
     *_note_fields(),
-    _required("model", Id, "''"),  # That embedded and related it. Under any other, it is pending.
+    _required("model", Id, "''"),  # The model that embedded and related it. For any other model, it is pending.
     _required("failed", Boolean, "false"),
     _required("attempts", SmallInteger, "0"),
     Column("retry_at", Time),
     _required("quotes_sources", Boolean, "false"),  # It holds its sources' own words, so it is erased with them.
     Column("import_id", Uuid),
-    _dies_with("users"),
+    _deleted_with("users"),
     Index("notes_order", "user_id", "number"),
     Index("notes_text", "user_id", "seq"),
     Index("notes_model", "user_id", "model"),
@@ -371,7 +372,7 @@ note_revisions = Table(
     _key("note_id", Id),
     _key("version", Integer),
     *_note_fields(),
-    _dies_with("notes", "note_id"),
+    _deleted_with("notes", "note_id"),
 )
 
 note_citations = _citations("note_citations", "note_revisions", "note_id")
@@ -388,7 +389,7 @@ note_terms = Table(
 
 note_vectors = Table("note_vectors", metadata, *_note_passage(), _key("model", Id), _required("embedding", HALFVEC()))
 
-# Between active notes only. A contradiction's row is an open conflict.
+# Relations between active notes. A row of the kind `contradiction` is an open conflict.
 note_relations = Table(
     "note_relations",
     metadata,
@@ -396,7 +397,7 @@ note_relations = Table(
     _required("kind", Text),
     _required("score", REAL),
     _required("reason", Text),
-    Column("verdict", Text),  # A chat model's, on a contradiction: confirmed or unclear.
+    Column("verdict", Text),  # What a chat model made of a contradiction: confirmed or unclear.
     *(
         ForeignKeyConstraint(["user_id", end], ["quoth.notes.user_id", "quoth.notes.note_id"], ondelete="CASCADE")
         for end in ("from_id", "to_id")
@@ -412,9 +413,9 @@ note_usage = Table(
     _key("note_id", Id),
     _required("hits", Integer),
     _required("relevance", REAL),  # The mean score of the hits.
-    _required("queries", ARRAY(BigInteger)),  # Hashes.
+    _required("queries", ARRAY(BigInteger)),  # Hashes of the queries that found it.
     _required("used_at", Time),
-    _dies_with("notes", "note_id"),
+    _deleted_with("notes", "note_id"),
 )
 
 # Claimed across users, so it stays on one node and has no foreign key. Erasure deletes its rows.

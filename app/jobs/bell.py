@@ -28,14 +28,14 @@ class JobBell:
         self._announcing: asyncio.Task[None] | None = None
 
     def ring(self) -> None:
-        """Call it after the commit. A NOTIFY inside a transaction would make all users' commits take turns."""
+        """Wake the workers. Call it after the commit, since a NOTIFY in a transaction makes all commits take turns."""
         self.rung.set()
         self._is_unannounced = True
         if not self._announcing or self._announcing.done():
             self._announcing = asyncio.create_task(self._announce())
 
     async def listen(self) -> None:
-        """Until cancelled. It holds one connection beside the pool."""
+        """Pass on the rings of other processes, until cancelled. It holds one connection beside the pool."""
         while True:
             with suppress(Unavailable):
                 if not await self._listen_while_heard():
@@ -44,7 +44,7 @@ class JobBell:
             await asyncio.sleep(_RECONNECT_SECONDS)
 
     async def close(self) -> None:
-        """A short command's last write is announced too."""
+        """Wait briefly for the last announcement, so that a short command's last write is announced too."""
         if self._announcing:
             await asyncio.wait([self._announcing], timeout=1)
             self._announcing.cancel()
@@ -57,7 +57,10 @@ class JobBell:
             await asyncio.sleep(_QUIET_SECONDS)
 
     async def _listen_while_heard(self) -> bool:
-        """Whether anything was heard. It probes, since a pooler may accept LISTEN and then deliver nothing."""
+        """Listen until the connection is lost or falls silent, and return whether anything was heard.
+
+        It sends itself probes, since a pooler may accept LISTEN and then deliver nothing.
+        """
         probe, echoed = f"{_PROBE} {self._name}", asyncio.Event()
 
         def on_notification(sender: str) -> None:
@@ -87,7 +90,7 @@ class JobBell:
 
 
 async def wait_for_event(event: asyncio.Event, seconds: float) -> bool:
-    """Whether it was set in time."""
+    """Wait at most `seconds` for the event, and return whether it is set."""
     with suppress(TimeoutError):
         async with asyncio.timeout(seconds):
             await event.wait()

@@ -6,7 +6,7 @@ from uuid import UUID, uuid4
 
 from app.access.authorised import AuthorisedId
 from app.db.address import Connection
-from app.db.pool import Database
+from app.db.pool import Database, Params
 from app.jobs.bell import JobBell
 
 # Short, because this is how long the work of a killed process waits. A running job renews it.
@@ -17,8 +17,6 @@ FRESH, BACKLOG = 0, 1
 # A job that meets this many bugs with no success between them is parked: it stays, and is not claimed.
 MOST_BUGS = 5
 
-_HELD = "user_id = $1 AND kind = $2 AND subject = $3 AND lease = $4"
-
 
 @dataclass(frozen=True)
 class Job:
@@ -26,13 +24,9 @@ class Job:
     kind: str
     subject: str
     lease: UUID
-    requests: int
-    attempts: int
-    bugs: int
-
-    @property
-    def held(self) -> tuple[str, str, str, UUID]:
-        return self.user_id, self.kind, self.subject, self.lease
+    requests: int  # How often it had been requested when it was claimed.
+    attempts: int  # Failed runs since its last success.
+    bugs: int  # Those of the failed runs that ended in an internal error.
 
 
 @dataclass(frozen=True)
@@ -53,7 +47,10 @@ class Queue:
     async def request(
         self, connection: Connection, kind: str, user_ids: Sequence[str], priority: int = FRESH, subject: str = ""
     ) -> None:
-        """Call this inside the transaction that causes the work. A job that is backing off keeps its time."""
+        """Request a job for each user, inside the transaction that causes the work.
+
+        A job that is backing off after a failure keeps its time.
+        """
         await connection.execute(
             """
             INSERT INTO quoth.jobs AS j (user_id, kind, subject, priority)
@@ -102,24 +99,28 @@ class Queue:
         return error
 
     async def backlog(self, kinds: Sequence[str]) -> QueueState:
-        # now() is earlier than the snapshot, so a job that was put back in between would not seem due by it.
+        # `due` goes by clock_timestamp(). now() is fixed before the statement takes its snapshot, so by now() a job
+        # that was put back between the two would not seem due.
         [row] = await self._db.fetch(
             f"""
-            SELECT count(*) FILTER (WHERE run_at <= clock_timestamp() AND error IS NULL),
-                count(*) FILTER (WHERE leased_until > now()),
-                count(error), count(*) FILTER (WHERE bugs >= {MOST_BUGS}),
-                greatest(date_part('epoch', now() - min(run_at) FILTER (WHERE bugs < {MOST_BUGS})), 0),
-                coalesce(array_agg(DISTINCT error) FILTER (WHERE error IS NOT NULL), '{{}}')
+            SELECT count(*) FILTER (WHERE run_at <= clock_timestamp() AND error IS NULL) AS due,
+                count(*) FILTER (WHERE leased_until > now()) AS running,
+                count(error) AS failing,
+                count(*) FILTER (WHERE bugs >= {MOST_BUGS}) AS parked,
+                greatest(date_part('epoch', now() - min(run_at) FILTER (WHERE bugs < {MOST_BUGS})), 0)
+                    AS oldest_seconds,
+                coalesce(array_agg(DISTINCT error) FILTER (WHERE error IS NOT NULL), '{{}}') AS errors
             FROM quoth.jobs WHERE kind = ANY($1)
             """,
             kinds,
         )
-        return QueueState(*row)
+        return QueueState(**row)
 
     async def forget_user(self, connection: Connection, user_id: AuthorisedId) -> None:
         await connection.execute("DELETE FROM quoth.jobs WHERE user_id = $1", user_id)
 
     async def claim(self, kinds: Sequence[str]) -> Job | None:
+        """Lease the most urgent job of these kinds that is due. None if there is none."""
         row = await self._db.fetchrow(
             f"""
             UPDATE quoth.jobs SET lease = $2, leased_until = now() + make_interval(secs => $3)
@@ -135,48 +136,64 @@ class Queue:
             uuid4(),
             LEASE_SECONDS,
         )
-        return Job(*row) if row else None
+        return Job(**row) if row else None
 
     async def seconds_until_due(self, kinds: Sequence[str]) -> float | None:
-        """Until a job's time comes or its lease runs out. None if there is no job."""
+        """The seconds until a job's time comes or its lease runs out. None if there is no job."""
         sql = f"""SELECT date_part('epoch', min(greatest(run_at, leased_until)) - now())
             FROM quoth.jobs WHERE kind = ANY($1) AND bugs < {MOST_BUGS}"""
         seconds: float | None = await self._db.fetchval(sql, kinds)
         return seconds
 
     async def renew(self, job: Job) -> None:
-        sql = f"UPDATE quoth.jobs SET leased_until = now() + make_interval(secs => $5) WHERE {_HELD}"
-        await self._db.fetch(sql, *job.held, LEASE_SECONDS)
+        params = Params()
+        sql = f"""UPDATE quoth.jobs SET leased_until = now() + make_interval(secs => {params(LEASE_SECONDS)})
+            WHERE {_still_leased(job, params)}"""
+        await self._db.fetch(sql, *params)
 
     async def finish(self, job: Job) -> None:
         """Remove the job, unless it was requested again while it ran."""
-        sql = f"DELETE FROM quoth.jobs WHERE {_HELD} AND requests = $5 RETURNING true"
-        if not await self._db.fetchval(sql, *job.held, job.requests):
+        params = Params()
+        sql = f"""DELETE FROM quoth.jobs WHERE {_still_leased(job, params)} AND requests = {params(job.requests)}
+            RETURNING true"""
+        if not await self._db.fetchval(sql, *params):
             await self.resume(job, 0)
 
     async def resume(self, job: Job, delay: float) -> None:
-        """Put a job that has more to do at the back of the queue."""
+        """Put a job that has more to do at the back of the queue.
+
+        If it was requested again while it ran, it keeps its priority and is due at once.
+        """
+        params = Params()
+        no_new_request = f"requests = {params(job.requests)}"
         await self._db.fetch(
             f"""
             UPDATE quoth.jobs SET lease = NULL, leased_until = NULL, attempts = 0, bugs = 0, error = NULL,
-                priority = CASE WHEN requests = $5 THEN {BACKLOG} ELSE priority END,
-                run_at = now() + make_interval(secs => CASE WHEN requests = $5 THEN $6::float8 ELSE 0 END)
-            WHERE {_HELD}
+                priority = CASE WHEN {no_new_request} THEN {BACKLOG} ELSE priority END,
+                run_at = now()
+                    + make_interval(secs => CASE WHEN {no_new_request} THEN {params(delay)}::float8 ELSE 0 END)
+            WHERE {_still_leased(job, params)}
             """,
-            *job.held,
-            job.requests,
-            delay,
+            *params,
         )
 
     async def postpone(self, job: Job, delay: float, error: str, is_bug: bool = False) -> None:
+        """Record that the job failed, and let it be tried again after `delay` seconds."""
+        params = Params()
+        bugs = job.bugs + 1 if is_bug else job.bugs
         await self._db.fetch(
             f"""
-            UPDATE quoth.jobs SET lease = NULL, leased_until = NULL, attempts = attempts + 1, error = $6,
-                bugs = $7, run_at = now() + make_interval(secs => $5)
-            WHERE {_HELD}
+            UPDATE quoth.jobs SET lease = NULL, leased_until = NULL, attempts = attempts + 1, error = {params(error)},
+                bugs = {params(bugs)}, run_at = now() + make_interval(secs => {params(delay)})
+            WHERE {_still_leased(job, params)}
             """,
-            *job.held,
-            delay,
-            error,
-            job.bugs + is_bug,
+            *params,
         )
+
+
+def _still_leased(job: Job, params: Params) -> str:
+    """An SQL condition for the job's row. It matches nothing once another worker has claimed the job."""
+    return (
+        f"user_id = {params(job.user_id)} AND kind = {params(job.kind)} "
+        f"AND subject = {params(job.subject)} AND lease = {params(job.lease)}"
+    )

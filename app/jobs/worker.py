@@ -19,7 +19,7 @@ Handler = Callable[[Job], Awaitable[float | None]]
 
 # Each kind has its own limit, so that jobs which wait on a slow chat model never hold up embedding.
 _JOBS_OF_A_KIND = 4
-_POLL_SECONDS = 1.0  # While other processes cannot be heard.
+_POLL_SECONDS = 1.0  # How often to look for jobs while other processes' notifications do not arrive.
 _LONGEST_WAIT_SECONDS = 15.0  # A process may be killed between its commit and its notification.
 _SHORTEST_WAIT_SECONDS = 0.05  # A job may be due, and locked by the transaction that requests it again.
 _MAX_BACKOFF_SECONDS = 30.0
@@ -44,7 +44,8 @@ class Worker:
     async def _next_job(self) -> Job:
         while True:
             self._bell.rung.clear()
-            kinds, wait = [kind for kind in self._handlers if self._running[kind] < _JOBS_OF_A_KIND], _POLL_SECONDS
+            kinds = [kind for kind in self._handlers if self._running[kind] < _JOBS_OF_A_KIND]
+            wait = _POLL_SECONDS
             try:
                 if job := await self._queue.claim(kinds):
                     return job
@@ -80,7 +81,7 @@ class Worker:
         try:
             delay = await self._handlers[job.kind](job)
         except ErasedMeanwhile:
-            await self._queue.finish(job)  # A user who has come back has requested a job of their own.
+            await self._queue.finish(job)  # If the user is written to again, that write requests a new job.
         except Unavailable as error:
             JOB_RUNS.labels(job.kind, "postponed").inc()
             if not job.attempts:

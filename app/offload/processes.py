@@ -21,28 +21,34 @@ _WORTH_A_PROCESS_CHARS = 20_000
 
 # Each of these threads starts one child when it first needs it. A child ends when its input closes with this process.
 # A request has one piece of work here at a time, so it always leaves a child for others.
-_minders = ThreadPoolExecutor(2, "child")
-_own = threading.local()
+_child_threads = ThreadPoolExecutor(2, "child")
+_this_thread = threading.local()
 
 
 async def in_process(size: int, function: Callable[..., Result], *arguments: object) -> Result:
-    """`size` is about how many characters `function` reads. Small work stays in this process."""
+    """Call `function` in a child process, or in this one if the work is small.
+
+    `size` is about how many characters `function` reads.
+    """
     if size < _WORTH_A_PROCESS_CHARS:
         return await in_thread(size, lambda: function(*arguments))
     return await in_process_for(0, function, *arguments)
 
 
 async def in_process_for(seconds: float, function: Callable[..., Result], *arguments: object) -> Result:
-    """Raises TimeoutError once `function` has had `seconds` of processor time. 0 sets no limit."""
+    """Call `function` in a child process, for at most `seconds` of processor time.
+
+    Raises TimeoutError once they are used up. 0 sets no limit.
+    """
     loop = asyncio.get_running_loop()
-    result: Result = await loop.run_in_executor(_minders, _call_child, (seconds, function, arguments))
+    result: Result = await loop.run_in_executor(_child_threads, _call_child, (seconds, function, arguments))
     return result
 
 
 def _call_child(call: object) -> Any:
-    child: subprocess.Popen[bytes] | None = getattr(_own, "child", None)
+    child: subprocess.Popen[bytes] | None = getattr(_this_thread, "child", None)
     if not child or child.poll() is not None:
-        child = _own.child = _start_child()
+        child = _this_thread.child = _start_child()
     assert child.stdin and child.stdout
     try:
         pickle.dump(call, child.stdin)

@@ -1,4 +1,4 @@
-"""Applies a JSON Schema where it can be stopped."""
+"""Applies a caller's JSON Schema in a child process, which can be stopped if the schema is too slow."""
 
 from typing import Any
 

@@ -7,15 +7,15 @@ from typing import Any, TypeVar
 
 Result = TypeVar("Result")
 
-# Sizes are in characters. Up to the first, waking a thread would cost more than it spares other requests.
+# Sizes are in characters. For work up to _SHORT, waking a thread would cost more than it spares other requests.
 _SHORT = 4000
 LONG = 100_000
-# JSON is handled this many times as quickly as text is analysed, and each value costs as much as so many characters.
-_JSON_SPEED, _VALUE_CHARS = 20, 200
+_JSON_SPEED = 20  # JSON is handled this many times as quickly as text is analysed.
+_VALUE_CHARS = 200  # Each value in it costs as much as this many characters.
 
 # Long work has its own thread, so that ordinary work never queues behind it.
-_ordinary = ThreadPoolExecutor(4, "text")
-_long = ThreadPoolExecutor(1, "long-text")
+_ordinary_threads = ThreadPoolExecutor(4, "text")
+_long_thread = ThreadPoolExecutor(1, "long-text")
 
 
 def total_chars(texts: Iterable[str]) -> int:
@@ -35,7 +35,7 @@ def json_effort(value: Any) -> int:
 
 
 async def in_thread(size: int, work: Callable[[], Result]) -> Result:
-    """`size` is about how many characters `work` reads."""
+    """Call `work` in a thread, or at once if it is short. `size` is about how many characters it reads."""
     if size <= _SHORT:
         return work()
-    return await asyncio.get_running_loop().run_in_executor(_long if size >= LONG else _ordinary, work)
+    return await asyncio.get_running_loop().run_in_executor(_long_thread if size >= LONG else _ordinary_threads, work)

@@ -30,7 +30,7 @@ _PART = rf"{_LETTER}[{_LETTER}\p{{M}}\u00ad]*"
 _SIGNS = rf"(?:[+＋]{{2}}|[+＋#＃](?![0-9]))(?!{_LETTER}|[+＋#＃])"
 _WORD = rf"{_PART}(?:['’]{_PART})*(?:{_SIGNS})?"
 _CHARACTER = rf"[[{UNSPACED}]&&[\p{{L}}\p{{N}}]]{_MARK}*"
-_TOKEN = regex.compile(rf"({_WORD}|\p{{Nd}}+|\p{{Emoji_Presentation}})|({_CHARACTER})", regex.V1)
+_TOKEN = regex.compile(rf"(?P<word>{_WORD}|\p{{Nd}}+|\p{{Emoji_Presentation}})|(?P<character>{_CHARACTER})", regex.V1)
 _WORD_PARTS = regex.compile(r"['’]|(?<=\p{Ll})(?=\p{Lu})|(?<=\p{Lu})(?=\p{Lu}\p{Ll}{2})", regex.V1)
 # Only the accents of alphabets: in Japanese, Thai or Hindi a mark makes another word.
 _IGNORED = regex.compile(r"[\u0300-\u036f\u00ad\ufe00-\ufe0f]")
@@ -38,7 +38,7 @@ _PLAIN_LETTERS = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "ı": "i", "æ"
 _MAX_TERM_CHARS = 64
 # Scoring takes time in step with the terms times the matches. 16,000 characters of English have about this many.
 MOST_TOPIC_TERMS = 1000
-_LONGEST_KNOWN_RUN = 20
+_LONGEST_CACHED_RUN = 20
 UNSPACED_CHARACTER = regex.compile(f"[{UNSPACED}]")
 _UNSPACED_RUN = regex.compile(f"[{UNSPACED}]+")
 _HAN = regex.compile(r"\p{Han}")
@@ -56,41 +56,45 @@ class Token(NamedTuple):
     start: int
     end: int
     terms: tuple[str, ...]
-    unspaced: bool
-    common: bool
+    unspaced: bool  # It is one character of a script without spaces. `terms[1]`, if any, is the pair that it begins.
+    common: bool  # It is a stopword.
 
 
 def tokenize(text: str) -> Iterator[Token]:
-    held: Token | None = None  # A character waits for the next one, which may complete its pair.
+    pending: Token | None = None  # A character waits for the next one, which may complete its pair.
     for match in _TOKEN.finditer(text):
         start, end = match.span()
-        if match.lastindex == 1:
-            if held:
-                yield held
-                held = None
+        if match.lastgroup == "word":
+            if pending:
+                yield pending
+                pending = None
             terms, common = _word_terms(match[0][: 4 * _MAX_TERM_CHARS])
             yield Token(start, end, terms, False, common)
             continue
         character = _fold_character(match[0][:8])
-        if held and held.end == start:
-            yield Token(held.start, held.end, (held.terms[0], held.terms[0] + character), True, held.common)
-        elif held:
-            yield held
-        held = Token(start, end, (character,), True, character in stopwords.CHARACTERS)
-    if held:
-        yield held
+        if pending and pending.end == start:
+            first = pending.terms[0]
+            yield Token(pending.start, pending.end, (first, first + character), True, pending.common)
+        elif pending:
+            yield pending
+        pending = Token(start, end, (character,), True, character in stopwords.CHARACTERS)
+    if pending:
+        yield pending
 
 
 def terms_by_position(text: str) -> list[tuple[str, ...]]:
     """Each token's terms, several times faster than `tokenize`: no token spans white space, and most words recur."""
     runs = text.split()
-    if max(map(len, runs), default=0) <= _LONGEST_KNOWN_RUN:
-        return list(chain.from_iterable(map(_known_run, runs)))
-    return [terms for run in runs for terms in (_known_run if len(run) <= _LONGEST_KNOWN_RUN else _run_terms)(run)]
+    if max(map(len, runs), default=0) <= _LONGEST_CACHED_RUN:
+        return list(chain.from_iterable(map(_cached_run_terms, runs)))
+    positions: list[tuple[str, ...]] = []
+    for run in runs:
+        positions += _cached_run_terms(run) if len(run) <= _LONGEST_CACHED_RUN else _run_terms(run)
+    return positions
 
 
 def last_token_end(text: str) -> int:
-    """0 if there is none."""
+    """Where the text's last token ends, or 0 if it has none."""
     return max((match.end() for match in _TOKEN.finditer(text)), default=0)
 
 
@@ -98,7 +102,7 @@ def _run_terms(run: str) -> tuple[tuple[str, ...], ...]:
     return tuple([token.terms for token in tokenize(run)])
 
 
-_known_run = lru_cache(maxsize=32_768)(_run_terms)
+_cached_run_terms = lru_cache(maxsize=32_768)(_run_terms)
 
 
 def topic_terms(text: str) -> list[str]:
@@ -138,6 +142,7 @@ def _fold_character(character: str) -> str:
 
 @lru_cache(maxsize=65_536)
 def _word_terms(word: str) -> tuple[tuple[str, ...], bool]:
+    """The stems that find a word, with its own first, and whether it is a stopword."""
     whole = _fold(word) or word
     common = whole in stopwords.ENGLISH
     parts = [] if common else [_fold(part) for part in _WORD_PARTS.split(word)]
@@ -154,10 +159,10 @@ def _word_terms(word: str) -> tuple[tuple[str, ...], bool]:
 
 
 def count_unspaced(text: str) -> int:
-    """The characters of scripts without spaces. Each gives two terms, where a whole English word gives one."""
-    return (
-        0 if text.isascii() else sum(run.end() - run.start() for run in _UNSPACED_RUN.finditer(text, concurrent=True))
-    )
+    """How many characters are of scripts without spaces. Each gives two terms, where an English word gives one."""
+    if text.isascii():
+        return 0
+    return sum(run.end() - run.start() for run in _UNSPACED_RUN.finditer(text, concurrent=True))
 
 
 def is_chinese(text: str) -> bool:

@@ -26,6 +26,7 @@ def sentences(text: str, max_tokens: int, within: Span | None = None) -> Iterato
 
 
 def sentence_bounds(text: str, within: Span | None = None) -> Iterator[tuple[int, int]]:
+    """The start and end of each sentence, with the white space around it."""
     start, end = within or (0, len(text))
     for match in _SENTENCE_END.finditer(text, start, end):
         yield start, match.end()
@@ -50,12 +51,15 @@ def chunks(text: str, max_tokens: int) -> Iterator[Span]:
 
 
 def both_ends(spans: list[Span], most: int) -> list[Span]:
+    """At most `most` spans: half from the start and half from the end."""
     if len(spans) <= most:
         return spans
-    return spans[: most - most // 2] + spans[len(spans) - most // 2 :]
+    from_end = most // 2
+    return spans[: most - from_end] + spans[len(spans) - from_end :]
 
 
 def pieces(text: str, start: int, end: int, max_tokens: int) -> Iterator[Span]:
+    """A stretch of the text in spans of up to `max_tokens`, without the white space around them."""
     while start < end:
         cut = _cut(text, start, end, max_tokens)
         piece = text[start:cut]

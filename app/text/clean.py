@@ -14,7 +14,6 @@ def clean_text(text: str) -> str:
 
 def clean_json(value: Any, max_depth: int) -> Any:
     """Clean every string in a JSON value. Raises ValueError for what cleaning cannot mend."""
-
     if isinstance(value, str):
         return clean_text(value)
 
@@ -26,9 +25,9 @@ def clean_json(value: Any, max_depth: int) -> Any:
         if isinstance(node, dict | list) and depth > max_depth:
             raise ValueError(f"is nested deeper than {max_depth} levels (QUOTH_MAX_META_DEPTH)")
         if isinstance(node, list):
-            return [clean(each, depth + 1) for each in node]
+            return [clean(child, depth + 1) for child in node]
         if isinstance(node, dict):
-            cleaned = {clean_text(key): clean(each, depth + 1) for key, each in node.items()}
+            cleaned = {clean_text(key): clean(child, depth + 1) for key, child in node.items()}
             if len(cleaned) < len(node):
                 raise ValueError("has keys that differ only in NUL or lone surrogates")
             return cleaned
@@ -43,7 +42,7 @@ def one_line(text: str) -> str:
 
 
 def one_line_json(text: str) -> str:
-    """JSON leaves these three as they are, and some readers would split the line at them."""
+    """Escape the three Unicode line breaks that JSON leaves as they are, since some readers split lines at them."""
     for separator in "\x85\u2028\u2029":
         text = text.replace(separator, f"\\u{ord(separator):04x}")
     return text

@@ -6,7 +6,7 @@ from contextlib import suppress
 from datetime import date, timedelta
 from typing import NamedTuple
 
-from app.text.dates import MONTH, WEEKDAYS, Mention, Period, mentions
+from app.text.dates import MONTH, WEEKDAYS, Mention, Period, lowered_in_place, mentions
 from app.text.numbers import read_number
 
 _ONE_DAY = timedelta(1)
@@ -38,7 +38,7 @@ _DAY_WITHOUT_MARK = re.compile(r"月 ?[\d一二三四五六七八九十]+ ?$")  
 _PREPOSITION = re.compile(r"(?:since|until) ")  # A mention of a bare month or year includes it.
 
 
-class _End(NamedTuple):
+class _RangeEnd(NamedTuple):
     """A date that may be one end of a range."""
 
     start: int
@@ -48,43 +48,50 @@ class _End(NamedTuple):
     number: int | None = None  # A bare day or month, which takes the rest from the other end.
 
     def read(self, today: date) -> Mention:
-        if not (found := next(mentions(self.phrase, today), None)):
+        if not (mention := next(mentions(self.phrase, today), None)):
             raise ValueError("not a date")
-        return found
+        return mention
 
 
 def periods_asked(text: str, today: date) -> list[Mention]:
     """The dates of a question in its order, with ranges and bounds read as one period each."""
-    text = text.lower() if len(text.lower()) == len(text) else text
-    ends, found = sorted(_ends(text, today), key=lambda end: end.start, reverse=True), []
+    text = lowered_in_place(text)
+    ends = sorted(_ends(text, today), key=lambda end: end.start, reverse=True)  # The next one is popped.
+    periods = []
     while ends:
         first = ends.pop()
         if ends and (both := _range(text, first, ends[-1], today)):
-            found.append(both)
+            periods.append(both)
             ends.pop()
         elif alone := _bounded(text, first, today) or first.mention:
-            found.append(alone)
-    return found
+            periods.append(alone)
+    return periods
 
 
-def _ends(text: str, today: date) -> Iterator[_End]:
+def _ends(text: str, today: date) -> Iterator[_RangeEnd]:
+    """All that could be an end of a range: the mentions, and then the looser dates in the rest of the text."""
     rest = list(text)
     for mention in mentions(text, today):
         preposition = _PREPOSITION.match(text, mention.start)
         start = preposition.end() if preposition else mention.start
-        yield _End(start, mention.end, _DAY_WITHOUT_MARK.sub(r"\g<0>日", text[mention.start : mention.end]), mention)
+        yield _RangeEnd(
+            start, mention.end, _DAY_WITHOUT_MARK.sub(r"\g<0>日", text[mention.start : mention.end]), mention
+        )
         rest[mention.start : mention.end] = " " * (mention.end - mention.start)
     for match in _LOOSE.finditer("".join(rest)):
         if match["number"]:
             with suppress(ValueError, KeyError):
-                yield _End(*match.span(), "", number=int(read_number(match["number"])))
+                yield _RangeEnd(*match.span(), "", number=int(read_number(match["number"])))
         elif match["month_and_day"]:
-            yield _End(*match.span(), match[0].replace("-", "月") + "日")
+            yield _RangeEnd(*match.span(), match[0].replace("-", "月") + "日")
+        elif match["now"]:
+            yield _RangeEnd(*match.span(), "today")
         else:
-            yield _End(*match.span(), "today" if match["now"] else f"{'on' if match['weekday'] else 'in'} {match[0]}")
+            yield _RangeEnd(*match.span(), f"on {match[0]}" if match["weekday"] else f"in {match[0]}")
 
 
-def _range(text: str, first: _End, last: _End, today: date) -> Mention | None:
+def _range(text: str, first: _RangeEnd, last: _RangeEnd, today: date) -> Mention | None:
+    """The two ends as one period, if the words between and around them make them a range."""
     opening = _OPENING.search(text, max(0, first.start - _LEAD_CHARS), first.start)
     closing = _CLOSING.match(text, last.end)
     says_between = any(match and match["between"] for match in (opening, closing))
@@ -95,11 +102,12 @@ def _range(text: str, first: _End, last: _End, today: date) -> Mention | None:
         period, yearless = _join(first, last, today)
     except (ValueError, OverflowError):  # Such as the 31st of a short month.
         return None
-    start, end = opening.start() if opening else first.start, closing.end() if closing else last.end
+    start = opening.start() if opening else first.start
+    end = closing.end() if closing else last.end
     return Mention(start, end, period, yearless) if period.first <= period.last else None
 
 
-def _join(first: _End, last: _End, today: date) -> tuple[Period, bool]:
+def _join(first: _RangeEnd, last: _RangeEnd, today: date) -> tuple[Period, bool]:
     """The range, and whether its year is a guess. An end takes what it leaves unsaid from the other."""
     if first.number is not None:
         closing = last.read(today)
@@ -108,7 +116,7 @@ def _join(first: _End, last: _End, today: date) -> tuple[Period, bool]:
     if last.number is not None:
         return Period(opening.period.first, _with_number(opening.period, last.number).last), opening.yearless
     closing = last.read(today)
-    if closing.yearless:
+    if closing.yearless:  # Read as of a year later, it is the first such date after the start.
         closing = last.read(opening.period.first + timedelta(364))
     elif opening.yearless:
         opening = first.read(closing.period.last)
@@ -118,19 +126,22 @@ def _join(first: _End, last: _End, today: date) -> tuple[Period, bool]:
 
 
 def _with_number(other: Period, number: int) -> Period:
-    """Beside a day a bare number is a day, and beside a month it is a month."""
+    """The period that a bare number means beside `other`: a day beside a day, and a month beside a month."""
     if other.first == other.last:
-        return Period(*[other.first.replace(day=number)] * 2)
+        day = other.first.replace(day=number)
+        return Period(day, day)
     if other.first.day != 1 or other.first.month != other.last.month:
         raise ValueError("neither a day nor a month")
     first = other.first.replace(month=number)
     return Period(first, (first + timedelta(31)).replace(day=1) - _ONE_DAY)
 
 
-def _bounded(text: str, end: _End, today: date) -> Mention | None:
+def _bounded(text: str, end: _RangeEnd, today: date) -> Mention | None:
+    """The open period that a word such as "since" or "before" makes of a date, if one stands beside it."""
     word = _BOUND_AFTER.match(text, end.end) or _BOUND_BEFORE.search(text, max(0, end.start - _LEAD_CHARS), end.start)
     if not word:
         return None
+    bound = (word.lastgroup or "").rstrip("_")  # A pattern cannot use a group's name twice, so some end in _.
     try:
         first, last = end.read(today).period
         period = {
@@ -138,7 +149,7 @@ def _bounded(text: str, end: _End, today: date) -> Mention | None:
             "after": Period(last + _ONE_DAY, date.max),
             "before": Period(date.min, first - _ONE_DAY),
             "until": Period(date.min, last),
-        }[(word.lastgroup or "").rstrip("_")]
+        }[bound]
     except (ValueError, OverflowError):
         return None
     return Mention(min(word.start(), end.start), max(word.end(), end.end), period, yearless=False)

@@ -36,6 +36,8 @@ _STEPS = {
     "上上": -2, "上": -1, "这": 0, "本": 0, "下": 1, "下下": 2, "前": -2, "去": -1, "今": 0, "明": 1,
 }  # fmt: skip
 _UNITS = {"天": "day", "周": "week", "星期": "week", "礼拜": "week", "月": "month", "年": "year"}
+# The first and last day that each name covers, counted from Monday. 末 is the weekend.
+_HAN_WEEKDAYS = {name: (day, day) for day, name in enumerate("一二三四五六日")} | {"天": (6, 6), "末": (5, 6)}
 
 MONTH = (
     r"(?P<month>jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
@@ -57,30 +59,37 @@ _HAN_MONTH = rf"(?P<month>\d{{1,2}}|十[一二]?|[一二三四五六七八九]) 
 _HAN_STEP = r"(?<![早晚马以之])(?P<step>上上|下下|[上下这本])个?"
 _HAN_WEEKDAY = r"(?:周|星期|礼拜)(?P<weekday>[一二三四五六日天末])"
 
-Found = dict[str, str]
-_Reader = Callable[[Found, date], Period]
+_Groups = dict[str, str]  # The named groups of a match that are not empty.
+_Reader = Callable[[_Groups, date], Period]
 _Rule = tuple[re.Pattern[str], _Reader]
 
 
 def mentions(text: str, today: date) -> Iterator[Mention]:
-    """Of overlapping readings, the one whose pattern is listed first is taken."""
-    lowered = text.lower() if len(text.lower()) == len(text) else text
+    """Each place where the text names some days. Where two overlap, the pattern that is listed first wins."""
+    lowered = lowered_in_place(text)
     taken: list[tuple[int, int]] = []
     for pattern, read in _rules_for(lowered):
         for match in pattern.finditer(lowered):
             if any(match.start() < end and start < match.end() for start, end in taken):
                 continue
-            found = {name: value for name, value in match.groupdict().items() if value}
+            groups = {name: value for name, value in match.groupdict().items() if value}
             try:
-                period = read(found, today)
+                period = read(groups, today)
             except (ValueError, OverflowError, KeyError):  # 30 February, or beyond the calendar's ends.
                 continue
             taken.append(match.span())
-            yield Mention(*match.span(), period, read is _calendar and not found.keys() & {"year", "step"})
+            yearless = read is _calendar and "year" not in groups and "step" not in groups
+            yield Mention(*match.span(), period, yearless)
+
+
+def lowered_in_place(text: str) -> str:
+    """The text in lower case, unless that would change its length, as İ does, and so move the spans in it."""
+    lowered = text.lower()
+    return lowered if len(lowered) == len(text) else text
 
 
 def _rules_for(text: str) -> Iterator[_Rule]:
-    """A search for a plain string is far quicker than a pattern, and spares most messages every one."""
+    """The rules whose cues the text holds. Looking for a cue is far quicker, and most messages have none."""
     for cues, rules in _ENGLISH if text.isascii() else _ENGLISH + _CHINESE:
         if any(map(text.__contains__, cues)):
             yield from rules
@@ -91,49 +100,58 @@ def _number(text: str) -> int:
 
 
 def _months(year: int, month: int, count: int = 1) -> Period:
-    """`month` may lie outside 1 to 12, and then counts on into other years."""
-    (first_year, first), (last_year, last) = (divmod(12 * year + month - 1 + n, 12) for n in (0, count - 1))
-    return Period(
-        date(first_year, first + 1, 1), date(last_year, last + 1, calendar.monthrange(last_year, last + 1)[1])
-    )
+    """`count` whole months from this one. `month` may lie outside 1 to 12, and then counts on into other years."""
+    first_year, first_month = _carried(year, month)
+    last_year, last_month = _carried(year, month + count - 1)
+    _, last_day = calendar.monthrange(last_year, last_month)
+    return Period(date(first_year, first_month, 1), date(last_year, last_month, last_day))
+
+
+def _carried(year: int, month: int) -> tuple[int, int]:
+    """The same month with a number from 1 to 12: month 13 of 2025 is month 1 of 2026."""
+    years, index = divmod(month - 1, 12)
+    return year + years, index + 1
 
 
 def _days(day: date, first: int, last: int) -> Period:
+    """The period from `first` to `last` days after `day`."""
     return Period(day + timedelta(first), day + timedelta(last))
 
 
-def _calendar(found: Found, today: date) -> Period:
-    def within(year: int) -> Period:
-        if "season" in found:
-            return _months(year, _SEASONS[found["season"]], 3)
-        if "month" not in found:
-            return _months(year, 1, 12)
-        name = found["month"][:3]
-        month = MONTHS.index(name) + 1 if name in MONTHS else _number(found["month"])
-        day = date(year, month, _number(found.get("day", "1")))
-        return Period(day, day) if "day" in found else _months(year, month)
+def _calendar(groups: _Groups, today: date) -> Period:
+    """A day, month, season or year that is named. Without a year, it is the latest that has begun."""
 
-    if "year" in found:
-        return within(_number(found["year"]))
-    if "step" in found:
-        return within(today.year + _STEPS[found["step"]])
+    def within(year: int) -> Period:
+        if "season" in groups:
+            return _months(year, _SEASONS[groups["season"]], 3)
+        if "month" not in groups:
+            return _months(year, 1, 12)
+        name = groups["month"][:3]
+        month = MONTHS.index(name) + 1 if name in MONTHS else _number(groups["month"])
+        day = date(year, month, _number(groups.get("day", "1")))
+        return Period(day, day) if "day" in groups else _months(year, month)
+
+    if "year" in groups:
+        return within(_number(groups["year"]))
+    if "step" in groups:
+        return within(today.year + _STEPS[groups["step"]])
     return within(today.year) if within(today.year).first <= today else within(today.year - 1)
 
 
-def _adjacent(found: Found, today: date) -> Period:
-    """ "Last summer" is the latest that is over, and "next May" the first that has not begun."""
-    around = [_calendar(found | {"year": str(today.year + n)}, today) for n in (-2, -1, 0, 1)]
-    if (step := _STEPS[found["step"]]) == 0:
-        return next((each for each in around if each.first <= today <= each.last), around[2])
-    return (
-        max(each for each in around if each.last < today)
-        if step < 0
-        else min(each for each in around if each.first > today)
-    )
+def _adjacent(groups: _Groups, today: date) -> Period:
+    """A month or season with a step: "last summer" is the latest that is over, "next May" the first not begun."""
+    by_offset = {offset: _calendar(groups | {"year": str(today.year + offset)}, today) for offset in (-2, -1, 0, 1)}
+    periods = by_offset.values()
+    step = _STEPS[groups["step"]]
+    if step < 0:
+        return max(period for period in periods if period.last < today)
+    if step > 0:
+        return min(period for period in periods if period.first > today)
+    return next((period for period in periods if period.first <= today <= period.last), by_offset[0])
 
 
-def _named_day(found: Found, today: date) -> Period:
-    return _days(today, _DAYS[found["name"]], _DAYS[found["name"]])
+def _named_day(groups: _Groups, today: date) -> Period:
+    return _days(today, _DAYS[groups["name"]], _DAYS[groups["name"]])
 
 
 def _shifted(unit: str, steps: int, today: date) -> Period:
@@ -142,41 +160,57 @@ def _shifted(unit: str, steps: int, today: date) -> Period:
     if unit == "day":
         return _days(today, steps, steps)
     if unit in ("week", "weekend"):
-        return _days(today - timedelta(today.weekday()), 7 * steps + (5 if unit == "weekend" else 0), 7 * steps + 6)
+        monday = today - timedelta(today.weekday())
+        first = calendar.SATURDAY if unit == "weekend" else calendar.MONDAY
+        return _days(monday, 7 * steps + first, 7 * steps + calendar.SUNDAY)
     return _months(today.year, today.month + steps) if unit == "month" else _months(today.year + steps, 1, 12)
 
 
-def _stepped(found: Found, today: date) -> Period:
-    period = _shifted(found.get("unit", "month"), _STEPS[found["step"]], today)
-    return Period(*[period.first.replace(day=_number(found["day"]))] * 2) if "day" in found else period
+def _stepped(groups: _Groups, today: date) -> Period:
+    """A unit with a step, such as "last week" or 上个月21号."""
+    period = _shifted(groups.get("unit", "month"), _STEPS[groups["step"]], today)
+    if "day" not in groups:
+        return period
+    day = period.first.replace(day=_number(groups["day"]))
+    return Period(day, day)
 
 
-def _ago(found: Found, today: date) -> Period:
-    return _shifted(found["unit"], -_number(found["count"]), today)
+def _ago(groups: _Groups, today: date) -> Period:
+    return _shifted(groups["unit"], -_number(groups["count"]), today)
 
 
-def _recent(found: Found, today: date) -> Period:
-    days = {"day": 1, "week": 7, "weekend": 7, "month": 31, "year": 366}[_UNITS.get(found["unit"], found["unit"])]
-    return _days(today, -days * _number(found.get("count", "1")), 0)
+def _recent(groups: _Groups, today: date) -> Period:
+    """A stretch that ends today, such as "the past three days"."""
+    days = {"day": 1, "week": 7, "weekend": 7, "month": 31, "year": 366}[_UNITS.get(groups["unit"], groups["unit"])]
+    return _days(today, -days * _number(groups.get("count", "1")), 0)
 
 
-def _weekday(found: Found, today: date) -> Period:
-    """ "Last Friday" is the latest Friday before today, and "on Friday" may be today."""
-    ahead = WEEKDAYS.index(found["weekday"]) - today.weekday()
-    by_step = {-1: -(-ahead % 7 or 7), 0: ahead, 1: ahead % 7 or 7, None: -(-ahead % 7)}
-    days = by_step[_STEPS.get(found.get("step", ""))]
+def _weekday(groups: _Groups, today: date) -> Period:
+    """An English weekday: "last Friday" is the latest Friday before today, and "on Friday" may be today."""
+    ahead = WEEKDAYS.index(groups["weekday"]) - today.weekday()
+    days_since, days_until = -ahead % 7, ahead % 7  # Both are 0 on that weekday itself.
+    step = _STEPS.get(groups.get("step", ""))
+    if step is None:
+        days = -days_since
+    elif step < 0:
+        days = -(days_since or 7)
+    elif step > 0:
+        days = days_until or 7
+    else:
+        days = ahead
     return _days(today, days, days)
 
 
-def _han_weekday(found: Found, today: date) -> Period:
+def _han_weekday(groups: _Groups, today: date) -> Period:
     """上周五 is the Friday of the week before this one, unlike "last Friday"."""
-    weekday = 5 if found["weekday"] == "末" else min(6, "一二三四五六日天".index(found["weekday"]))
-    steps = _STEPS[found["step"]] if "step" in found else -(weekday > today.weekday())
-    return _days(_shifted("week", steps, today).first, weekday, 6 if found["weekday"] == "末" else weekday)
+    first, last = _HAN_WEEKDAYS[groups["weekday"]]
+    latest_begun = -1 if first > today.weekday() else 0
+    steps = _STEPS[groups["step"]] if "step" in groups else latest_begun
+    return _days(_shifted("week", steps, today).first, first, last)
 
 
 def _cued(cues: str, *rules: tuple[str, _Reader]) -> tuple[list[str], list[_Rule]]:
-    """None of the rules can match a text that holds none of the cues."""
+    """Compile a group of rules. `cues` are words, and no rule can match a text that holds none of them."""
     return cues.split(), [(re.compile(pattern), read) for pattern, read in rules]
 
 

@@ -19,8 +19,9 @@ def spans_to_embed(text: str, chunk_tokens: int, most: int) -> tuple[list[Span],
 
 
 def spans_to_read(text: str, role: str) -> list[Span]:
-    """Facts come in passing, and the vector of a whole message would hide them, so a user's is read by sentence.
+    """The spans that the tuned model reads.
 
+    A user's message is read by sentence, because facts come in passing, and one vector for all of it would hide them.
     Of other messages only the opening is read, which tells an answer from "I don't know".
     """
     if role != "user":
@@ -29,7 +30,7 @@ def spans_to_read(text: str, role: str) -> list[Span]:
 
 
 def sentence_spans(text: str) -> list[Span]:
-    """A short text is also read whole, since one of its sentences may only make sense with another."""
+    """The spans of a text's sentences, and of all of it if it is short: one sentence may need another to make sense."""
     spans: list[Span] = []
     for sentence in sentences(text, _SENTENCE_TOKENS):
         if spans and count_tokens(spans[-1].of(text)) < _SHORTEST_TOKENS:

@@ -10,7 +10,9 @@ from hashlib import blake2s
 from app.text.tokens import count_tokens
 
 _LIKE_A_FENCE = re.compile(r"<(?=\s*+/?\s*+quoth:)", re.IGNORECASE)
-_FENCED = re.compile(r"<quoth:(\w++)>\n((?:[^<]++|<(?!/?quoth:))*+)</quoth:\1 ([0-9a-f]{8})>\n*")
+_FENCED = re.compile(
+    r"<quoth:(?P<name>\w++)>\n(?P<inside>(?:[^<]++|<(?!/?quoth:))*+)</quoth:(?P=name) (?P<checksum>[0-9a-f]{8})>\n*"
+)
 
 
 def defused(text: str) -> str:
@@ -35,7 +37,10 @@ class Fences:
         """`text` without the fences that were made with this key, and what they hold."""
         if "<quoth:" not in text:
             return text
-        return _FENCED.sub(lambda match: "" if self._checksum(match[2]) == match[3] else match[0], text)
+        return _FENCED.sub(lambda fence: "" if self._is_genuine(fence) else fence[0], text)
+
+    def _is_genuine(self, fence: re.Match[str]) -> bool:
+        return self._checksum(fence["inside"]) == fence["checksum"]
 
     def _checksum(self, text: str) -> str:
         return blake2s(text.encode(), digest_size=4, key=self._key).hexdigest()

@@ -23,7 +23,7 @@ class Text(NamedTuple):
 
 
 def index_texts(texts: Sequence[Text]) -> list[bytes]:
-    """Slices of rows, which `unpack` reads."""
+    """The texts' rows, in pickled slices that are each small enough for one statement. `unpack` reads a slice."""
     return [pickle.dumps(rows) for rows in _slices(texts)]
 
 
@@ -37,7 +37,8 @@ def _slices(texts: Sequence[Text]) -> Iterator[list[IndexRow]]:
     chars = 0
     for message_id, text, tool_text, said_on in texts:
         for chunk in term_chunks(f"{text}\n{tool_text}" if tool_text else text):
-            rows.append((message_id, chunk, Traits() if chunk.start else traits_of(text, said_on)))
+            traits = traits_of(text, said_on) if chunk.start == 0 else Traits()
+            rows.append((message_id, chunk, traits))
             chars += len(chunk.vector)
             if chars > _SLICE_CHARS:
                 yield rows

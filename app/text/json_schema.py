@@ -21,7 +21,7 @@ _CANNOT_APPLY = (RecursionError, Unresolvable, UnknownType, re.error, AttributeE
 
 class JsonSchema:
     def __init__(self, document: Any) -> None:
-        """Raises ValueError."""
+        """Raises ValueError unless `document` is a valid schema whose references all point inside it."""
         if not isinstance(document, dict) or not isinstance(document.get("$schema", ""), str):
             raise ValueError("a schema must be a JSON object, and its $schema a string")
         self.document = document
@@ -63,9 +63,13 @@ def as_parameter(schema: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]
 
 
 def without_keyword(node: Any, keyword: str, kind: type) -> Any:
-    """`kind` tells the keyword from a property of the same name, whose value is a schema."""
+    """A copy of a schema without this keyword, at any depth.
+
+    `kind` is the type of the keyword's value. It tells the keyword from a property of that name, whose value is a
+    schema.
+    """
     if isinstance(node, list):
-        return [without_keyword(each, keyword, kind) for each in node]
+        return [without_keyword(child, keyword, kind) for child in node]
     if not isinstance(node, dict):
         return node
     kept = ((key, value) for key, value in node.items() if not (key == keyword and isinstance(value, kind)))
@@ -73,15 +77,18 @@ def without_keyword(node: Any, keyword: str, kind: type) -> Any:
 
 
 def _without_dialects(document: dict[str, Any]) -> Any:
-    """At a `$schema`, the library would change to its own validator, without the quick `uniqueItems`."""
+    """A copy without `$schema`, at which the library would go back to its own validator and slow `uniqueItems`."""
     return without_keyword(document, "$schema", str)
 
 
 def _references(node: object) -> Iterator[str]:
     if isinstance(node, dict):
         yield from (node[key] for key in ("$ref", "$dynamicRef") if isinstance(node.get(key), str))
-    for child in node.values() if isinstance(node, dict) else node if isinstance(node, list) else ():
-        yield from _references(child)
+        for child in node.values():
+            yield from _references(child)
+    elif isinstance(node, list):
+        for child in node:
+            yield from _references(child)
 
 
 @cache
@@ -90,13 +97,15 @@ def _with_quick_uniqueness(validator: Any) -> Any:
 
 
 def _unique_items(_: object, is_wanted: bool, data: object, __: object) -> Iterator[ValidationError]:
-    """The library's own compares every object with every other."""
+    """Checks `uniqueItems` by hashing. The library's own check compares every object with every other."""
     if is_wanted and isinstance(data, list) and len(set(map(_hashable, data))) < len(data):
         yield ValidationError("has non-unique elements")
 
 
 def _hashable(value: object) -> object:
-    """Equal as in JSON, where 1 is 1.0 and is not true."""
+    """A hashable form of a value. Two are equal as they are in JSON, where 1 is 1.0 and is not true."""
     if isinstance(value, dict):
         return frozenset((key, _hashable(inner)) for key, inner in value.items())
-    return tuple(map(_hashable, value)) if isinstance(value, list) else (isinstance(value, bool), value)
+    if isinstance(value, list):
+        return tuple(map(_hashable, value))
+    return isinstance(value, bool), value

@@ -2,18 +2,25 @@
 
 import re
 
-_OPENING = re.compile(r'<think(?:ing)?>|<details type="(?:reasoning|tool_calls|code_interpreter)"')
+_OPENING = re.compile(r'<(?P<think>think(?:ing)?)>|<details type="(?:reasoning|tool_calls|code_interpreter)"')
 
 
 def without_reasoning(reply: str) -> str:
-    """A block that is never closed is left, since the reply may only be speaking of such tags."""
-    kept, at = [], 0
-    while (block := _OPENING.search(reply, at)) and (
-        at or block[0].startswith("<d") or not reply[: block.start()].strip()
-    ):
-        closing = "</details>" if block[0].startswith("<d") else f"</{block[0][1:]}"
-        if (end := reply.find(closing, block.end())) < 0:
+    """The reply without its `<think>` blocks and the `<details>` blocks that hold reasoning or tool use.
+
+    A reply may only be speaking of such tags. So the search ends at a block that is never closed, and at a first
+    block that is a `<think>` with other text before it.
+    """
+    kept: list[str] = []
+    position = 0
+    while opening := _OPENING.search(reply, position):
+        before = reply[position : opening.start()]
+        if opening["think"] and not kept and before.strip():
             break
-        kept.append(reply[at : block.start()])
-        at = end + len(closing)
-    return ("".join(kept) + reply[at:]).strip() if at else reply
+        closing = f"</{opening['think'] or 'details'}>"
+        end = reply.find(closing, opening.end())
+        if end < 0:
+            break
+        kept.append(before)
+        position = end + len(closing)
+    return ("".join(kept) + reply[position:]).strip() if kept else reply

@@ -20,7 +20,7 @@ _KEYS = (
 )
 _SETTING_NAME = r"(?i:(?:api|account)[_-]?key|secret(?:[_-](?:access[_-])?key)?|token|passw(?:or)?d|_pass)"
 _SETTING = _SETTING_NAME + r"\\?[\"']? ?[=:] ?\\?[\"']?"
-_MIXED = r"(?=[\w+/-]{0,80}?\d)(?=[\w+/-]{0,80}?[A-Za-z])"  # Of digits and letters, as a name in code seldom is.
+_MIXED = r"(?=[\w+/-]{0,80}?\d)(?=[\w+/-]{0,80}?[A-Za-z])"  # Has both digits and letters, unlike most names in code.
 # In each pattern, the group `secret` is what gets masked.
 _PATTERNS = {
     "private key": r"(?P<secret>-----BEGIN [A-Z ]{0,20}PRIVATE KEY[A-Z ]{0,6}-----(?:[\w+/=\s\\:,]|-(?!--))*+"
@@ -37,17 +37,17 @@ _CARD_ISSUERS = re.compile(r"4|5[1-5]|2[2-7]|3[457]|6[025]")
 
 
 class Masker:
-    """For one message, which may hold a secret both in its text and in its parts."""
+    """Masks the secrets of one message. One that is both in its text and in its parts is counted once."""
 
     def __init__(self) -> None:
-        self._found: set[str] = set()
+        self._secrets: set[str] = set()
 
     @property
     def count(self) -> int:
-        return len(self._found)
+        return len(self._secrets)
 
     def masked(self, value: Any) -> Any:
-        """A text, or every text inside a JSON value."""
+        """A text with its secrets masked, or a JSON value with those of every text in it masked."""
         if isinstance(value, dict):
             return {key: self.masked(inner) for key, inner in value.items()}
         if isinstance(value, list):
@@ -56,18 +56,19 @@ class Masker:
 
     def _masked_text(self, text: str) -> str:
         for kind, pattern in _COMPILED.items():
-            pieces, at = [], 0
+            pieces, position = [], 0
             for match in pattern.finditer(text):
                 if kind != "card number" or _is_card_number(match["secret"]):
-                    pieces += [text[at : match.start("secret")], f"[redacted {kind}]"]
-                    at = match.end("secret")
-                    self._found.add(match["secret"])
-            text = "".join(pieces) + text[at:]
+                    pieces += [text[position : match.start("secret")], f"[redacted {kind}]"]
+                    position = match.end("secret")
+                    self._secrets.add(match["secret"])
+            text = "".join(pieces) + text[position:]
         return text
 
 
 def _is_card_number(written: str) -> bool:
-    """By its issuer's first digits, and Luhn's checksum."""
+    """Whether the digits begin as an issuer's do, and pass Luhn's checksum."""
     digits = [int(digit) for digit in reversed(written) if digit.isdigit()]
-    total = sum(digits[::2]) + sum(sum(divmod(2 * digit, 10)) for digit in digits[1::2])
+    doubled = [2 * digit for digit in digits[1::2]]
+    total = sum(digits[::2]) + sum(number // 10 + number % 10 for number in doubled)
     return total % 10 == 0 and bool(_CARD_ISSUERS.match(written))

@@ -10,7 +10,7 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _FIRST_MILLISECONDS = 10**11
 _NUMBER = re.compile(r"-?\d{9,}(\.\d+)?")
 _COMPACT_DATE = re.compile(r"(19|20)\d\d[01]\d[0-3]\d")
-_COMPACT_TIME = re.compile(r"((?:19|20)\d\d[01]\d[0-3]\d)([0-2]\d[0-5]\d(?:[0-5]\d)?)")
+_COMPACT_TIME = re.compile(r"(?P<date>(?:19|20)\d\d[01]\d[0-3]\d)(?P<time>[0-2]\d[0-5]\d(?:[0-5]\d)?)")
 _YEAR_LAST = re.compile(r"\d{1,2}[-/.]\d{1,2}[-/.]\d{2,4}\b")
 _YEAR_FIRST = re.compile(r"(\d{4})[-/.年](\d{1,2})[-/.月](\d{1,2})日?(?:[Tt ]*(\d{1,2})(:.*))?")
 # A `+` that was not percent-encoded arrives from a query string as a space.
@@ -26,7 +26,7 @@ def parse_time(value: object, zone: tzinfo | None = None) -> datetime:
         moment = _read(value)
         if moment.tzinfo is None:
             moment = moment.replace(tzinfo=zone or UTC)
-        moment.astimezone(UTC)
+        moment.astimezone(UTC)  # Only to see whether it overflows.
     except OverflowError:
         raise ValueError("lies outside the years 1 to 9999 in UTC") from None
     return moment
@@ -59,9 +59,9 @@ def _read(value: object) -> datetime:
 def _from_epoch(number: float) -> datetime:
     if _COMPACT_DATE.fullmatch(str(number)):
         raise ValueError(f"is ambiguous, since it could be a date or seconds in 1970: {_HINT}")
-    # As milliseconds, these would be the 1970s or the 2600s.
+    # A number such as 202603020800 is a date and a time. As milliseconds it would lie in the 1970s or the 2600s.
     if match := _COMPACT_TIME.fullmatch(f"{number:.0f}"):
-        return datetime.fromisoformat(f"{match[1]}T{match[2]}")
+        return datetime.fromisoformat(f"{match['date']}T{match['time']}")
     if abs(number) >= _FIRST_MILLISECONDS:
         return _EPOCH + timedelta(milliseconds=number)
     return _EPOCH + timedelta(seconds=number)

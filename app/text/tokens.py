@@ -12,7 +12,7 @@ _CHARS_AT_ONCE = 16_000
 
 def count_tokens(text: str) -> int:
     if len(text) > _CHARS_AT_ONCE:
-        return sum(count_tokens(text[at : at + _CHARS_AT_ONCE]) for at in range(0, len(text), _CHARS_AT_ONCE))
+        return sum(count_tokens(text[start : start + _CHARS_AT_ONCE]) for start in range(0, len(text), _CHARS_AT_ONCE))
     ascii_tokens = len(_PIECE.findall(text))
     if text.isascii():
         return ascii_tokens

@@ -20,7 +20,7 @@ class Trait(IntFlag):
 
 class Traits(NamedTuple):
     flags: int = 0
-    # The first days that it refers to, such as those of "last week", as ordinals.
+    # The first and last day, as ordinals, of the first period that it mentions, such as "last week".
     refers_first: int | None = None
     refers_last: int | None = None
 
@@ -41,19 +41,23 @@ _NUMERAL = re.compile(r"[\d二两三四五六七八九十百千万]")
 
 
 def traits_of(content: str, said_on: date) -> Traits:
+    """The traits of a message, judged by its opening. Only a question mark is also looked for at its end."""
     opening = content[:_OPENING_CHARS].lower()
     words = _WORD.findall(opening)
     mention = min(mentions(opening, said_on), default=None)
-    selves = sum(map(_SELVES.__contains__, words)) + opening.count("我")
-    present = (
-        (Trait.ASKS, QUESTION_MARK.search(opening + content[_OPENING_CHARS:][-_OPENING_CHARS:])),
-        (Trait.FIRST_PERSON, selves),
-        (Trait.MUCH_FIRST_PERSON, selves > 2),
+    first_person_words = sum(map(_SELVES.__contains__, words)) + opening.count("我")
+    ending = content[_OPENING_CHARS:][-_OPENING_CHARS:]
+    checks = (
+        (Trait.ASKS, QUESTION_MARK.search(opening + ending)),
+        (Trait.FIRST_PERSON, first_person_words),
+        (Trait.MUCH_FIRST_PERSON, first_person_words > 2),
         (Trait.TELLS_TIME, mention or _tells_time(opening, words)),
         (Trait.NUMBER, not _NUMBER_WORDS.isdisjoint(words) or _NUMERAL.search(opening)),
     )
-    flags = sum([int(trait) for trait, found in present if found])
-    return Traits(flags, *(day.toordinal() for day in mention.period)) if mention else Traits(flags)
+    flags = sum([int(trait) for trait, is_present in checks if is_present])
+    if not mention:
+        return Traits(flags)
+    return Traits(flags, mention.period.first.toordinal(), mention.period.last.toordinal())
 
 
 def _tells_time(text: str, words: list[str]) -> bool:

@@ -13,18 +13,18 @@ CHUNK_TOKENS = 250
 OVERLAP_TOKENS = 24
 _GROUP_TERMS = 200
 _LIKELY_ONE_CHUNK = 1500  # Characters.
-_PLACES = [f":{at}" for at in range(1, CHUNK_TOKENS + 1)]
+_POSITION_SUFFIXES = [f":{position}" for position in range(1, CHUNK_TOKENS + 1)]
 
 
 class TermChunk(NamedTuple):
     start: int
     end: int
-    length: int
-    vector: str
+    length: int  # In tokens.
+    vector: str  # The text of a `tsvector`.
 
 
 def term_chunks(text: str) -> Iterator[TermChunk]:
-    """The first chunk, and no other, starts at 0."""
+    """The text's terms, in overlapping chunks. The first chunk, and no other, starts at 0."""
     # Most messages are one chunk, and so need no token's place but the last one's.
     if len(text) <= _LIKELY_ONE_CHUNK and len(positions := terms_by_position(text)) <= CHUNK_TOKENS:
         return iter([_chunk(0, _end_of_tokens(text), positions)] if positions else [])
@@ -45,15 +45,21 @@ def _windows(text: str) -> Iterator[tuple[int, list[Token]]]:
 
 
 def _end_of_tokens(text: str) -> int:
-    run = next(each for each in reversed(text.split()) if last_token_end(each))
+    """The same as `last_token_end`, but quicker, since it looks only at the last words. The text must have a token."""
+    run = next(run for run in reversed(text.split()) if last_token_end(run))
     return text.rindex(run) + last_token_end(run)
 
 
 def any_of(terms: Sequence[str]) -> str:
-    """In groups, because PostgreSQL walks a query by recursion, and a flat list is as deep as it is long."""
+    """A `tsquery` that matches any of the terms.
+
+    Many are put in groups, because PostgreSQL walks a query by recursion, and a flat list is as deep as it is long.
+    """
     if len(terms) <= _GROUP_TERMS:
         return " | ".join(map(_quote, terms))
-    return " | ".join(f"({any_of(terms[at : at + _GROUP_TERMS])})" for at in range(0, len(terms), _GROUP_TERMS))
+    return " | ".join(
+        f"({any_of(terms[start : start + _GROUP_TERMS])})" for start in range(0, len(terms), _GROUP_TERMS)
+    )
 
 
 def phrase_queries(text: str) -> list[str]:
@@ -71,7 +77,9 @@ def _exact(token: Token) -> str:
 
 
 def _chunk(start: int, end: int, positions: list[tuple[str, ...]]) -> TermChunk:
-    entries = [_quote(term) + place for terms, place in zip(positions, _PLACES, strict=False) for term in terms]
+    entries = [
+        _quote(term) + suffix for terms, suffix in zip(positions, _POSITION_SUFFIXES, strict=False) for term in terms
+    ]
     return TermChunk(start, end, len(positions), " ".join(entries))
 
 

@@ -25,6 +25,7 @@ class Account:
 
     @property
     def is_ours(self) -> bool:
+        """Whether this process runs as this account already."""
         return self.uid == os.geteuid()
 
     def process_options(self) -> dict[str, Any]:
@@ -32,8 +33,8 @@ class Account:
         switch = {} if self.is_ours else {"user": self.uid, "group": self.gid, "extra_groups": []}
         return {"cwd": "/", "env": {"PATH": os.defpath, "LC_ALL": "C"}, "start_new_session": True, **switch}
 
-    def own(self, folder: Path) -> None:
-        """Make `folder` private to this account."""
+    def make_private(self, folder: Path) -> None:
+        """Create `folder` if need be, and let only this account into it."""
         folder.mkdir(exist_ok=True)
         folder.chmod(0o700)
         if not self.is_ours:
@@ -42,24 +43,25 @@ class Account:
     def prepare(self, folder: Path, variable: str) -> None:
         """Create one of Quoth's folders, and make sure that this account can pass through it."""
         _make_reachable(folder)
-        if self.is_ours or self._enters(folder):
+        if self.is_ours or self._can_enter(folder):
             return
         # Only an empty folder is known to be Quoth's alone. A parent is never ours to open up.
-        if self._enters(folder.parent) and not any(folder.iterdir()):
+        if self._can_enter(folder.parent) and not any(folder.iterdir()):
             os.chown(folder, -1, self.gid)
             folder.chmod(0o710)
             return
-        closed = next(each for each in [*reversed(folder.parents), folder] if not self._enters(each))
+        closed = next(path for path in [*reversed(folder.parents), folder] if not self._can_enter(path))
         raise SetupError(
             f"PostgreSQL cannot run as root, and its account '{self.name}' may not enter {closed}. "
             f"Set {variable} to a folder outside it, or run Quoth as an ordinary user."
         )
 
-    def _enters(self, folder: Path) -> bool:
+    def _can_enter(self, folder: Path) -> bool:
         return subprocess.run(["test", "-x", folder], check=False, **self.process_options()).returncode == 0
 
 
 def choose_account(cluster: Path) -> Account:
+    """This process's own account, unless that is root. Then it is the cluster's owner, or an account made for it."""
     if os.geteuid() != 0:
         return Account(str(os.geteuid()), os.geteuid(), os.getegid())
     if cluster.exists() and (status := cluster.stat()).st_uid != 0:
@@ -70,10 +72,10 @@ def choose_account(cluster: Path) -> Account:
 
 def _make_reachable(folder: Path) -> None:
     """Create a folder and its missing parents so that others can pass, whatever the umask."""
-    for each in [*reversed(folder.parents), folder]:
-        if not each.exists():
-            each.mkdir(exist_ok=True)
-            each.chmod(0o755)
+    for path in [*reversed(folder.parents), folder]:
+        if not path.exists():
+            path.mkdir(exist_ok=True)
+            path.chmod(0o755)
 
 
 def _find(name: str) -> pwd.struct_passwd | None:

@@ -1,4 +1,4 @@
-"""One PostgreSQL data directory and its server process. Callers keep each other out: see server.py."""
+"""One PostgreSQL data directory and its server process. server.py lets only one caller at a time in."""
 
 import asyncio
 import hashlib
@@ -55,7 +55,7 @@ class Cluster:
         self._account = account
         self._log = folder.with_name("postgres.log")
         self._child: subprocess.Popen[Any] | None = None
-        self._found: psutil.Process | None = None
+        self._used_server: psutil.Process | None = None
 
     async def ensure_running(self, may_create: bool) -> str:
         """Create, start or find the server, and return its DSN."""
@@ -65,13 +65,14 @@ class Cluster:
             await self._create()
         self._check_version()
         began = time.monotonic()
-        while not (self._server() and self._pid_line(_STATUS) == "ready"):
+        while not (self._find_server() and self._pid_line(_STATUS) == "ready"):
             if time.monotonic() - began > _START_SECONDS:
                 raise SetupError(f"The embedded PostgreSQL is still not ready. See {self._log}.")
-            if not self._server():
-                await self._start(patient=time.monotonic() - began < _ORPHAN_SECONDS)
+            if not self._find_server():
+                await self._start(may_retry=time.monotonic() - began < _ORPHAN_SECONDS)
             await asyncio.sleep(0.02)
-        self._found, socket_folder = self._server(), self._pid_line(_SOCKET_FOLDER)
+        self._used_server = self._find_server()
+        socket_folder = self._pid_line(_SOCKET_FOLDER)
         if not self._is_our_socket_folder(Path(socket_folder)) and not Path(socket_folder).exists():
             raise SetupError(
                 f"{self._folder.parent} was moved while Quoth was running. Stop that Quoth, and then start again."
@@ -79,9 +80,10 @@ class Cluster:
         return f"postgresql://postgres@/postgres?host={quote(socket_folder)}&port=5432"
 
     def stop(self) -> None:
-        """It stops the server that this process used, even if the folder has been moved from under it."""
+        """Stop the server that this process used, even if the folder has been moved from under it."""
         socket_folder = self._pid_line(_SOCKET_FOLDER)
-        if server := self._found if self._found and _alive(self._found) else self._server():
+        server = self._used_server if self._used_server and _alive(self._used_server) else self._find_server()
+        if server:
             with suppress(psutil.NoSuchProcess):
                 server.send_signal(signal.SIGINT)  # PostgreSQL's "fast" shutdown.
             deadline = time.monotonic() + _STOP_SECONDS
@@ -96,7 +98,7 @@ class Cluster:
         # Made under another name and then renamed, so an interruption leaves no half cluster.
         draft = self._folder.with_suffix(".new")
         shutil.rmtree(draft, ignore_errors=True)
-        self._account.own(draft)
+        self._account.make_private(draft)
         options = {"stderr": subprocess.STDOUT, **self._account.process_options()}
         try:
             await run_child(self._programs / "initdb", "-D", draft, "--no-clean", *_INITDB_OPTIONS, **options)
@@ -116,11 +118,16 @@ class Cluster:
                 f"{self._folder} is not a PostgreSQL {MAJOR} data directory. Set QUOTH_DATA_DIR elsewhere."
             )
 
-    async def _start(self, patient: bool) -> None:
+    async def _start(self, may_retry: bool) -> None:
+        """Start the server and wait until it is ready.
+
+        With `may_retry`, it returns with no server if an earlier one's memory is still in use, so that the caller can
+        try again.
+        """
         self._remove_stale_files()
         sockets = str(self._socket_folder()).replace('"', '""')
         options = [*_SERVER_OPTIONS, f'unix_socket_directories="{sockets}"']
-        command = [str(self._programs / "postgres"), "-D", str(self._folder), *(f"--{each}" for each in options)]
+        command = [str(self._programs / "postgres"), "-D", str(self._folder), *(f"--{option}" for option in options)]
         with open(self._log, "wb", opener=lambda path, flags: os.open(path, flags, 0o600)) as log:
             self._child = subprocess.Popen(
                 command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, **self._account.process_options()
@@ -131,7 +138,7 @@ class Cluster:
             await asyncio.sleep(0.02)
         output = self._log.read_text(errors="replace")
         # The backends of a killed server take a moment to notice, and hold its memory until then.
-        if not (patient and "still in use" in output):
+        if not (may_retry and "still in use" in output):
             lines = [line for line in output.splitlines() if "FATAL" in line] or output.splitlines() or [""]
             raise SetupError(f"The embedded PostgreSQL did not start ({lines[-1]}). See {self._log}.")
         await asyncio.sleep(0.3)
@@ -156,10 +163,11 @@ class Cluster:
         # A socket's path has a limit of about 100 bytes, and drivers read a comma as a list of hosts.
         if len(bytes(folder)) > _MAX_SOCKET_FOLDER_BYTES or "," in str(folder):
             folder = Path(tempfile.mkdtemp(prefix=self._temporary_prefix(), dir="/tmp"))
-        self._account.own(folder)
+        self._account.make_private(folder)
         return folder
 
-    def _server(self) -> psutil.Process | None:
+    def _find_server(self) -> psutil.Process | None:
+        """The running server of this folder, whichever process started it."""
         self._reap()
         try:
             process = psutil.Process(int(self._pid_line(_PID)))
@@ -176,10 +184,15 @@ class Cluster:
             return str(self._folder) in " ".join(process.cmdline())
 
     def _reap(self) -> None:
+        """Forget a server that this process started and that has ended.
+
+        Polling it also keeps it from staying a zombie.
+        """
         if self._child and self._child.poll() is not None:
             self._child = None
 
     def _pid_line(self, number: int) -> str:
+        """One line of postmaster.pid, or "" if it is not there."""
         try:
             return (self._folder / "postmaster.pid").read_text().splitlines()[number].strip()
         except (FileNotFoundError, IndexError):

@@ -63,12 +63,14 @@ class EmbeddedServer:
         return Cluster(folder, await ensure_programs(self._cache_dir), account)
 
     def _is_in_place(self, members: IO[bytes]) -> bool:
+        """Whether the data folder still holds the lock file that this process opened. If not, it was moved."""
         try:
             return os.path.samestat(os.fstat(members.fileno()), (self._data_dir / "members.lock").stat())
         except OSError:
             return False
 
     async def _leave(self, cluster: Cluster, members: IO[bytes]) -> None:
+        """Give up this process's share of the server, and stop the server if no other process has one."""
         # Taking the lock of a folder that was moved would make the folder anew.
         async with locked(self._control) if self._is_in_place(members) else nullcontext():
             with members:
