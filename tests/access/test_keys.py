@@ -43,25 +43,26 @@ async def routes(quoth):
     schemas = document["components"]["schemas"]
 
     def resolved(schema):
-        options = [resolved(each) for each in schema.get("anyOf", [])] or [[schema]]
-        return [
-            schemas[each["$ref"].rpartition("/")[2]] if "$ref" in each else each for found in options for each in found
-        ]
+        """The schemas that this one may stand for, with references followed."""
+        if "anyOf" in schema:
+            return [alternative for option in schema["anyOf"] for alternative in resolved(option)]
+        return [schemas[schema["$ref"].rpartition("/")[2]] if "$ref" in schema else schema]
 
     def user_fields(schema, place=()):
-        for name, field in (pair for each in resolved(schema) for pair in each.get("properties", {}).items()):
-            yield from [(*place, name)] if name.endswith("user_id") else user_fields(field, (*place, name))
+        for alternative in resolved(schema):
+            for name, field in alternative.get("properties", {}).items():
+                yield from [(*place, name)] if name.endswith("user_id") else user_fields(field, (*place, name))
 
-    found = []
+    documented = []
     for path, methods in document["paths"].items():
         for method, spec in methods.items():
             schema = spec.get("requestBody", {}).get("content", {}).get("application/json", {}).get("schema", {})
-            parameters = {(each["in"], each["name"]) for each in spec.get("parameters", [])}
+            parameters = {(parameter["in"], parameter["name"]) for parameter in spec.get("parameters", [])}
             assert not [name for place, name in parameters if place == "query" and "user_id" in name]
             body = resolved(schema)[0].get("examples", [{"question": "code?"} if "bench" in path else None])[0]
             by_header = ("header", "x-user-id") in parameters
-            found.append(Route(method.upper(), path, spec["x-scope"], body, list(user_fields(schema)), by_header))
-    return [each for each in found if each.path != BENCH_JUDGE]
+            documented.append(Route(method.upper(), path, spec["x-scope"], body, list(user_fields(schema)), by_header))
+    return [route for route in documented if route.path != BENCH_JUDGE]
 
 
 async def send(quoth, route, headers, path_user="ada", header_user="ada", **changes):
@@ -78,8 +79,8 @@ async def record(quoth, user_id):
 async def test_a_bound_key_reaches_no_other_user_by_any_route(quoth, binding):
     headers, before, tried = await key_header(quoth, "admin", **binding), await record(quoth, "bob"), 0
     for route in await routes(quoth):
-        attempts = [{"path_user": "bob"}, {"path_user": "b%6Fb"}] * ("{user_id}" in route.path)
-        attempts += [{"header_user": "bob"}] * route.by_header
+        attempts = [{"path_user": "bob"}, {"path_user": "b%6Fb"}] if "{user_id}" in route.path else []
+        attempts += [{"header_user": "bob"}] if route.by_header else []
         attempts += [reduce(lambda inner, key: {key: inner}, reversed(place), "bob") for place in route.user_fields]
         if not attempts:
             response = await send(quoth, route, headers, header_user="bob")
@@ -88,8 +89,8 @@ async def test_a_bound_key_reaches_no_other_user_by_any_route(quoth, binding):
             assert "This key is bound to" in refused(await send(quoth, route, headers, **attempt), 403), route
             tried += 1
         if attempts and route.method != "DELETE":
-            own = await send(quoth, route, headers)
-            assert own.status_code not in (401, 403) and SECRET not in own.text, route
+            as_ada = await send(quoth, route, headers)
+            assert as_ada.status_code not in (401, 403) and SECRET not in as_ada.text, route
     assert tried > 60 and await record(quoth, "bob") == before
 
 
@@ -119,8 +120,8 @@ async def test_a_bound_key_gets_nothing_from_a_cursor_a_batch_or_an_import(quoth
 
 
 async def test_a_tenants_key_lists_only_its_own_users_page_by_page(quoth):
-    own = ["a_c" + name for name in (":", ":ada", ":张三", ":😀")]
-    for user_id in [*own, "a_c", "a_c;", "abc:ada", "A_C:ada", "a_c2:ada"]:
+    tenants_users = ["a_c" + name for name in (":", ":ada", ":张三", ":😀")]
+    for user_id in [*tenants_users, "a_c", "a_c;", "abc:ada", "A_C:ada", "a_c2:ada"]:
         await quoth.user(user_id).say("Hello")
     new = await Commands(quoth.database_url, QUOTH_API_KEY="sesame").json("keys", "create", "--user-prefix", "a_c:")
     headers = {"Authorization": f"Bearer {new['key']}"}
@@ -128,11 +129,11 @@ async def test_a_tenants_key_lists_only_its_own_users_page_by_page(quoth):
     async def listed(**params):
         page = ok(await quoth.http.get("/v1/users", params={"page_size": 3, **params}, headers=headers))
         rest = await listed(**params | {"cursor": page["next_cursor"]}) if page["next_cursor"] else []
-        return [each["user_id"] for each in page["items"]] + rest
+        return [user["user_id"] for user in page["items"]] + rest
 
-    assert await listed() == await listed(prefix="a") == own and not new["warnings"]
+    assert await listed() == await listed(prefix="a") == tenants_users and not new["warnings"]
     assert await listed(prefix="a_c:张") == ["a_c:张三"] and await listed(prefix="b") == []
-    assert [each["user_id"] for each in ok(await quoth.http.get("/v1/users?prefix=b"))["items"]] == ["bob"]
+    assert [user["user_id"] for user in ok(await quoth.http.get("/v1/users?prefix=b"))["items"]] == ["bob"]
 
 
 async def test_a_prefix_that_would_bind_too_little_is_refused_or_warned_of(quoth):
@@ -198,7 +199,7 @@ async def test_each_key_has_its_own_rate(start):
     async with start(api_key="sesame", embedding_model="none", rate_limit=3) as quoth:
         for headers, limit in ((await key_header(quoth, "read"), 3), (await key_header(quoth, "read", None, 7), 7)):
             responses = [await quoth.http.get("/v1/skills", headers=headers) for _ in range(limit + 1)]
-            assert [each.status_code for each in responses] == [200] * limit + [429]
+            assert [response.status_code for response in responses] == [200] * limit + [429]
             assert 60 / limit - 5 < int(responses[-1].headers["Retry-After"]) <= 60 / limit + 1
             ok(await quoth.http.get("/healthz", headers=headers))
 

@@ -43,7 +43,9 @@ async def every_row(url):
     connection = await Address.from_url(url).connect()
     try:
         return {
-            table.name: sorted(row[0] for row in await connection.fetch(f"SELECT t::text FROM quoth.{table.name} t"))
+            table.name: sorted(
+                row["t"] for row in await connection.fetch(f"SELECT t::text AS t FROM quoth.{table.name} t")
+            )
             for table in await stored_tables(connection)
         }
     finally:
@@ -82,7 +84,7 @@ async def test_the_first_releases_backup_opens_whole(databases):
         first = json.loads(exported.splitlines()[1])["content"]
         assert contents(await quoth.user().lexical(first))[0] == first
         await quoth.user().say("And it takes new messages.")
-        assert [each["user_id"] for each in ok(await quoth.http.get("/v1/users"))["items"]] == ["ada"]
+        assert [user["user_id"] for user in ok(await quoth.http.get("/v1/users"))["items"]] == ["ada"]
 
 
 async def test_an_upgrade_renews_terms_and_adds_tuned_vectors_by_itself(start):
@@ -129,14 +131,14 @@ async def test_a_bad_file_changes_nothing(start, tmp_path, spoil, cause):
     (tmp_path / "bad").write_bytes(spoil(FIRST_BACKUP.read_bytes()))
     code, message = await Commands(start.url).run("restore", tmp_path / "bad", "--replace")
     assert code == 1 and cause in message
-    assert [row[0] for row in await run_sql(start.url, "SELECT user_id FROM quoth.users")] == ["kept"]
+    assert [row["user_id"] for row in await run_sql(start.url, "SELECT user_id FROM quoth.users")] == ["kept"]
 
 
 async def open_edges_as_database(url):
     """Its rows in its own schema, as a server of that release leaves them. The next start migrates them."""
     with patch("app.db.backup.upgrade_to", lambda _: upgrade_to("0004")):
         await open_edges_as_backup(url)
-    assert (await run_sql(url, "SELECT version_num FROM quoth.alembic_version"))[0][0] == "0004"
+    assert (await run_sql(url, "SELECT version_num FROM quoth.alembic_version"))[0]["version_num"] == "0004"
 
 
 async def open_edges_as_backup(url):

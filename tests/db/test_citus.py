@@ -34,7 +34,7 @@ UNION ALL SELECT 'a user column that cannot be co-located', relname
 
 async def test_the_schema_keeps_to_citus_rules(start):
     connection = await Address.from_url(start.url).connect()
-    assert {each.name for each in await stored_tables(connection) if not each.is_per_user} == LOCAL_TABLES
+    assert {table.name for table in await stored_tables(connection) if not table.is_per_user} == LOCAL_TABLES
     assert await connection.fetch(_BROKEN_RULES) == []
     await connection.execute("BEGIN; CREATE TABLE quoth.bad (id serial PRIMARY KEY, user_id text)")
     assert len(await connection.fetch(_BROKEN_RULES)) == 3
@@ -57,17 +57,17 @@ async def coordinator(databases):
 
 async def test_a_live_database_is_distributed_and_keeps_no_copy_on_the_coordinator(coordinator):
     async with running_quoth(coordinator, embedding_model="none") as quoth:
-        users, said = [quoth.user(f"user-{n}") for n in range(6)], 0
+        users, rounds = [quoth.user(f"user-{n}") for n in range(6)], 0
         await asyncio.gather(*(user.say("from before") for user in users))
         distributing = asyncio.create_task(Commands(coordinator).json("db", "distribute", "--shards", 8))
         while not distributing.done():
-            await asyncio.gather(*(user.say(f"number {said}") for user in users))
+            await asyncio.gather(*(user.say(f"number {rounds}") for user in users))
             await asyncio.gather(*(user.search("number") for user in users))
-            said += 1
+            rounds += 1
         assert (await distributing).items() >= {"shards": 8, "nodes": 2}.items()
         for user in users:
             assert contents(await user.lexical("before")) == ["from before"]
-            assert (await user.erase())["messages"] == said + 1
+            assert (await user.erase())["messages"] == rounds + 1
     assert (await run_sql(coordinator, "SELECT pg_relation_size('quoth.messages')"))[0][0] == 0
     assert (await Commands(coordinator).json("db", "distribute"))["newly_distributed"] == []
 

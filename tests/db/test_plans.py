@@ -21,12 +21,12 @@ FROM pg_stat_user_tables t
 def talk(first, count):
     return [
         {
-            "message_id": f"m{at}",
-            "content": f"Item {at} is {'here' if at % 100 else 'a walnut'}. I am allergic to dye {at}.",
-            "conversation_id": f"c{at // 20}",
-            "ts": 1_700_000_000 + 60 * at,
+            "message_id": f"m{number}",
+            "content": f"Item {number} is {'here' if number % 100 else 'a walnut'}. I am allergic to dye {number}.",
+            "conversation_id": f"c{number // 20}",
+            "ts": 1_700_000_000 + 60 * number,
         }
-        for at in range(first, first + count)
+        for number in range(first, first + count)
     ]
 
 
@@ -40,10 +40,10 @@ async def build_segments(user):
         pass
 
 
-def calls(user, at):
-    """Each with the tables that it may read whole, once."""
+def calls(user, first):
+    """Each call's name, the call, and the tables that it may read whole, once."""
     quote = [{"message_id": "m7", "quote": "Item 7"}]
-    yield "append", lambda: user.say(*talk(at, 120)), ()
+    yield "append", lambda: user.say(*talk(first, 120)), ()
     yield "embed", lambda: user.quoth.service.embeddings.embed_for(user.id, 60), ()
     yield "mark", lambda: user.quoth.service.marker.mark_for(user.id, 60), ()
     yield "build segments", lambda: build_segments(user), ("messages", "terms", "vectors")
@@ -57,8 +57,8 @@ def calls(user, at):
     yield "lexical", lambda: user.lexical("walnut"), ("terms",)
     yield "ranked", lambda: user.search("walnut"), ()
     yield "context", lambda: user.context("c70", query="walnut"), ()
-    yield "citation", lambda: user.send("POST", "/notes", {"content": f"Note {at}", "evidence": quote}), ()
-    yield "erase a message", lambda: user.erase(f"/messages/m{at}"), ()
+    yield "citation", lambda: user.send("POST", "/notes", {"content": f"Note {first}", "evidence": quote}), ()
+    yield "erase a message", lambda: user.erase(f"/messages/m{first}"), ()
 
 
 async def add_users(db, count, size):
@@ -89,12 +89,13 @@ async def test_lookups_read_few_rows(databases, embeddings, others, their_size):
         await quoth.service.marker.mark_for(user.id, 60)
         assert await db.fetchval("SELECT count(*) FROM quoth.profile_marks") > FEW
         await db.fetch("VACUUM quoth.embedding_gaps")
-        for at, mode in ((SIZE, "custom"), (2 * SIZE, "generic")):
+        for first_new, mode in ((SIZE, "custom"), (2 * SIZE, "generic")):
             await db.fetch(f"SET plan_cache_mode = force_{mode}_plan")
-            for name, call, scanned in calls(user, at):
+            for name, call, scanned in calls(user, first_new):
                 before = await rows_read(db)
                 await call()
                 read = await rows_read(db) - before
-                over = (each for each in TABLES if read[each] > FEW + SIZE * (each in scanned))
-                too_many += [f"{name}, in a {mode} plan, read {read[each]} rows of {each}" for each in over]
+                for table in TABLES:
+                    if read[table] > (FEW + SIZE if table in scanned else FEW):
+                        too_many.append(f"{name}, in a {mode} plan, read {read[table]} rows of {table}")
     assert not too_many, "\n".join(too_many)

@@ -19,7 +19,7 @@ from tests.support.processes import ROOT, run
 async def test_the_migrations_produce_the_declared_tables(databases):
     url = await databases.create()
     await asyncio.gather(migrate(Address(url)), migrate(Address(url)))
-    found = {}
+    migrated = {}
 
     def compare(connection):
         connection.exec_driver_sql("SET LOCAL search_path = public")
@@ -30,15 +30,15 @@ async def test_the_migrations_produce_the_declared_tables(databases):
             "compare_server_default": True,
             "include_name": lambda name, kind, _: kind != "schema" or name == "quoth",
         }
-        found["differences"] = compare_metadata(MigrationContext.configure(connection, opts=options), metadata)
+        migrated["differences"] = compare_metadata(MigrationContext.configure(connection, opts=options), metadata)
         keys = inspect(connection).get_multi_pk_constraint(schema="quoth")
-        found["keys"] = {name: key["constrained_columns"] for (_, name), key in keys.items()}
+        migrated["keys"] = {name: key["constrained_columns"] for (_, name), key in keys.items()}
 
     async with schema_change(Address(url)) as change:
         await change.run(compare)
-    assert found["differences"] == []
+    assert migrated["differences"] == []
     declared = {table.name: table.primary_key.columns.keys() for table in metadata.tables.values()}
-    assert found["keys"] == {**declared, "alembic_version": ["version_num"]}
+    assert migrated["keys"] == {**declared, "alembic_version": ["version_num"]}
     assert await run_sql(url, "SELECT tablename FROM pg_tables WHERE schemaname = 'public'") == []
 
 

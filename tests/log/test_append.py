@@ -43,10 +43,12 @@ async def test_a_message_that_was_read_can_be_posted_back(user):
     ],
 )
 async def test_a_repeated_batch_is_stored_once_also_at_the_same_moment(user, items, headers):
-    results = [ok(each) for each in await asyncio.gather(*(user.try_say(*items, headers=headers) for _ in range(6)))]
-    assert sorted(each["inserted"] for each in results) == [0, 0, 0, 0, 0, 2]
+    results = [
+        ok(response) for response in await asyncio.gather(*(user.try_say(*items, headers=headers) for _ in range(6)))
+    ]
+    assert sorted(result["inserted"] for result in results) == [0, 0, 0, 0, 0, 2]
     stored = ids(await user.get("/messages", order="asc"))
-    assert len(stored) == 2 and all(each["message_ids"] == stored for each in results)
+    assert len(stored) == 2 and all(result["message_ids"] == stored for result in results)
 
 
 async def test_equal_text_without_an_id_or_key_is_a_new_message(user):
@@ -154,7 +156,7 @@ async def test_times_and_roles_as_people_write_them(user):
         {"content": "b", "role": "human", "ts": 1556755200},
         {"content": "c", "role": "ai", "ts": 1556841600000},
     )
-    assert [(each["role"], each["ts"]) for each in (await user.get("/messages", order="asc"))["items"]] == [
+    assert [(item["role"], item["ts"]) for item in (await user.get("/messages", order="asc"))["items"]] == [
         ("user", "2019-05-01T00:00:00Z"),
         ("user", "2019-05-02T00:00:00Z"),
         ("assistant", "2019-05-03T00:00:00Z"),
@@ -170,7 +172,7 @@ async def test_openai_messages_are_accepted_as_they_stand(user):
         {"role": "tool", "content": [{"type": "text", "text": "sunny"}], "tool_call_id": "c1"},
     )
     assert ok(result)["warnings"] == []
-    assert [(each["content"], each["extra"]) for each in (await user.get("/messages", order="asc"))["items"]] == [
+    assert [(item["content"], item["extra"]) for item in (await user.get("/messages", order="asc"))["items"]] == [
         ("What is this?", {"content": parts}),
         ("", {"tool_calls": calls}),
         ("sunny", {"tool_call_id": "c1"}),

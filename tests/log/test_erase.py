@@ -21,7 +21,7 @@ async def test_erasing_a_user_takes_every_row_and_no_one_elses(start, embeddings
     async with start(**embeddings.settings) as quoth:
         ada, bob = quoth.user("ada"), quoth.user("bob")
         for user in (ada, bob):
-            await user.say(*(f"note {n}" for n in range(450)))
+            await user.say(*(f"message {n}" for n in range(450)))
             await user.embedded()
         embeddings.fault = lambda *_: failure(503)
         await ada.say("still pending")
@@ -72,8 +72,8 @@ async def test_a_job_under_way_writes_nothing_back_even_if_the_ids_return(start,
         await user.say({"message_id": "m", "conversation_id": "c", "content": "harmless weather"})
         embeddings.open.set()
         await user.embedded()
-        found = await user.semantic(query_embedding=embeddings.vector("harmless weather"))
-        assert found["items"][0]["semantic_score"] == pytest.approx(1, abs=0.01)
+        hits = await user.semantic(query_embedding=embeddings.vector("harmless weather"))
+        assert hits["items"][0]["semantic_score"] == pytest.approx(1, abs=0.01)
         assert (await rows_of(user))["vectors"] == 1
 
 

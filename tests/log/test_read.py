@@ -18,7 +18,7 @@ async def pages(get, **params):
 
 async def test_messages_of_one_time_keep_their_order_of_arrival(user):
     order = ["f", "b", "e", "a", "d", "c"]
-    await user.say(*({"message_id": each, "content": each, "ts": "2026-01-01"} for each in order))
+    await user.say(*({"message_id": message_id, "content": message_id, "ts": "2026-01-01"} for message_id in order))
     assert ids(await user.get("/messages", order="asc")) == order
     assert ids(await user.get("/messages")) == order[::-1]
     assert ids(await user.get("/messages/e/neighbors", before=1, after=2)) == ["b", "e", "a", "d"]
@@ -39,16 +39,16 @@ async def test_paging_gives_each_matching_message_once_in_order(user, seed):
     await user.say(*items)
     order = rng.choice(["asc", "desc"])
     params = {"since": "2026-01-02", "until": "2026-01-06", "role": "user", "order": order}
-    found = await pages(lambda **p: user.get("/messages", **p), page_size=rng.randint(1, 9), **params)
-    wanted = [each for each in items if each["role"] == "user" and "2026-01-02" <= each["ts"] < "2026-01-06"]
-    wanted = [each["message_id"] for each in sorted(wanted, key=lambda each: each["ts"])]
-    assert [each["message_id"] for each in found] == (wanted if order == "asc" else wanted[::-1])
+    listed = await pages(lambda **query: user.get("/messages", **query), page_size=rng.randint(1, 9), **params)
+    wanted = [item for item in items if item["role"] == "user" and "2026-01-02" <= item["ts"] < "2026-01-06"]
+    wanted = [item["message_id"] for item in sorted(wanted, key=lambda item: item["ts"])]
+    assert [item["message_id"] for item in listed] == (wanted if order == "asc" else wanted[::-1])
 
 
 async def test_a_cursor_serves_only_its_own_request(user, quoth):
     other = quoth.user(user.id + "-other")
-    for each in (user, other):
-        await each.say("a", "b")
+    for someone in (user, other):
+        await someone.say("a", "b")
     cursor = (await user.get("/messages", page_size=1))["next_cursor"]
     refused(await other.try_get("/messages", cursor=cursor), 400)
     for params in ({"role": "user"}, {"order": "asc"}, {"as_of": "2030-01-01"}):
@@ -101,7 +101,7 @@ async def test_an_unknown_user_has_an_empty_history(user):
 async def test_awkward_ids_work_on_every_route(quoth, user_id):
     user = quoth.user(user_id)
     names = ["a/b", "D1:3", "x/neighbors", "50%2F", "100%", "消息?#"]
-    await user.say(*({"message_id": each, "conversation_id": each, "content": f"I keep bees {each}"} for each in names))
+    await user.say(*({"message_id": name, "conversation_id": name, "content": f"I keep bees {name}"} for name in names))
     assert ids(await user.recall("Do I keep bees?"), "evidence")
     raw_header = await quoth.post("/v1/recall", {"question": "bees"}, {"X-User-Id": user_id.encode()})
     assert ok(raw_header)["evidence"][0]["user_id"] == user_id
@@ -139,7 +139,7 @@ async def test_conversations_page_by_last_activity_while_more_is_written(user):
     }
     await user.say({"content": "", "conversation_id": "c0"})
     rest = await user.get("/conversations", cursor=first["next_cursor"])
-    assert [each["conversation_id"] for each in first["items"] + rest["items"]] == ["c4", "c3", "c2", "c1", "c0"]
+    assert [item["conversation_id"] for item in first["items"] + rest["items"]] == ["c4", "c3", "c2", "c1", "c0"]
 
 
 async def test_users_are_listed_with_their_counts(start):
@@ -150,7 +150,7 @@ async def test_users_are_listed_with_their_counts(start):
         async def get(**params):
             return ok(await quoth.http.get("/v1/users", params=params))
 
-        assert [(each["user_id"], each["messages"]) for each in await pages(get, page_size=2)] == [
+        assert [(user["user_id"], user["messages"]) for user in await pages(get, page_size=2)] == [
             ("a", 2),
             ("c", 1),
             ("张", 3),
@@ -170,7 +170,7 @@ async def test_activity_counts_each_message_in_the_span_that_lists_it(user):
     await user.say(*({"content": "x", "ts": ts} for ts in times))
     for query, total in (({}, 6), ({"since": "2026-01-01", "until": "2027-01-01"}, 4)):
         buckets = (await user.get("/activity", buckets=3, **query))["items"]
-        assert sum(each["messages"] for each in buckets) == total and len(buckets) == 3
-        for each in buckets:
-            span = {name: each[name] for name in ("since", "until") if each[name]}
-            assert len((await user.get("/messages", **span))["items"]) == each["messages"]
+        assert sum(bucket["messages"] for bucket in buckets) == total and len(buckets) == 3
+        for bucket in buckets:
+            span = {name: bucket[name] for name in ("since", "until") if bucket[name]}
+            assert len((await user.get("/messages", **span))["items"]) == bucket["messages"]

@@ -53,7 +53,7 @@ async def test_by_default_only_coding_sessions_are_redacted(user):
     assert report["masked"] == 2 and report["preview"][0]["content"] == "Use [redacted key] and [redacted card number]"
     assert (await user.load(claude_code(KEY, "other"), redact=False, dry_run=True))["masked"] == 0
     assert [
-        (await user.load(f"content\n{KEY}", dry_run=True, **each))["masked"] for each in ({}, {"redact": True})
+        (await user.load(f"content\n{KEY}", dry_run=True, **options))["masked"] for options in ({}, {"redact": True})
     ] == [0, 1]
     await user.say(KEY)
     assert (await user.try_get("/export")).text.count(KEY) == 1

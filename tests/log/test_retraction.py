@@ -11,8 +11,8 @@ WRONG, RIGHT = "I am allergic to peanuts.", "I keep bees."
 
 
 async def say_both(user):
-    said = [{"message_id": "wrong", "content": WRONG}, {"message_id": "right", "content": RIGHT}]
-    await user.say(*({**each, "conversation_id": "c"} for each in said))
+    items = [{"message_id": "wrong", "content": WRONG}, {"message_id": "right", "content": RIGHT}]
+    await user.say(*({**item, "conversation_id": "c"} for item in items))
 
 
 async def places_that_show_it(user):
@@ -37,7 +37,7 @@ async def test_a_retracted_message_leaves_every_view_until_it_is_reinstated(user
     assert [(await user.retract("wrong", "wrong"))["changed"] for _ in range(2)] == [1, 0]
     assert await places_that_show_it(user) == []
     listed = (await user.get("/messages", include_retracted=True))["items"]
-    assert [(each["content"], each.get("retracted")) for each in listed] == [(RIGHT, None), (WRONG, True)]
+    assert [(item["content"], item.get("retracted")) for item in listed] == [(RIGHT, None), (WRONG, True)]
     assert (await user.get("/messages/wrong"))["retracted"]
     assert (await user.reinstate("wrong", "right")) == {"user_id": user.id, "changed": 1, "unchanged": 1}
     assert await places_that_show_it(user) == everywhere
@@ -123,7 +123,7 @@ async def test_it_survives_export_import_backup_and_restore(start, databases, tm
         exported = (await ada.try_get("/export")).text
         assert WRONG in exported and (await bob.load(exported, dry_run=True))["revisions_inserted"] == 4
         reports = [await bob.load(exported) for _ in range(2)]
-        assert [(each["failed"], each["revisions_inserted"]) for each in reports] == [(0, 4), (0, 0)]
+        assert [(report["failed"], report["revisions_inserted"]) for report in reports] == [(0, 4), (0, 0)]
         assert (await bob.try_get("/export")).text == exported and ids(await bob.get("/messages")) == ["right"]
     await Commands(start.url)("backup", tmp_path / "backup")
     await Commands(url := await databases.create())("restore", tmp_path / "backup")

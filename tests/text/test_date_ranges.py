@@ -11,7 +11,7 @@ START, END = date.min.isoformat(), date.max.isoformat()
 
 
 def read(text):
-    return [tuple(day.isoformat() for day in each.period) for each in periods_asked(text, THURSDAY)]
+    return [tuple(day.isoformat() for day in mention.period) for mention in periods_asked(text, THURSDAY)]
 
 
 CASES = {
@@ -71,5 +71,5 @@ WORDS = "from|to|and|between|since|before|May|31|0|2026|9999|2026-02-28|/|-|mond
 @given(st.lists(st.sampled_from(WORDS), max_size=8), st.sampled_from(["", " "]), st.dates())
 def test_any_text_on_any_day_gives_periods_in_order(words, space, today):
     text = space.join(words)
-    for each in periods_asked(text, today):
-        assert 0 <= each.start < each.end <= len(text) and each.period.first <= each.period.last
+    for mention in periods_asked(text, today):
+        assert 0 <= mention.start < mention.end <= len(text) and mention.period.first <= mention.period.last

@@ -43,8 +43,8 @@ WEDNESDAY = date(2026, 3, 11)
 )
 def test_ways_to_name_the_same_days(texts, first, last):
     for text in texts:
-        found = [mention.period for mention in mentions(text, WEDNESDAY)]
-        assert found == [(date.fromisoformat(first), date.fromisoformat(last or first))], text
+        periods = [mention.period for mention in mentions(text, WEDNESDAY)]
+        assert periods == [(date.fromisoformat(first), date.fromisoformat(last or first))], text
 
 
 @pytest.mark.parametrize(
@@ -88,5 +88,5 @@ pieces = [
 
 @given(st.lists(st.sampled_from(pieces)).map("".join) | st.text(), st.dates() | st.sampled_from([date.min, date.max]))
 def test_any_text_on_any_day_gives_sound_mentions(text, today):
-    for each in mentions(text, today):
-        assert 0 <= each.start < each.end <= len(text) and each.period.first <= each.period.last
+    for mention in mentions(text, today):
+        assert 0 <= mention.start < mention.end <= len(text) and mention.period.first <= mention.period.last

@@ -1,4 +1,5 @@
 from datetime import UTC, datetime, timedelta, timezone
+from itertools import pairwise
 
 import pytest
 from hypothesis import given
@@ -74,9 +75,9 @@ def test_chunks_fit_and_lose_nothing_but_white_space(text, limit):
 
 def test_term_chunks_overlap_and_reach_the_end():
     text = " ".join(["word"] * 1000)
-    found = list(term_chunks(text))
-    assert all(chunk.length <= CHUNK_TOKENS for chunk in found) and found[-1].end == len(text)
-    assert all(later.start < earlier.end for earlier, later in zip(found, found[1:], strict=False))  # noqa: RUF007
+    windows = list(term_chunks(text))
+    assert all(chunk.length <= CHUNK_TOKENS for chunk in windows) and windows[-1].end == len(text)
+    assert len(windows) > 1 and all(later.start < earlier.end for earlier, later in pairwise(windows))
 
 
 @pytest.mark.parametrize(
