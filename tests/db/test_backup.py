@@ -20,7 +20,10 @@ FIRST_EXPORT = Path(__file__).parents[1] / "transfer" / "export-1.jsonl"
 EDGES_BACKUP, EDGES_EXPORT = FIRST_BACKUP.with_stem("backup-1-edges"), FIRST_EXPORT.with_stem("export-1-edges")
 AWKWARD = ["\\.", "a\r\n\\.\nb\tc\\N", "我不吃辣 😀"]
 
+# These undo every migration after 0004. A new migration must be undone here too.
 FIRST_RELEASE = [
+    "DROP TABLE quoth.segments",
+    "ALTER TABLE quoth.embedding_gaps DROP by_user",
     "ALTER TABLE quoth.messages DROP fingerprint",
     "ALTER TABLE quoth.notes DROP import_id",
     "DROP TABLE quoth.profile_marks, quoth.profile_progress",
