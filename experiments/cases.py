@@ -31,7 +31,7 @@ class Case:
 
     def withheld(self) -> "Case":
         """The same question, had its evidence never been said. The replies to it go too, as they may repeat it."""
-        candidates, is_evidence = self.measured.found, self.is_evidence > 0
+        candidates, is_evidence = self.measured.candidates, self.is_evidence > 0
         replies_to_evidence = np.roll(is_evidence, 1) & candidates.pool.replies
         hidden = self.measured.echoes | is_evidence | replies_to_evidence
         measured = MeasuredCandidates(candidates, hidden, measure(candidates, hidden))
@@ -55,7 +55,7 @@ async def collect(paths: list[Path]) -> dict[RankingMode, list[Case]]:
                         for measured in await _measure(service, user, history, question):
                             labels = _labels(history, question, measured)
                             case = Case(path.stem, variant, history.id, question, measured, labels)
-                            cases.setdefault(measured.found.means, []).append(case)
+                            cases.setdefault(measured.candidates.mode, []).append(case)
     return cases
 
 
@@ -67,7 +67,7 @@ async def _measure(service: Service, user: str, history: History, question: Ques
     now, measured = parse_time(history.now(question)), []
     for mode in RankingMode:
         candidates = await service.ranker.gatherer.gather(visible, question.question, now, 10, earlier, mode)
-        if candidates.pool.seqs and candidates.means is mode:
+        if candidates.pool.seqs and candidates.mode is mode:
             measured.append(MeasuredCandidates.of(candidates))
     return measured
 
@@ -76,4 +76,4 @@ def _labels(history: History, question: Question, measured: MeasuredCandidates) 
     seqs = [
         seq for seq, message in enumerate(history.messages, 1) if str(message.get("message_id")) in question.evidence
     ]
-    return np.isin(measured.found.pool.seqs, seqs).astype(float)
+    return np.isin(measured.candidates.pool.seqs, seqs).astype(float)

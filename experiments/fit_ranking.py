@@ -53,7 +53,7 @@ def fit_ranking(cases: list[Case], without: str | None = None, **options: Any) -
         signals = {name: values[rivals] for name, values in case.measured.signals.items()}
         examples.append(Example(signals, case.is_evidence[rivals] / len(case.question.evidence), weight))
     scorer = fit(examples, [name for name in examples[0].signals if not name.startswith(f"{without}.")], **options)
-    priors = _PRIORS | (_PRIORS_WITH_VECTORS if cases[0].measured.found.means is RankingMode.VECTORS else {})
+    priors = _PRIORS | (_PRIORS_WITH_VECTORS if cases[0].measured.candidates.mode is RankingMode.VECTORS else {})
     return replace(scorer, direct=scorer.direct + np.array([priors.get(name, 0) for name in scorer.signals]))
 
 
@@ -72,7 +72,7 @@ def fit_relevance(cases: list[Case], rankings: Mapping[str, Scorer]) -> Scorer:
             weight *= _EVERYDAY_WEIGHT * (1 if case.question.evidence else _UNANSWERABLE_WEIGHT)
         order, scores = in_order(case.measured, rankings[case.history])
         judged = min(_HITS_JUDGED, sum(~case.measured.echoes))
-        if judged and not case.measured.found.question.is_open:
+        if judged and not case.measured.candidates.question.is_open:
             values = {name: column[:judged] for name, column in features(case.measured, order, scores).items()}
             examples.append(Example(values, case.is_evidence[order[:judged]], weight))
     return fit(examples, list(examples[0].signals), _RELEVANCE_UNITS, absolute=True)
@@ -87,7 +87,7 @@ def _teachable(cases: list[Case]) -> list[Case]:
 
     Everyday questions avoid their answers' words, so most would only teach that a match is bad.
     """
-    if cases[0].measured.found.means is not RankingMode.KEYWORDS:
+    if cases[0].measured.candidates.mode is not RankingMode.KEYWORDS:
         return cases
     everyday = _everyday_sources(cases)
     return [
@@ -95,7 +95,7 @@ def _teachable(cases: list[Case]) -> list[Case]:
         for case in cases
         if case.source not in everyday
         or not case.question.evidence
-        or (case.is_evidence * case.measured.found.pool.words.bm25).any()
+        or (case.is_evidence * case.measured.candidates.pool.words.bm25).any()
     ]
 
 
@@ -193,7 +193,7 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default=WEIGHTS_FILE, help="by default, the weights that Quoth ships")
     parser.add_argument("--folds", type=Path, help="also write weights that each leave out a fifth of the histories")
     parser.add_argument("--ablate", action="store_true", help="only print recall without each group of signals")
-    parser.add_argument("--transfer", action="store_true", help="only print recall by means, and on files left out")
+    parser.add_argument("--transfer", action="store_true", help="only print recall by mode, and on files left out")
     options = parser.parse_args()
     cases = asyncio.run(collect(options.files))
     best = cases.get(RankingMode.TUNED) or cases[RankingMode.VECTORS]

@@ -59,7 +59,9 @@ async def test_the_tuning_leaves_plain_vectors_alone_and_an_untuned_copy_serves_
     prepare(str(source), folder)
     tuned = await embed(DEFAULT_EMBEDDING_MODEL, TEXTS)
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
-    assert np.array_equal(await embed(DEFAULT_EMBEDDING_MODEL, TEXTS, tmp_path), tuned)
+    untuned = await embed(DEFAULT_EMBEDDING_MODEL, TEXTS, tmp_path)
+    # The two graphs round their first step differently. The tuned model's own vectors are far less alike.
+    assert (untuned * tuned).sum(axis=1).min() > 0.995
     assert sorted(path.name for path in folder.parent.iterdir()) == [folder.name, "prepare.lock"]
 
 

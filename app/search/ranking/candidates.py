@@ -49,7 +49,7 @@ class Candidates:
     is_by_meaning: bool  # False if the question could not be embedded.
 
     @property
-    def means(self) -> RankingMode:
+    def mode(self) -> RankingMode:
         """The richest mode that the pool has the data for."""
         if self.pool.sentences:
             return RankingMode.TUNED

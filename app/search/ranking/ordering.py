@@ -20,7 +20,7 @@ _BEST_FEW = 3
 class MeasuredCandidates:
     """All that is known of the candidates before any weights are applied."""
 
-    found: Candidates
+    candidates: Candidates
     echoes: Bools
     signals: dict[str, Floats]
 
@@ -32,7 +32,7 @@ class MeasuredCandidates:
     @property
     def eligible(self) -> Bools:
         """Which candidates may be hits: no empty one, and for "What did I say yesterday?" only those of that day."""
-        has_words, question = self.found.pool.length > 0, self.found.question
+        has_words, question = self.candidates.pool.length > 0, self.candidates.question
         if question.is_open and question.periods:
             return has_words & (self.signals["date.said_then"] + self.signals["date.refers_to_then"] > 0)
         return has_words
@@ -40,7 +40,7 @@ class MeasuredCandidates:
 
 def in_order(measured: MeasuredCandidates, scorer: Scorer) -> tuple[NDArray[np.intp], Floats]:
     """The places in the pool of the possible hits, best first, and the scores of the whole pool."""
-    pool, question = measured.found.pool, measured.found.question
+    pool, question = measured.candidates.pool, measured.candidates.question
     scores = scorer.score(scorer.columns(measured.signals))
     # Echoes come last. Of equal scores the later message wins, since it may be a correction.
     order = np.lexsort((np.array(pool.seqs), pool.seconds, scores.round(9), ~measured.echoes))[::-1]

@@ -99,7 +99,7 @@ class Ranker:
         `earlier` has the last messages of the conversation in which the question was asked, oldest first.
         """
         candidates = await self.gatherer.gather(visible, question, now, limit, earlier, self._scorers.richest_mode)
-        scorer = self._scorers[candidates.means]
+        scorer = self._scorers[candidates.mode]
         if not candidates.pool.seqs:
             return _ranking(candidates, scorer, hits=[], hit_chances=lambda: [])
         measured = MeasuredCandidates.of(candidates)
@@ -110,7 +110,7 @@ class Ranker:
         def hit_chances() -> list[float]:
             if not hits:
                 return []
-            in_that_order = chances(measured, order, scores, self._relevance[candidates.means])
+            in_that_order = chances(measured, order, scores, self._relevance[candidates.mode])
             by_place = dict(zip(order.tolist(), in_that_order.tolist(), strict=True))
             return [by_place[hit.place] for hit in hits]
 
@@ -134,7 +134,7 @@ class Ranker:
         self, user_id: AuthorisedId, measured: MeasuredCandidates, scorer: Scorer, places: list[int], budget: ReadBudget
     ) -> list[Hit]:
         """A hit for each of these places in the pool. A message that was erased meanwhile is left out."""
-        pool = measured.found.pool
+        pool = measured.candidates.pool
         columns = scorer.columns(measured.signals)
         shares = scorer.shares(columns[places], columns.mean(axis=0)).round(6)
         scores = shares.sum(axis=1).tolist()
@@ -147,7 +147,7 @@ class Ranker:
                 shares=hit_shares,
                 fact=fact,
                 answers_seq=pool.seqs[place - 1] if pool.short_answers[place] else None,
-                candidates=measured.found,
+                candidates=measured.candidates,
                 place=place,
             )
             for place, score, hit_shares, fact in zip(places, scores, shares, facts, strict=True)
@@ -176,7 +176,7 @@ def _ranking(
 
 def _facts(measured: MeasuredCandidates, places: list[int]) -> list[Fact | None]:
     """For each of these places in the pool, its `Fact`, or None unless the user states something there."""
-    pool = measured.found.pool
+    pool = measured.candidates.pool
     if not (sentences := pool.sentences):
         return [None] * len(places)
     states = (pool.roles == "user") & ~measured.echoes & (sentences.of_best(Kind.SAID, Kind.UPDATE) > 0.5)

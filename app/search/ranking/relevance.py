@@ -33,18 +33,20 @@ _CHANCE_OF_EARLIER_MESSAGE = 0.1  # Not fitted: no labelled follow-up is answere
 
 def chances(measured: MeasuredCandidates, order: NDArray[np.intp], scores: Floats, scorer: Scorer) -> Floats:
     """For each place in `order`, the chance that its message is evidence."""
-    if measured.found.question.is_open:  # It has no topic, so whatever was said then is what it asks for.
+    if measured.candidates.question.is_open:  # It has no topic, so whatever was said then is what it asks for.
         return (~measured.echoes[order]).astype(float)
     logits = scorer.score(scorer.columns(features(measured, order, scores)))
     likely: Floats = ~measured.echoes[order] / (1 + np.exp(-logits))
-    if measured.found.question.earlier_seqs:
-        likely[telling_messages(measured.found.pool, measured.found.question)[order]] = _CHANCE_OF_EARLIER_MESSAGE
+    if measured.candidates.question.earlier_seqs:
+        likely[telling_messages(measured.candidates.pool, measured.candidates.question)[order]] = (
+            _CHANCE_OF_EARLIER_MESSAGE
+        )
     return likely
 
 
 def features(measured: MeasuredCandidates, order: NDArray[np.intp], scores: Floats) -> dict[str, Floats]:
     """What the chances are worked out from: some of the signals, and how each hit compares with the best one."""
-    pool = measured.found.pool
+    pool = measured.candidates.pool
     values = {
         name: signal[order] for name, signal in measured.signals.items() if name in _SIGNALS or name.startswith(_GROUPS)
     }
@@ -59,5 +61,5 @@ def features(measured: MeasuredCandidates, order: NDArray[np.intp], scores: Floa
         values["later_update"] = values["kind.update"] * (pool.seconds[order] > pool.seconds[order[0]])
         values["before_update"] = values["kind.update"][0] * (pool.seconds[order] < pool.seconds[order[0]])
     # The more was said, the better the best chance match.
-    values["history.size"] = np.full(len(order), math.log(1 + min(measured.found.chunks, _LARGE_HISTORY)) / 4)
+    values["history.size"] = np.full(len(order), math.log(1 + min(measured.candidates.chunks, _LARGE_HISTORY)) / 4)
     return values | {"constant": np.ones(len(order))}
