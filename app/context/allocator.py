@@ -6,7 +6,10 @@ from typing import NamedTuple, Protocol
 
 
 class Part(Protocol):
-    """What a part offers may depend on what the parts before it show. It can be fitted again, to any room."""
+    """A part of a prompt that can be fitted, again and again, to any room.
+
+    What it offers may depend on what the parts before it show.
+    """
 
     def wanted(self, most: int) -> int:
         """The tokens that would hold all of it, or `most` if that is less."""
@@ -22,7 +25,8 @@ class Demand(NamedTuple):
 
 
 def allocate(demands: Sequence[Demand], budget: int) -> None:
-    # Twice, since cutting one part makes others want more: what stands in for the messages that were cut.
+    """Fits every part, in order of priority, so that together they keep within `budget`."""
+    # A second pass is needed after a cut, since other parts then want to show what stands in for the cut messages.
     for _ in range(2):
         room, all_fitted = budget, True
         for _, group in groupby(sorted(demands, key=lambda demand: demand.priority), lambda demand: demand.priority):
@@ -38,17 +42,17 @@ def allocate(demands: Sequence[Demand], budget: int) -> None:
 
 
 def fair_shares(wants: Sequence[int], shares: Sequence[int], room: int) -> list[int]:
-    """Room in proportion to the shares. What one does not want goes to the others."""
+    """Divides the room in proportion to the shares. What one does not want goes to the others."""
     grants, unserved = [0] * len(wants), sum(shares)
-    for place in sorted(range(len(wants)), key=lambda place: wants[place] / shares[place]):
-        grants[place] = min(wants[place], room * shares[place] // unserved)
-        room, unserved = room - grants[place], unserved - shares[place]
+    for index in sorted(range(len(wants)), key=lambda index: wants[index] / shares[index]):
+        grants[index] = min(wants[index], room * shares[index] // unserved)
+        room, unserved = room - grants[index], unserved - shares[index]
     return grants
 
 
 def _fit_each(demands: Sequence[Demand], grants: Sequence[int], room: int) -> list[int]:
-    """Each may use all that is not granted to a later one. Returns what each used."""
+    """Fits each part to all the room that is not granted to a later one. Returns the tokens that each used."""
     used: list[int] = []
-    for place, demand in enumerate(demands):
-        used.append(demand.part.fit(room - sum(used) - sum(grants[place + 1 :])))
+    for index, demand in enumerate(demands):
+        used.append(demand.part.fit(room - sum(used) - sum(grants[index + 1 :])))
     return used

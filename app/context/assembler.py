@@ -9,12 +9,12 @@ from app.context.continuation import Continuation
 from app.context.finding import EvidenceFinder, FoundEvidence
 from app.context.history import History
 from app.context.inventory import Inventory, read_inventory
-from app.context.layout import Assembled, ContextParts, Layout
+from app.context.layout import AssembledContext, ContextParts, Layout
 from app.context.note_blocks import NoteBlocks, no_notes, read_note_blocks
 from app.context.schemas import ContextRequest
-from app.context.scratchpad import Scratchpad, read_scratchpad
 from app.context.window import Window
 from app.context.window_reader import read_window
+from app.context.working_memory_part import WorkingMemoryPart, read_working_memory
 from app.db.pool import Database
 from app.log.fields import check_id_length, check_query_length
 from app.log.read import MessageReader
@@ -44,26 +44,25 @@ class ContextAssembler:
 
     async def assemble(
         self, user_id: AuthorisedId, grant: Grant, request: ContextRequest, continuation: Continuation
-    ) -> Assembled:
-        """`grant` is needed because the request may name another user, whose working memory it wants."""
+    ) -> AssembledContext:
+        """Reads the parts and fits them to the budget. `grant` authorises reading another user's working memory."""
         check_id_length(request.conversation_id, "conversation_id", self.settings)
         check_query_length(request.query or "", "query", self.settings)
         memory_owner = grant.authorise((request.working_memory and request.working_memory.user_id) or user_id)
-        inventory, as_of = await read_inventory(self.db, user_id), request.as_of or continuation.recalls_as_of
-        (window, observed), scratchpad, notes, (found, profile) = await asyncio.gather(
+        inventory = await read_inventory(self.db, user_id)
+        as_of = request.as_of or continuation.recalls_as_of
+        (window, observed), working_memory, notes, (evidence, profile) = await asyncio.gather(
             self._history(user_id, request, continuation, inventory),
-            self._scratchpad(memory_owner, request, inventory.has_working_memory or memory_owner != user_id),
+            self._working_memory_part(memory_owner, request, inventory.has_working_memory or memory_owner != user_id),
             self._note_blocks(user_id, request, inventory),
             self._evidence_and_profile(user_id, request.model_copy(update={"as_of": as_of})),
         )
-        if found:
-            await self.finder.add_neighbours(found, window.seqs)
-        material, budget = (
-            ContextParts(window, observed, scratchpad, notes, found, profile),
-            self._budget(request, observed),
-        )
+        if evidence:
+            await self.finder.add_neighbours(evidence, window.seqs)
+        parts = ContextParts(window, observed, working_memory, notes, evidence, profile)
+        budget = self._budget(request, observed)
         return await in_thread(
-            material.effort, lambda: Layout(material).assemble(request, budget, self.fences, inventory.read_at)
+            parts.effort, lambda: Layout(parts).assemble(request, budget, self.fences, inventory.read_at)
         )
 
     def _budget(self, request: ContextRequest, observed: CurrentObservations | None) -> int:
@@ -73,39 +72,41 @@ class ContextAssembler:
     async def _history(
         self, user_id: AuthorisedId, request: ContextRequest, continuation: Continuation, inventory: Inventory
     ) -> tuple[Window, CurrentObservations | None]:
-        observed, asked = None, "observations" in request.model_fields_set
-        if (options := request.observations) and (asked or inventory.has_observations):
+        observed, was_requested = None, "observations" in request.model_fields_set
+        if (options := request.observations) and (was_requested or inventory.has_observations):
             by_user = (options.scope or self.settings.observe_scope) == "user"
             subject = "" if by_user else request.conversation_id or ""
-            observed = await self.observations.current(user_id, subject, asked, request.as_of, request.wait_ms)
+            observed = await self.observations.current(user_id, subject, was_requested, request.as_of, request.wait_ms)
         if request.last_messages == 0:
             return Window(unquoted_seqs=continuation.unquoted_seqs), observed
         visible = Visibility(user_id, as_of=request.as_of).narrowed(Filter(conversation_id=request.conversation_id))
         history = History(self.reader, visible, self._budget(request, observed), continuation.ends_before)
         return await read_window(history, request.last_messages, observed, continuation), observed
 
-    async def _scratchpad(self, user_id: AuthorisedId, request: ContextRequest, may_exist: bool) -> Scratchpad | None:
+    async def _working_memory_part(
+        self, user_id: AuthorisedId, request: ContextRequest, may_exist: bool
+    ) -> WorkingMemoryPart | None:
         options = request.working_memory
-        return await read_scratchpad(self.memory, user_id, request, options, may_exist) if options else None
+        return await read_working_memory(self.memory, user_id, request, options, may_exist) if options else None
 
     async def _note_blocks(
         self, user_id: AuthorisedId, request: ContextRequest, inventory: Inventory
     ) -> NoteBlocks | None:
         if not request.notes:
             return None
-        return (
-            await read_note_blocks(self.notes, user_id, request, request.notes) if inventory.has_notes else no_notes()
-        )
+        if not inventory.has_notes:
+            return no_notes()
+        return await read_note_blocks(self.notes, user_id, request, request.notes)
 
     async def _evidence_and_profile(
         self, user_id: AuthorisedId, request: ContextRequest
     ) -> tuple[FoundEvidence | None, ProfileView | None]:
-        """One after the other, since each would have the tuned model read what was just said."""
-        options, found = request.semantic_recall, None
+        """Reads these one after the other, so that the tuned model reads the newest messages only once."""
+        options, evidence = request.semantic_recall, None
         visible = Visibility(user_id, as_of=request.as_of).narrowed(options.filter if options else None)
         if options and options.top_k != 0 and request.query and request.query.strip():
             scope = Filter(conversation_id=request.conversation_id) if options.scope == "conversation" else None
-            found = await self.finder.find(visible.narrowed(scope), request, options)
-        if not (wanted := request.profile_options):
-            return found, None
-        return found, await self.profiles.view(visible, wanted.max_tokens, follows_search=bool(found))
+            evidence = await self.finder.find(visible.narrowed(scope), request, options)
+        if not (profile_options := request.profile_options):
+            return evidence, None
+        return evidence, await self.profiles.view(visible, profile_options.max_tokens, follows_search=bool(evidence))

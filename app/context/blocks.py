@@ -60,7 +60,9 @@ class Block:
     def text(self, fences: Fences) -> str:
         rows = [self._lead]
         for heading, lines in groupby(self._in_order(), lambda line: line.heading):
-            rows += [*filter(None, [heading]), *(line.text for line in lines)]
+            if heading:
+                rows.append(heading)
+            rows += [line.text for line in lines]
         return fences.around(self.name, "\n".join(rows)) if self.shown else ""
 
     def section(self) -> Section:
@@ -74,8 +76,10 @@ class Block:
         return sorted(self.shown, key=lambda line: line.order)
 
     def _tokens_of(self, lines: Sequence[Line]) -> int:
+        if not lines:
+            return 0
         headings = _heading_tokens({line.heading for line in lines} - {""})
-        return self._tokens_of_frame() + headings + sum(line.tokens for line in lines) if lines else 0
+        return self._tokens_of_frame() + headings + sum(line.tokens for line in lines)
 
     def _tokens_of_frame(self) -> int:
         return _frame_tokens(self.name, self._lead)

@@ -10,9 +10,9 @@ DEFAULT_MESSAGES = 10
 
 @dataclass(frozen=True)
 class Continuation:
-    ends_before: Order | None = None  # Of the first message that is not for the window.
-    # Of messages that the caller sends itself or is about to replace. No section quotes them.
+    ends_before: Order | None = None  # The window holds only messages that come before this one.
+    # The messages that the caller sends itself or is about to replace. No section quotes them.
     unquoted_seqs: frozenset[int] = frozenset()
     default_messages: int = DEFAULT_MESSAGES
     opens_on_user: bool = False
-    recalls_as_of: datetime | None = None  # For the evidence and the profile alone.
+    recalls_as_of: datetime | None = None  # An `as_of` that applies only to the evidence and the profile.

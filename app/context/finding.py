@@ -33,14 +33,13 @@ class FoundEvidence:
     warnings: list[str]
     neighbours: dict[int, list[Message]] = field(default_factory=dict)  # By the seq of their hit.
 
-    def best(self, raw: Collection[int]) -> list[ChosenHit]:
-        """As many as are wanted of those that are not sent raw."""
-        return [each for each in self.chosen if each.hit.message.seq not in raw][
-            : self.options.top_k or _MOST_BY_DEFAULT
-        ]
+    def best(self, raw_seqs: Collection[int]) -> list[ChosenHit]:
+        """Returns as many of the best hits as are wanted, without those that the window sends raw."""
+        not_raw = [choice for choice in self.chosen if choice.hit.message.seq not in raw_seqs]
+        return not_raw[: self.options.top_k or _MOST_BY_DEFAULT]
 
     def messages(self) -> list[Message]:
-        return [*(each.hit.message for each in self.best(())), *chain.from_iterable(self.neighbours.values())]
+        return [*(choice.hit.message for choice in self.best(())), *chain.from_iterable(self.neighbours.values())]
 
 
 class EvidenceFinder:
@@ -55,25 +54,32 @@ class EvidenceFinder:
         # Trivia and tasks need the user's past far less often than they resemble it.
         lenience = 1 if ranking.question.kind(Kind.GENERAL) > 0.5 else _LENIENCE
         likely = await select(self._ranker, ranking, limit, lenience)
-        by_seq = {each.hit.message.seq: each for each in likely}
+        by_seq = {choice.hit.message.seq: choice for choice in likely}
         if options.top_k is None:
             unlikely = [hit.message.message_id for hit in ranking.hits if hit.message.seq not in by_seq]
             return FoundEvidence(visible, options, likely, unlikely, ranking.warnings)
         ranked = [by_seq.get(hit.message.seq) or ChosenHit(hit, "weak", leads=False) for hit in ranking.hits]
         return FoundEvidence(visible, options, ranked, [], ranking.warnings)
 
-    async def add_neighbours(self, found: FoundEvidence, raw: Collection[int]) -> None:
-        wanted = [(each.hit.message, reach) for each in found.best(raw) if (reach := _reach(each, found.options))]
+    async def add_neighbours(self, evidence: FoundEvidence, raw_seqs: Collection[int]) -> None:
+        reaches = [(choice.hit.message, _reach(choice, evidence.options)) for choice in evidence.best(raw_seqs)]
+        wanted = [(message, reach) for message, reach in reaches if reach]
         budget = ReadBudget()
         # A few at a time, so that one request does not take the whole pool.
-        for some in (wanted[at : at + _READS_AT_ONCE] for at in range(0, len(wanted), _READS_AT_ONCE)):
-            runs = await asyncio.gather(*(self._reader.around(found.visible, *each, budget) for each in some))
-            found.neighbours |= {message.seq: run for (message, _), run in zip(some, runs, strict=True)}
+        for start in range(0, len(wanted), _READS_AT_ONCE):
+            group = wanted[start : start + _READS_AT_ONCE]
+            runs = await asyncio.gather(
+                *(self._reader.around(evidence.visible, message, reach, budget) for message, reach in group)
+            )
+            evidence.neighbours |= {message.seq: run for (message, _), run in zip(group, runs, strict=True)}
 
 
 def _reach(chosen: ChosenHit, options: RecallOptions) -> NeighborsQuery | None:
-    """Unless the caller says how much, a weak hit comes alone, or with the question that it answers in a word."""
+    """Returns which neighbours of a hit to read, or None for none.
+
+    Unless the caller says how many, a weak hit comes alone, or with the question that it answers in a word.
+    """
     before, after = options.message_range.before, options.message_range.after
     if options.top_k is None and "message_range" not in options.model_fields_set and chosen.match == "weak":
-        before, after = int(bool(chosen.hit.answers_seq)), 0
+        before, after = (1 if chosen.hit.answers_seq else 0), 0
     return NeighborsQuery(before=before, after=after, scope="conversation") if before or after else None

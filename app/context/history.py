@@ -15,16 +15,16 @@ from app.log.visibility import Visibility
 from app.offload import in_thread
 from app.text.json_text import dump_json
 
-MOST_MESSAGES = 6000  # Read at all, even if they are all empty.
+MOST_MESSAGES = 6000  # No more than this many are read, even if they are all empty.
 PAGE = 200
 
-Run = tuple[list[Message], int]  # Some messages, newest first, and about how many characters they hold.
+MessageRun = tuple[list[Message], int]  # Some messages, newest first, and about how many characters they hold.
 
 
 class OlderMessages(NamedTuple):
     """The messages before those that were wanted."""
 
-    ids: list[str]  # Of the newest.
+    ids: list[str]  # Only the newest are named.
     total: int
 
 
@@ -37,9 +37,10 @@ class History:
         self._chars = 0
         self._seen: dict[Order, str] = {}  # The id of each message that was read, by its order.
         self._is_all_seen = False
-        self.is_spent = False
+        self.hit_read_limit = False
 
-    async def newest_first(self, first_page: int) -> AsyncGenerator[Run, None]:
+    async def newest_first(self, first_page: int) -> AsyncGenerator[MessageRun, None]:
+        """Yields runs of messages, going back until the conversation or a limit on reading ends."""
         anchor, size, read = self._ends_before, first_page, 0
         while read < MOST_MESSAGES:
             wanted = read + size
@@ -48,28 +49,32 @@ class History:
                     yield run, chars
                     anchor, read = run[-1].order, read + len(run)
             if read < wanted:
-                self._is_all_seen = not self.is_spent
+                self._is_all_seen = not self.hit_read_limit
                 return
             size = PAGE
 
     async def before(self, anchor: Message, after_seq: int) -> list[Message]:
+        """Returns a page of the messages that are older than `anchor` but arrived after `after_seq`."""
         return [message async for run, _ in self._page(PAGE, anchor.order, after_seq) for message in run]
 
     async def passed_over(self, oldest: Message | None, taken: Collection[int]) -> tuple[list[str], OlderMessages]:
-        """The ids of the messages from `oldest` on whose seqs are not `taken`, and what lies before it."""
-        left = {order: message_id for order, message_id in self._seen.items() if order[1] not in taken}
-        skipped = [message_id for order, message_id in left.items() if not oldest or order > oldest.order]
-        if not oldest or (self._is_all_seen and len(skipped) == len(left)):
+        """Returns the ids of the messages from `oldest` on whose seqs are not `taken`, and what lies before it."""
+        not_taken = {(ts, seq): message_id for (ts, seq), message_id in self._seen.items() if seq not in taken}
+        skipped = [message_id for order, message_id in not_taken.items() if not oldest or order > oldest.order]
+        if not oldest or (self._is_all_seen and len(skipped) == len(not_taken)):
             return skipped, OlderMessages([], 0)
         ids, total = await self._reader.ids_before(self._visible, oldest, MOST_OMITTED)
-        late = {message_id for order, message_id in self._seen.items() if order < oldest.order and order[1] in taken}
+        # Messages that arrived late with old times are in the window, although they lie before `oldest`.
+        late = {
+            message_id for order, message_id in self._seen.items() if order < oldest.order and order not in not_taken
+        }
         return skipped, OlderMessages([message_id for message_id in ids if message_id not in late], total - len(late))
 
-    async def _page(self, size: int, anchor: Order | None, after_seq: int = 0) -> AsyncGenerator[Run, None]:
+    async def _page(self, size: int, anchor: Order | None, after_seq: int = 0) -> AsyncGenerator[MessageRun, None]:
         async with aclosing(self._reader.newest_first(self._visible, size, anchor, after_seq)) as runs:
             async for run in runs:
                 if self._chars > READ_BYTES:
-                    self.is_spent = True
+                    self.hit_read_limit = True
                     return
                 await self._reader.attach_outlines(run, USED_KEYS)
                 unread = sum(message.unread_bytes for message in run if message.extra)
@@ -79,7 +84,7 @@ class History:
                 if slim:
                     yield slim, chars
 
-    def _slimmed(self, run: list[Message]) -> Run:
+    def _slimmed(self, run: list[Message]) -> MessageRun:
         slim = [trimmed(message, self.max_tokens) if _is_large(message) else message for message in run]
         attachments = (dump_json([message.meta, message.extra]) for message in slim if message.meta or message.extra)
         return slim, sum(len(message.content) for message in slim) + attached_bytes(*attachments)

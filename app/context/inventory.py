@@ -1,4 +1,4 @@
-"""Which kinds of memory a user has at all. Most have only messages, and one statement then spares a context four."""
+"""Which kinds of memory a user has at all. Most have only messages, and this one query then saves four."""
 
 from datetime import datetime
 from typing import NamedTuple

@@ -38,7 +38,7 @@ class NoteBlock(Block):
             omissions.add(reason, note_ids, total)
 
     def account_for(self, notes: Iterable[StandingNote | NoteHit], reason: Reason) -> None:
-        """Those of the notes that have no line were left out for this reason."""
+        """Records that those of the notes that have no line were left out for this reason."""
         with_line = {line.id for line in self.lines}
         self.passed_over.append((reason, [note.note_id for note in notes if note.note_id not in with_line], None))
 
@@ -47,7 +47,7 @@ class NoteBlock(Block):
 class NoteBlocks:
     rules: NoteBlock
     index: NoteBlock
-    found: NoteBlock
+    for_query: NoteBlock
     warnings: list[str] = field(default_factory=list)
 
 
@@ -58,49 +58,55 @@ def no_notes() -> NoteBlocks:
 async def read_note_blocks(
     notes: Notes, user_id: AuthorisedId, request: ContextRequest, options: NoteOptions
 ) -> NoteBlocks:
-    shelf = await notes.standing(user_id, request.as_of)
+    standing = await notes.standing(user_id, request.as_of)
     shown: dict[str, int] = {}  # For each text, how much of its start the standing blocks hold.
     rules, index = await in_thread(
-        total_chars(note.content for note in (*shelf.rules, *shelf.index)),
-        lambda: (_standing_lines(shelf.rules, None, shown), _standing_lines(shelf.index, _INDEX_TOKENS, shown)),
+        total_chars(note.content for note in (*standing.rules, *standing.index)),
+        lambda: (_standing_lines(standing.rules, None, shown), _standing_lines(standing.index, _INDEX_TOKENS, shown)),
     )
     blocks = NoteBlocks(
-        NoteBlock("rules", rules, shelf.more_rules), NoteBlock("note_index", index), NoteBlock("notes", [])
+        NoteBlock("rules", rules, standing.more_rules), NoteBlock("note_index", index), NoteBlock("notes", [])
     )
-    blocks.rules.account_for(shelf.rules, "repeat")
-    blocks.index.account_for(shelf.index, "repeat")
-    blocks.index.passed_over.append(("limit", [], shelf.more_in_index))
+    blocks.rules.account_for(standing.rules, "repeat")
+    blocks.index.account_for(standing.index, "repeat")
+    blocks.index.passed_over.append(("limit", [], standing.more_in_index))
     if options.top_k and (query := request.query) and query.strip():
         top_k = min(200, options.top_k + len(shown) + _SPARE_HITS)
-        wanted = options.model_dump() | {"top_k": top_k} | ({"count_use": False} if request.read_only else {})
-        hits = await notes.searcher.search(user_id, NoteSearch(query_text=query, as_of=request.as_of, **wanted))
+        search_options = options.model_dump() | {"top_k": top_k}
+        if request.read_only:
+            search_options["count_use"] = False
+        hits = await notes.searcher.search(user_id, NoteSearch(query_text=query, as_of=request.as_of, **search_options))
         lines = islice(_found_lines(hits.items, query, shown), options.top_k)
         chars = total_chars([query, *(hit.content for hit in hits.items)])
-        blocks.found.lines, blocks.warnings = await in_thread(chars, lambda: list(lines)), hits.warnings
-        blocks.found.account_for((hit for hit in hits.items if hit.content in shown), "shown_elsewhere")
-        blocks.found.account_for((hit for hit in hits.items if hit.content not in shown), "limit")
+        blocks.for_query.lines = await in_thread(chars, lambda: list(lines))
+        blocks.warnings = hits.warnings
+        blocks.for_query.account_for((hit for hit in hits.items if hit.content in shown), "shown_elsewhere")
+        blocks.for_query.account_for((hit for hit in hits.items if hit.content not in shown), "limit")
     return blocks
 
 
 def _standing_lines(notes: list[StandingNote], max_tokens: int | None, shown: dict[str, int]) -> list[Line]:
+    """Returns a line for each text that is not in `shown` yet, and records there how much of it the line holds."""
     lines = []
     for note in notes:
         if note.content not in shown:
             end = best_passage(note.content, Clues({}), max_tokens).end if max_tokens else len(note.content)
             shown[note.content] = end
-            lines.append(_line(note, note.content[:end] + "…" * bool(note.content[end:].strip())))
+            ellipsis = "…" if note.content[end:].strip() else ""
+            lines.append(_line(note, note.content[:end] + ellipsis))
     return lines
 
 
 def _found_lines(hits: list[NoteHit], query: str, shown: dict[str, int]) -> Iterator[Line]:
-    """Of each hit, the best of what is not shown already."""
+    """Yields for each hit the best passage of what is not shown already."""
     clues = Clues(dict.fromkeys(topic_terms(query), 1.0))
     for hit in hits:
-        start, shown[hit.content] = shown.get(hit.content, 0), len(hit.content)
+        start = shown.get(hit.content, 0)
+        shown[hit.content] = len(hit.content)
         if (rest := hit.content[start:]).strip():
-            text = "…" * bool(start) + excerpt(rest, replace(clues, by_words=Span(0, len(rest))), _FOUND_TOKENS)
+            text = excerpt(rest, replace(clues, by_words=Span(0, len(rest))), _FOUND_TOKENS)
             note = StandingNote(hit.note_id, hit.number, hit.content, bool(hit.conflicts_with), hit.evidence_retracted)
-            yield _line(note, text)
+            yield _line(note, f"…{text}" if start else text)
 
 
 def _line(note: StandingNote, text: str) -> Line:

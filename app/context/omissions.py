@@ -16,7 +16,7 @@ class Omissions:
         self._counts: Counter[Reason] = Counter()
 
     def add(self, reason: Reason, item_ids: Iterable[str], total: int | None = None) -> None:
-        """`total` also counts items whose ids were not read."""
+        """Records items that were left out for a reason. `total` also counts those whose ids were not read."""
         item_ids = list(item_ids)
         listed = item_ids[: MOST_OMITTED - len(self._listed)]
         self._listed += [{"id": item_id, "reason": reason} for item_id in listed]
@@ -31,5 +31,5 @@ class Omissions:
             ids=ids,
             omitted=_OMISSIONS.validate_python(self._listed),
             omitted_total=self._counts.total(),
-            omitted_counts=+self._counts,
+            omitted_counts={reason: count for reason, count in self._counts.items() if count > 0},
         )

@@ -30,17 +30,19 @@ class ProfileBlock(Block):
         super().__init__("profile", _LEAD, list(self._marks))
 
     def offered(self) -> list[Line]:
-        raw = self._window.seqs
-        return [line for line, mark in self._marks.items() if mark.seq not in raw]
+        raw_seqs = self._window.seqs
+        return [line for line, mark in self._marks.items() if mark.seq not in raw_seqs]
 
     def explain(self, omissions: Omissions) -> None:
-        raw, selection = self._window.seqs, self._selection
-        omissions.add("shown_elsewhere", (mark.message_id for mark in selection.chosen if mark.seq in raw))
+        raw_seqs, selection = self._window.seqs, self._selection
+        omissions.add("shown_elsewhere", (mark.message_id for mark in selection.chosen if mark.seq in raw_seqs))
         omissions.add("limit", (mark.message_id for mark in selection.no_room))
         omissions.add("repeat", (mark.message_id for mark in selection.repeats))
 
     def quoted(self) -> dict[int, list[Span]]:
+        """Returns the spans that the profile shows of each message, by seq."""
         spans = defaultdict(list)
-        for mark in map(self._marks.__getitem__, self.shown):
+        for line in self.shown:
+            mark = self._marks[line]
             spans[mark.seq].append(mark.span)
         return spans

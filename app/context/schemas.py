@@ -21,8 +21,10 @@ Reach = Annotated[int, Field(ge=0, le=20)]
 
 
 def _switch(value: Any) -> Any:
-    """True is a part with its defaults, and false is none. As a union, a mistake would be reported twice."""
-    return {} if value is True else None if value is False else value
+    """Reads true as a part with its defaults, and false as none. A union type would report each mistake twice."""
+    if isinstance(value, bool):
+        return {} if value else None
+    return value
 
 
 def _switchable(options: type[BaseModel]) -> BeforeValidator:
@@ -92,7 +94,10 @@ class ContextOptions(Anchored):
 
     @property
     def profile_options(self) -> ProfileOptions | None:
-        """A caller who keeps other conversations out of the evidence does not expect them in a profile."""
+        """The profile's options, or None if it is off.
+
+        A caller who keeps other conversations out of the evidence does not expect them in a profile.
+        """
         reaches_back = self.semantic_recall and self.semantic_recall.scope == "user"
         return self.profile if reaches_back or "profile" in self.model_fields_set else None
 

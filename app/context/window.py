@@ -17,7 +17,7 @@ COUNTING_SPEED = 4
 
 
 class NewestTurn:
-    """Its exchanges are shortened if need be, and never dropped."""
+    """The newest turn's exchanges, which are shortened if need be, and never dropped."""
 
     def __init__(self, exchanges: list[Exchange], budget: int) -> None:
         self.exchanges = self.shown = exchanges
@@ -27,7 +27,7 @@ class NewestTurn:
         return _tokens_up_to(self.exchanges, most)
 
     def fit(self, room: int) -> int:
-        """If it must be shortened anyway, it leaves half of the room for other parts."""
+        """Shows the turn whole if it fits. Otherwise it is shortened, if possible to half of the room."""
         self.shown = self.exchanges
         if self.exchanges and self.wanted(room + 1) > room:
             self.shown = shortened(self.exchanges, room // 2) or shortened(self.exchanges, room) or self._shortest()
@@ -40,7 +40,7 @@ class NewestTurn:
 
 
 class EarlierTurns:
-    """It keeps the newest exchanges that fit, with no gap among them."""
+    """The exchanges before the newest turn. The latest that fit are shown, with no gap among them."""
 
     def __init__(self, exchanges: list[Exchange], asked_at: Order | None = None) -> None:
         """`asked_at` is where the newest question lies, which is shown in any case."""
@@ -63,11 +63,16 @@ class EarlierTurns:
         return tokens_of(self.shown)
 
     def _before_opening(self, fitting: list[Exchange]) -> list[Exchange]:
-        """Gemini refuses a prompt that opens on a tool call, so such a one begins at the user's next turn."""
+        """Returns the leading exchanges to drop, so that the prompt opens on a message of the user's.
+
+        That is done if the caller asks, or if they include a tool call, which Gemini refuses there.
+        """
         if not (asked_at := self._asked_at):
             return []
-        leading = list(takewhile(lambda each: each.role != "user" and each.sources[0].order < asked_at, fitting))
-        return leading if self.opens_on_user or any(each.calls_tools for each in leading) else []
+        leading = list(
+            takewhile(lambda exchange: exchange.role != "user" and exchange.sources[0].order < asked_at, fitting)
+        )
+        return leading if self.opens_on_user or any(exchange.calls_tools for exchange in leading) else []
 
     @property
     def cut(self) -> list[Exchange]:
@@ -89,37 +94,37 @@ class Window:
 
     @property
     def exchanges(self) -> list[Exchange]:
-        return sorted([*self.earlier.shown, *self.newest.shown], key=lambda each: each.sources[0].order)
+        return sorted([*self.earlier.shown, *self.newest.shown], key=lambda exchange: exchange.sources[0].order)
 
     @property
     def seqs(self) -> set[int]:
-        """Of the messages that no other section needs to quote."""
+        """The seqs of the messages that are sent raw, which no other section needs to quote."""
         shown = (*self.earlier.shown, *self.newest.shown)
-        return {message.seq for each in shown for message in each.sources} | self.unquoted_seqs
+        return {message.seq for exchange in shown for message in exchange.sources} | self.unquoted_seqs
 
     @property
     def warnings(self) -> list[str]:
-        is_shortened = any(each.is_shortened for each in self.newest.shown)
-        shortening = "The newest turn did not fit in max_tokens, so its middle was left out."
-        return self.read_warnings + [shortening] * is_shortened
+        if any(exchange.is_shortened for exchange in self.newest.shown):
+            return [*self.read_warnings, "The newest turn did not fit in max_tokens, so its middle was left out."]
+        return self.read_warnings
 
     def split(self) -> tuple[list[Json], list[Json]]:
         """The chat messages before the newest turn, and from it on."""
         exchanges, newest = self.exchanges, self.newest.shown
-        at = next(at for at, each in enumerate(exchanges) if each is newest[0]) if newest else 0
-        return _chat(exchanges[:at]), _chat(exchanges[at:])
+        turn_start = next(index for index, exchange in enumerate(exchanges) if exchange is newest[0]) if newest else 0
+        return _chat(exchanges[:turn_start]), _chat(exchanges[turn_start:])
 
     def section(self) -> Section:
         ids, cut_ids, omissions = _ids(self.exchanges), _ids(self.earlier.cut)[::-1], Omissions()
         omissions.add("budget", cut_ids)
         omissions.add("unusable", [*self.unusable, *_ids(self.earlier.before_opening)])
-        omissions.add(self.older_reason, *self.older)
-        cut = len(cut_ids) + self.trimmed + sum(each.is_shortened for each in self.newest.shown)
+        omissions.add(self.older_reason, self.older.ids, self.older.total)
+        cut = len(cut_ids) + self.trimmed + sum(exchange.is_shortened for exchange in self.newest.shown)
         return omissions.section("last_messages", tokens_of(self.exchanges), len(ids), cut, ids)
 
 
 def tokens_of(exchanges: Sequence[Exchange]) -> int:
-    return sum(each.tokens for each in exchanges)
+    return sum(exchange.tokens for exchange in exchanges)
 
 
 def _tokens_up_to(exchanges: Sequence[Exchange], most: int) -> int:
@@ -132,8 +137,8 @@ def _tokens_up_to(exchanges: Sequence[Exchange], most: int) -> int:
 
 
 def _ids(exchanges: Sequence[Exchange]) -> list[str]:
-    return [message.message_id for each in exchanges for message in each.sources]
+    return [message.message_id for exchange in exchanges for message in exchange.sources]
 
 
 def _chat(exchanges: Sequence[Exchange]) -> list[Json]:
-    return [message for each in exchanges for message in each.chat]
+    return [message for exchange in exchanges for message in exchange.chat]

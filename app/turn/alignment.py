@@ -22,9 +22,9 @@ _REGENERATE_WITHIN = timedelta(minutes=30)
 
 
 @dataclass(frozen=True)
-class Rules:
+class AlignmentRules:
     sends: Sends = "auto"
-    catches_up: bool = True
+    catches_up: bool = True  # Whether history that the log lacks counts as new.
     # A log that is read as one conversation may hold several, so a fork there is no sign of an edit.
     allows_edits: bool = True
 
@@ -32,7 +32,7 @@ class Rules:
 @dataclass(frozen=True)
 class Alignment:
     first_new: int  # A position among the sent rows.
-    fork: StoredRow | None  # What is committed follows it.
+    fork: StoredRow | None  # The stored row that the committed messages follow.
     matched: dict[int, StoredRow] = field(default_factory=dict)  # By the position of the sent row.
     replaced: list[StoredRow] = field(default_factory=list)
 
@@ -47,23 +47,26 @@ def history_length(sent: list[SentRow]) -> int:
 
 
 class Aligner:
-    def __init__(self, sent: list[SentRow], stored: list[StoredRow], rules: Rules) -> None:
+    def __init__(self, sent: list[SentRow], stored: list[StoredRow], rules: AlignmentRules) -> None:
         self._sent, self._stored, self._rules = sent, stored, rules
-        self._history = history_length(sent)
-        self._line = [row for row in stored if row.state != "replaced" and row.fingerprint not in BLANK]
+        self._history_length = history_length(sent)
+        # The conversation as it now stands. A "position" is an index into `sent`, and a "place" is one into this.
+        self._branch = [row for row in stored if row.state != "replaced" and row.fingerprint not in BLANK]
         self._last = next((row for row in reversed(stored) if row.state != "replaced"), None)
 
     def align(self) -> Alignment:
-        if not self._line:
-            return Alignment(0 if self._rules.catches_up else self._history, self._last)
+        """Returns the first reading that fits. If none does, the newest turn is simply appended."""
+        if not self._branch:
+            return Alignment(0 if self._rules.catches_up else self._history_length, self._last)
         return self._by_history() or self._by_repeat() or self._by_first_message() or self._appended()
 
     def _appended(self) -> Alignment:
-        return Alignment(self._history, self._last)
+        return Alignment(self._history_length, self._last)
 
     def _by_history(self) -> Alignment | None:
+        """Forks at the last row of the sent history that is also stored. Returns None if that is in doubt."""
         pairs = self._common_history()
-        if not pairs or (max(pairs) < self._history - 1 and not self._rules.catches_up):
+        if not pairs or (max(pairs) < self._history_length - 1 and not self._rules.catches_up):
             return None
         alignment = self._forked(pairs)
         if alignment.replaced and self._rules.sends == "new_messages":
@@ -71,20 +74,25 @@ class Aligner:
         return None if alignment.is_edit and not self._is_sure_of_edit(pairs, alignment) else alignment
 
     def _by_repeat(self) -> Alignment | None:
-        """The newest turn begins as the last stored one does, so its reply may be wanted anew."""
-        newest = self._sent[self._history :]
-        places = (at for at, row in enumerate(self._line) if newest and row.fingerprint == newest[0].fingerprint)
-        if (place := max(places, default=None)) is None or self._line[place].state != "live":
+        """Forks at a stored copy of the newest turn's first row, whose reply may be wanted anew."""
+        if self._history_length == len(self._sent):
             return None
-        alignment = self._forked({self._history: place})
-        if alignment.is_edit or (alignment.first_new < len(self._sent) and self._live_after(self._line[place])[1:]):
+        newest = self._sent[self._history_length]
+        copies = [place for place, row in enumerate(self._branch) if row.fingerprint == newest.fingerprint]
+        if not copies:
             return None
-        return alignment if not alignment.replaced or self._is_regenerate(newest[0], self._line[place]) else None
+        copy = self._branch[copies[-1]]
+        if copy.state != "live":
+            return None
+        alignment = self._forked({self._history_length: copies[-1]})
+        if alignment.is_edit or (alignment.first_new < len(self._sent) and len(self._live_after(copy)) > 1):
+            return None
+        return alignment if not alignment.replaced or self._is_regenerate(newest, copy) else None
 
     def _by_first_message(self) -> Alignment | None:
-        """An edit of a conversation's first message comes with no history, just as a next message may."""
-        first = self._line[0]
-        if self._history or not (self._sent and self._rules.allows_edits and first.role == "user"):
+        """Detects an edit of a conversation's first message, which comes with no history, as a next message may."""
+        first = self._branch[0]
+        if self._history_length or not (self._sent and self._rules.allows_edits and first.role == "user"):
             return None
         is_whole = self._rules.sends == "whole_history"
         if is_whole and first.fingerprint == self._sent[0].fingerprint:
@@ -94,22 +102,27 @@ class Aligner:
         return Alignment(0, None, {}, live) if resends and are_alike(first.opening, self._sent[0].text) else None
 
     def _common_history(self) -> dict[int, int]:
-        """By the position of a sent row, its place in the line. Backwards, so that the later of two copies wins."""
-        sent = [row.fingerprint for row in reversed(self._sent[: self._history])][:MOST_COMPARED]
-        stored = [row.fingerprint for row in reversed(self._line)]
+        """Maps the position of each row of the sent history to the place of its stored copy.
+
+        The two are compared backwards, so that the later of two copies wins.
+        """
+        sent = [row.fingerprint for row in reversed(self._sent[: self._history_length])][:MOST_COMPARED]
+        stored = [row.fingerprint for row in reversed(self._branch)]
         return {
-            self._history - 1 - block.a - step: len(stored) - 1 - block.b - step
+            self._history_length - 1 - block.a - step: len(stored) - 1 - block.b - step
             for block in SequenceMatcher(None, sent, stored, autojunk=False).get_matching_blocks()
             for step in range(block.size)
         }
 
     def _forked(self, pairs: dict[int, int]) -> Alignment:
-        matched = {position: self._line[place] for position, place in pairs.items()}
+        """Extends the last pair for as long as both sides agree, and forks where they part."""
+        matched = {position: self._branch[place] for position, place in pairs.items()}
         position, place = max(pairs.items())
-        for sent, stored in zip(self._sent[position + 1 :], self._line[place + 1 :], strict=False):
+        for sent, stored in zip(self._sent[position + 1 :], self._branch[place + 1 :], strict=False):
             if sent.fingerprint != stored.fingerprint:
                 break
-            matched[position := position + 1] = stored
+            position += 1
+            matched[position] = stored
         later, first_new = self._live_after(matched[position]), position + 1
         # A message that the app stored by another way, such as a reminder, has no counterpart to replace it.
         if later and first_new < len(self._sent) and self._sent[first_new].role != later[0].role:
@@ -120,29 +133,36 @@ class Aligner:
         return [later for later in self._stored if later.state == "live" and later.order > row.order]
 
     def _is_sure_of_edit(self, pairs: dict[int, int], alignment: Alignment) -> bool:
-        """History that came all at once may be a greeting or fixed examples, which precede every new message."""
-        asked = [row for row in alignment.replaced if row.role == "user"]
-        newest = self._sent[max(self._history, alignment.first_new) :]
+        """Whether the caller really edited a message of the user's, so that retracting it is safe."""
+        replaced_questions = [row for row in alignment.replaced if row.role == "user"]
+        newest = self._sent[max(self._history_length, alignment.first_new) :]
         # An edit brings one message. Two in place of many turns are an app's summary of them, and the next question.
-        is_summary = len(asked) > 1 and sum(row.role == "user" for row in newest) > 1
+        is_summary = len(replaced_questions) > 1 and sum(row.role == "user" for row in newest) > 1
         if is_summary or not self._rules.allows_edits:
             return False
-        opening = self._line[: max(pairs.values()) + 1]
+        opening = self._branch[: max(pairs.values()) + 1]
         after = [row for row in self._stored if row.order > opening[-1].order]
+        # History that was stored all at once may be a greeting or fixed examples, which precede every new message.
         if self._rules.sends == "whole_history" or opening[0].ts != after[0].ts:
             return True
         if sum(row.role == "user" for row in after) > 1 or alignment.first_new == len(self._sent):
             return False
-        signs = (are_alike(asked[0].opening, self._sent[alignment.first_new].text), self._was_regenerated(asked))
+        signs = (
+            are_alike(replaced_questions[0].opening, self._sent[alignment.first_new].text),
+            self._was_regenerated(replaced_questions),
+        )
         return any(signs) if any(row.role == "user" for row in opening) else all(signs)
 
     def _was_regenerated(self, rows: list[StoredRow]) -> bool:
         """Whether these rows hold one message of the user's, and that one has had a reply replaced."""
-        asked = [row for row in rows if row.role == "user"]
-        return len(asked) == 1 and any(row.state == "replaced" and row.order > asked[0].order for row in self._stored)
+        questions = [row for row in rows if row.role == "user"]
+        return len(questions) == 1 and any(
+            row.state == "replaced" and row.order > questions[0].order for row in self._stored
+        )
 
     def _is_regenerate(self, sent: SentRow, stored: StoredRow) -> bool:
+        """Whether a row that repeats a stored one asks for a new reply, rather than being said again."""
         if self._rules.sends != "auto":
             return self._rules.sends == "whole_history"
-        is_recent = datetime.now(UTC) - self._line[-1].ts < _REGENERATE_WITHIN
+        is_recent = datetime.now(UTC) - self._branch[-1].ts < _REGENERATE_WITHIN
         return stored.role == "tool" or (is_recent and not may_be_said_twice(sent.text))

@@ -23,7 +23,10 @@ class TurnChat:
     model: ChatModel | None
 
     async def chat(self, user_id: AuthorisedId, grant: Grant, request: ChatTurnRequest) -> ChatTurn:
-        """If the model fails, nothing is stored, so the same request can be sent again."""
+        """Prepares a turn, asks the model and commits.
+
+        If the model fails, nothing is stored, so it can be sent again.
+        """
         reply_id = keyed_id(f"reply:{request.message_id}")
         stored = await self.reader.messages(Visibility(user_id, include_retracted=True), [request.message_id, reply_id])
         if stored:
@@ -37,13 +40,13 @@ class TurnChat:
             context=ContextOptions.model_validate({"timezone": request.timezone, "read_only": True}),
         )
         prepared = await self.preparer.prepare(user_id, grant, turn)
-        said = [NewMessage(message_id=request.message_id, role="user", content=request.content)]
+        new_messages = [NewMessage(message_id=request.message_id, role="user", content=request.content)]
         reply = None
         if self.model:
             reply = (await self.model.complete(prepared.messages, [], self.preparer.settings.recall_max_seconds)).text
             if not reply.strip():
                 raise ModelError("The chat model's reply was empty.")
-            said.append(NewMessage(message_id=reply_id, role="assistant", content=reply))
-        committed = await self.committer.commit(user_id, Commit(turn=prepared.turn, messages=said))
-        about_prompt = prepared.warnings if self.model else []
-        return ChatTurn(reply=reply, stored=committed.stored, warnings=[*about_prompt, *committed.warnings])
+            new_messages.append(NewMessage(message_id=reply_id, role="assistant", content=reply))
+        committed = await self.committer.commit(user_id, Commit(turn=prepared.turn, messages=new_messages))
+        prompt_warnings = prepared.warnings if self.model else []
+        return ChatTurn(reply=reply, stored=committed.stored, warnings=[*prompt_warnings, *committed.warnings])

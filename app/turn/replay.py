@@ -6,18 +6,67 @@ from dataclasses import replace
 from typing import Any
 
 from app import formats
+from app.access.authorised import AuthorisedId
 from app.context.exchanges import Exchange
+from app.db.pool import Database
 from app.formats import Format, openai_chat
+from app.formats.fingerprint import BLANK
+from app.formats.openai_responses import item_role
 from app.formats.utterance import Json, Utterance
+from app.log.loading import attach, by_seq
 from app.log.message import Message
+from app.offload import in_thread, json_effort
+from app.turn.prompt import Entry
+from app.turn.stored import StoredRow
 
 _NOT_IN_ID = re.compile(r"[^A-Za-z0-9_-]")
 
 
-def replayed_exchange(exchange: Exchange, whole: Mapping[int, Message], format: Format) -> list[Json]:
-    """As it was given if it can be, so that images and signed reasoning go back. `whole` has messages by seq."""
+async def replay(
+    db: Database,
+    user_id: AuthorisedId,
+    window: list[Exchange],
+    open_calls: list[StoredRow],
+    stored: list[StoredRow],
+    format: Format,
+) -> list[Entry]:
+    """Returns the window's exchanges, and then the tool calls that the caller is about to answer."""
+    call_seqs = [row.seq for row in open_calls]
+    whole = await _read_whole(db, user_id, [*call_seqs, *_seqs_to_read_whole(window, stored)])
+
+    def write_entries() -> list[Entry]:
+        messages = [message for exchange in window for message in _replayed_exchange(exchange, whole, format)]
+        messages += _replayed_calls([whole[seq] for seq in call_seqs if seq in whole], format)
+        return [Entry(message, _role_of(message)) for message in messages]
+
+    return await in_thread(json_effort([message.as_stored for message in whole.values()]), write_entries)
+
+
+def _seqs_to_read_whole(window: list[Exchange], stored: list[StoredRow]) -> list[int]:
+    """Returns, newest first, the window's messages that hold more than text, and the reasoning items among them."""
+    with_extra = [message.seq for exchange in window for message in exchange.sources if message.extra]
+    if not with_extra:
+        return []
+    reasoning = [row.seq for row in stored if row.fingerprint in BLANK and row.state == "live"]
+    earliest = min(with_extra) - len(reasoning)  # Reasoning items come right before the reply that they led to.
+    return sorted([*with_extra, *(seq for seq in reasoning if seq >= earliest)], reverse=True)
+
+
+async def _read_whole(db: Database, user_id: AuthorisedId, seqs: list[int]) -> dict[int, Message]:
+    """Reads as many of the first messages as one request may. The images of the others are replayed as placeholders."""
+    messages = await by_seq(db, user_id, seqs)
+    await attach(db, list(messages.values()))
+    return {seq: message for seq, message in messages.items() if not message.unread_bytes}
+
+
+def _role_of(message: Json) -> str:
+    return formats.read({"role": item_role(message), **message}).role
+
+
+def _replayed_exchange(exchange: Exchange, whole: Mapping[int, Message], format: Format) -> list[Json]:
+    """Returns the exchange as it was given if possible, so that images and signed reasoning go back to the model."""
     sources = [whole.get(message.seq) for message in exchange.sources]
-    if originals := None if exchange.is_shortened else _originals(sources, format):
+    if not exchange.is_shortened and (originals := _originals(sources, format)):
         return [*_reasoning_before(exchange.sources[0].seq, whole, format), *originals]
     if format is openai_chat:
         return exchange.chat
@@ -26,7 +75,7 @@ def replayed_exchange(exchange: Exchange, whole: Mapping[int, Message], format: 
 
 
 def _with_plain_ids(utterance: Utterance, seq: int) -> Utterance:
-    """Kimi's ids, such as `functions.weather:0`, repeat from turn to turn and have marks that Anthropic refuses."""
+    """Rewrites call ids such as Kimi's `functions.weather:0`, which repeat and which Anthropic refuses."""
 
     def plain(call_id: str) -> str:
         return f"{_NOT_IN_ID.sub('_', call_id)}_{seq}" if _NOT_IN_ID.search(call_id) else call_id
@@ -36,15 +85,16 @@ def _with_plain_ids(utterance: Utterance, seq: int) -> Utterance:
     return replace(utterance, calls=calls, results=results)
 
 
-def replayed_calls(messages: Sequence[Message], format: Format) -> list[Json]:
-    """A reply whose tool calls the caller is about to answer."""
-    if all(_is_in(message, format) for message in messages):
+def _replayed_calls(messages: Sequence[Message], format: Format) -> list[Json]:
+    """Returns a stored reply with tool calls, converted only if it was given in another format."""
+    if all(_was_given_in(message, format) for message in messages):
         return [_restored(message, format) for message in messages]
     return _converted([formats.read(message.as_stored) for message in messages], format)
 
 
 def _originals(sources: Sequence[Message | None], format: Format) -> list[Json] | None:
-    messages = [message for message in sources if message and message.extra and _is_in(message, format)]
+    """Returns the messages as they were given, or None if they are better converted."""
+    messages = [message for message in sources if message and message.extra and _was_given_in(message, format)]
     if len(messages) < len(sources):
         return None
     utterances = [formats.read(message.as_stored) for message in messages]
@@ -56,14 +106,17 @@ def _originals(sources: Sequence[Message | None], format: Format) -> list[Json] 
 
 
 def _reasoning_before(seq: int, whole: Mapping[int, Message], format: Format) -> list[Json]:
-    """The Responses API refuses a reply that comes without the reasoning item that led to it."""
+    """Returns the reasoning items that led to a reply. The Responses API refuses the reply without them."""
     items: list[Json] = []
-    while (message := whole.get(seq := seq - 1)) and (message.extra or {}).get("type") == "reasoning":
-        items[:0] = [_restored(message, format)] if _is_in(message, format) else []
+    message = whole.get(seq - 1)
+    while message and (message.extra or {}).get("type") == "reasoning":
+        if _was_given_in(message, format):
+            items.insert(0, _restored(message, format))
+        message = whole.get(message.seq - 1)
     return items
 
 
-def _is_in(message: Message, format: Format) -> bool:
+def _was_given_in(message: Message, format: Format) -> bool:
     return formats.format_of(message.as_stored) is format
 
 
@@ -75,12 +128,12 @@ def _restored(message: Message, format: Format) -> Json:
 
 
 def _without_cache_mark(part: Any) -> Any:
-    """Anthropic takes four of these in a request, and each was meant only for the request that it came in."""
+    """Drops `cache_control`, which was meant for one request only. Anthropic allows just four in a request."""
     return {key: value for key, value in part.items() if key != "cache_control"} if isinstance(part, dict) else part
 
 
 def _converted(utterances: Sequence[Utterance], format: Format) -> list[Json]:
-    """A run of results becomes one message, in the formats that want them so."""
+    """Writes the utterances in `format`. A run of results becomes one message, in the formats that want them so."""
     tools = {call.id: call.name for utterance in utterances for call in utterance.calls}
     results = [
         result._replace(tool=tools.get(result.call_id, result.tool))

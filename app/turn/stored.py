@@ -38,12 +38,13 @@ class StoredRow(NamedTuple):
 async def last_rows(
     db: Fetcher, user_id: AuthorisedId, conversation_id: str | None, limit: int, after: Order | None = None
 ) -> list[StoredRow]:
-    """Oldest first, and without instructions, which are no part of a dialogue."""
+    """Returns the last `limit` rows, oldest first. Instructions are left out, as they are no part of a dialogue."""
     params = Params()
     visible = Visibility(user_id, include_retracted=True).narrowed(Filter(conversation_id=conversation_id))
-    where = visible.on_messages(params) + (
-        f" AND (ts, seq) > ({params(after[0])}, {params(after[1])})" if after else ""
-    )
+    where = visible.on_messages(params)
+    if after:
+        after_ts, after_seq = after
+        where += f" AND (ts, seq) > ({params(after_ts)}, {params(after_seq)})"
     state = f"""SELECT CASE WHEN by_turn THEN 'replaced' ELSE 'withdrawn' END FROM quoth.retracted
         WHERE user_id = {params(user_id)} AND seq = m.seq"""
     records = await db.fetch(
@@ -59,7 +60,7 @@ async def last_rows(
 
 
 async def conversations_holding(db: Fetcher, user_id: AuthorisedId, fingerprints: Sequence[int]) -> list[str]:
-    """Those that hold most of these messages first, and among equals the latest."""
+    """Returns the ids of conversations that hold these messages: most matches first, and among equals the latest."""
     records = await db.fetch(
         f"""SELECT conversation_id FROM unnest($2::bigint[]) wanted, LATERAL (
             SELECT conversation_id, seq FROM quoth.messages WHERE user_id = $1 AND fingerprint = wanted
@@ -73,14 +74,17 @@ async def conversations_holding(db: Fetcher, user_id: AuthorisedId, fingerprints
 
 
 async def _missing_fingerprints(db: Fetcher, user_id: AuthorisedId, records: Sequence[Record]) -> dict[int, int]:
-    """Earlier releases stored none. A message that is too large to read gets 0, which matches nothing."""
+    """Computes, by seq, the fingerprints that earlier releases did not store.
+
+    A message that is too large to read gets 0, which matches nothing.
+    """
     if not (seqs := [record["seq"] for record in records if record["fingerprint"] is None]):
         return {}
     messages = list((await by_seq(db, user_id, seqs)).values())
     size = sum(len(message.content) + message.unread_bytes + 100 for message in messages)
     await attach(db, messages)
-    found = await in_thread(size, lambda: {message.seq: _fingerprint_of(message) for message in messages})
-    return {seq: found.get(seq, 0) for seq in seqs}
+    computed = await in_thread(size, lambda: {message.seq: _fingerprint_of(message) for message in messages})
+    return {seq: computed.get(seq, 0) for seq in seqs}
 
 
 def _fingerprint_of(message: Message) -> int:

@@ -11,11 +11,11 @@ from app.log.message import Order
 
 
 class Ticket(BaseModel):
-    key: str  # The ids of the turn's messages follow from it.
+    key: str  # The idempotency key, from which the ids of the turn's messages are derived.
     conversation_id: str | None
     read_at: datetime
-    fork: Order | None
-    last_seen_seq: int  # A message after it was stored while the model answered, and is never replaced.
+    fork: Order | None  # Of the stored message that the turn follows.
+    last_seen_seq: int  # A message with a higher seq was stored while the model answered, and is never replaced.
     replaces: bool
     was_erased: bool
 

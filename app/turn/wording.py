@@ -16,11 +16,11 @@ _GOING_ON_IN_CHINESE = re.compile(
 _GREETING = re.compile(
     r"(hi|hello|hey|yo|good (morning|afternoon|evening)|test|你好|您好|嗨|在吗|早上好|测试)\W{0,3}( ?there\W?)?"
 )
-_ALIKE = 0.4
+_LEAST_SHARED_FRACTION = 0.4
 
 
 def may_be_said_twice(text: str) -> bool:
-    """Such as "yes", "continue" or a choice from a list, which people do say twice in a row."""
+    """Whether people do say this twice in a row, as they do "yes", "continue" or a choice from a list."""
     if not text.strip() or len(text) > OPENING_CHARS:
         return False
     words = re.findall(r"\w+", _GOING_ON_IN_CHINESE.sub(" ", text.lower()))
@@ -28,18 +28,19 @@ def may_be_said_twice(text: str) -> bool:
 
 
 def is_greeting(text: str) -> bool:
-    """Many of a person's conversations open with the same one."""
+    """Whether the text is only a greeting, with which many of a person's conversations may open."""
     return bool(_GREETING.fullmatch(text[:OPENING_CHARS].strip().lower()))
 
 
 def are_alike(first: str, second: str) -> bool:
-    """As a message and its edit mostly are: they begin or end alike. A template's shared label does not count."""
+    """Whether two texts begin or end alike, as a message and its edit do. A template's shared label does not count."""
     first, second = first[:OPENING_CHARS].lower(), second[:OPENING_CHARS].lower()
-    label = max(first[: _shared_opening(first, second)].rfind(mark) for mark in ":：\n") + 1
-    first, second = (text[label:].strip(" .!?。！？") for text in (first, second))
+    label_end = max(first[: _shared_opening(first, second)].rfind(separator) for separator in ":：\n") + 1
+    first, second = (text[label_end:].strip(" .!?。！？") for text in (first, second))
     shared = _shared_opening(first, second) + _shared_opening(first[::-1], second[::-1])
-    return bool(first and second) and shared >= _ALIKE * min(len(first), len(second))
+    return bool(first and second) and shared >= _LEAST_SHARED_FRACTION * min(len(first), len(second))
 
 
 def _shared_opening(first: str, second: str) -> int:
+    """Counts the characters with which both texts begin."""
     return len(list(takewhile(bool, map(str.__eq__, first, second))))

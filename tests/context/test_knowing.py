@@ -13,7 +13,7 @@ def said(*texts, conversation_id="old", **fields):
 
 
 def reasons(section):
-    return {each["id"]: each["reason"] for each in section["omitted"]}
+    return {omission["id"]: omission["reason"] for omission in section["omitted"]}
 
 
 async def test_a_new_conversation_knows_its_user(user):
@@ -23,8 +23,10 @@ async def test_a_new_conversation_knows_its_user(user):
     assert (await user.context("new", query="Suggest a restaurant"))["messages"][0]["content"].startswith(
         context["text"]
     )
-    own = await user.context("old")
-    assert own["text"].count("Noor") == 1 and set(reasons(own["profile"]).values()) == {"shown_elsewhere"}
+    same_conversation = await user.context("old")
+    assert same_conversation["text"].count("Noor") == 1 and set(reasons(same_conversation["profile"]).values()) == {
+        "shown_elsewhere"
+    }
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,11 @@ def as_messages(texts):
 
 
 def as_texts(messages):
-    return [">" * (each["role"] == "assistant") + each["content"] for each in messages if each["role"] != "system"]
+    return [
+        (">" if message["role"] == "assistant" else "") + message["content"]
+        for message in messages
+        if message["role"] != "system"
+    ]
 
 
 class App:

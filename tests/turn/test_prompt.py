@@ -24,16 +24,16 @@ async def known(user):
 
 async def test_the_callers_messages_are_untouched_under_one_system_message(named, known):
     image = {"type": "image_url", "image_url": {"url": "data:image/png;base64," + "A" * 50_000, "detail": "low"}}
-    own = [
+    sent = [
         {"role": "user", "content": [{"type": "text", "text": "Look \ud83d \x00"}, image], "name": "张三"},
         {"role": "assistant", "content": "A cat", "reasoning_details": [{"signature": "s"}], "refusal": None},
         {"role": "user", "content": "Where is the spare key?", "odd": 12345678901234567890},
     ]
-    await named.turn(*own[:2])
+    await named.turn(*sent[:2])
     for history in ("all", "fit"):
         later = {"role": "developer", "content": "In French."}
-        system, *rest = (await named.prepare(SYSTEM, *own[:2], later, own[2], history=history))["messages"]
-        assert rest == own and system["content"].startswith("Be brief.\n\nIn French.\n\n<quoth:")
+        system, *rest = (await named.prepare(SYSTEM, *sent[:2], later, sent[2], history=history))["messages"]
+        assert rest == sent and system["content"].startswith("Be brief.\n\nIn French.\n\n<quoth:")
         assert system["content"].count("flowerpot") == system["content"].count("peanuts") == 1
 
 
@@ -78,7 +78,7 @@ async def test_a_context_does_not_open_on_a_tool_call(named, user):
 
 async def test_a_greeting_gets_an_opening_before_it(named):
     prompt = (await named.prepare(">Welcome!", "Hi"))["messages"]
-    assert [each["role"] for each in prompt] == ["user", "assistant", "user"]
+    assert [message["role"] for message in prompt] == ["user", "assistant", "user"]
 
 
 async def test_a_history_can_be_fitted_to_the_contexts_limits(named):
@@ -86,8 +86,8 @@ async def test_a_history_can_be_fitted_to_the_contexts_limits(named):
     assert len((await named.prepare(*LONG_TALK, "Next"))["messages"]) == 25
     for limits in ({"context": {"last_messages": 5}}, {"history": "fit", "context": {"max_tokens": 700}}):
         prepared = await named.prepare(*LONG_TALK, "Next", **limits)
-        own = [source for source in prepared["sources"] if source is not None]
-        assert own == list(range(own[0], 25)) and own[0] in (16, 18, 20, 22) and prepared["new"] == [24]
+        sources = [source for source in prepared["sources"] if source is not None]
+        assert sources == list(range(sources[0], 25)) and sources[0] in (16, 18, 20, 22) and prepared["new"] == [24]
 
 
 async def test_reasoning_is_replayed_whole_on_a_plain_reply(named, user):
@@ -114,6 +114,6 @@ async def test_call_ids_that_anthropic_would_refuse_are_changed(named):
         calling, result = tool_turn()
         calling["tool_calls"][0]["id"] = result["tool_call_id"] = "functions.weather:0"
         await named.commit(await named.prepare(city), calling, result, ">Warm")
-    blocks = [each["content"][0] for each in (await named.prepare("More", format="anthropic"))["messages"]]
+    blocks = [message["content"][0] for message in (await named.prepare("More", format="anthropic"))["messages"]]
     ids = [block["id"] for block in blocks if isinstance(block, dict) and block["type"] == "tool_use"]
     assert len(set(ids)) == 2 and all(call_id.replace("_", "").isalnum() for call_id in ids)

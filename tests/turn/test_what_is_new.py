@@ -120,7 +120,7 @@ async def test_messages_from_before_fingerprints_are_known(named, user):
 
 async def test_a_message_retracted_by_its_id_stays_so(app, user):
     await app.chat(*START, "My PIN is 4711", ">Noted")
-    await user.retract(*(each["message_id"] for each in (await app.messages())[2:]))
+    await user.retract(*(message["message_id"] for message in (await app.messages())[2:]))
     for text in ("Next", "Edited"):
         await app.turn(*START, "My PIN is 4711", ">Noted", text, ">Fine")
     assert await app.log() == [*START, "Edited", ">Fine"]
@@ -130,10 +130,13 @@ async def test_a_message_retracted_by_its_id_stays_so(app, user):
 async def test_nothing_erased_comes_back(app, user, erased):
     await app.chat(*START, "My PIN is 4711", ">Noted")
     *_, asked, reply = await app.messages()
-    paths = {"user": [""], "conversation": [f"/conversations/{asked['conversation_id']}"]}
-    for path in paths.get(erased) or [
-        f"/messages/{each['message_id']}" for each in (asked, reply)[: 1 + (erased == "turn")]
-    ]:
+    paths = {
+        "user": [""],
+        "conversation": [f"/conversations/{asked['conversation_id']}"],
+        "turn": [f"/messages/{asked['message_id']}", f"/messages/{reply['message_id']}"],
+        "message": [f"/messages/{asked['message_id']}"],
+    }
+    for path in paths[erased]:
         await user.erase(path)
     await app.turn(*START, "My PIN is 4711", ">Noted 4711 again")
     await app.turn(*START, "My PIN is 4711", ">Noted", "Hello again", ">Hello")
@@ -155,7 +158,7 @@ async def test_conversations_that_open_alike_stay_apart(unnamed):
     await unnamed.chat(*opening, "Book Rome", ">Booked")
     await unnamed.turn(*opening, "Book Paris", ">Booked", "For May", ">May")
     await unnamed.turn("Unseen before", ">Booked", "Go on then", ">Fine")
-    sizes = [each["messages"] for each in (await unnamed.user.get("/conversations"))["items"]]
+    sizes = [conversation["messages"] for conversation in (await unnamed.user.get("/conversations"))["items"]]
     assert sizes == [4, 6, 4] and len(await unnamed.log()) == 14
 
 
@@ -179,9 +182,10 @@ async def test_the_log_follows_whatever_a_person_does_in_an_app(app, seed):
     shown += ["Go", ">Going"]
     for step in range(25):
         action = rng.choice(["say", "say", "say", "regenerate", "edit", "fail"])
-        kept = (
-            shown if action in ("say", "fail") else shown[: rng.randrange(2, len(shown), 2) + (action == "regenerate")]
-        )
+        kept = shown
+        if action in ("regenerate", "edit"):
+            question = rng.randrange(2, len(shown), 2)
+            kept = shown[: question + 1] if action == "regenerate" else shown[:question]
         sent = kept if action == "regenerate" else [*kept, rng.choice(["yes", f"Thing {step}", f"Point {step}"])]
         if action == "fail":
             await app.prepare(*sent)
