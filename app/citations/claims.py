@@ -22,12 +22,14 @@ from app.models.chat_replies import json_object
 from app.offload import in_thread, total_chars
 from app.text.clean import clean_json
 
+_MAX_JSON_DEPTH = 32
+
 
 def _decoded(value: Any) -> Any:
-    """Small models often send a nested value as a string of JSON."""
+    """Decodes a nested value that was sent as a string of JSON, as small models often do."""
     if isinstance(value, str) and value.lstrip().startswith(("[", "{")):
         with suppress(ValueError, RecursionError):
-            return clean_json(json.loads(value), 32)
+            return clean_json(json.loads(value), _MAX_JSON_DEPTH)
     return value
 
 
@@ -58,6 +60,8 @@ class Submission(_Lenient):
 
 @dataclass
 class Checked:
+    """The claims that passed the check, the messages that they cite, and what was wrong with the rest."""
+
     claims: list[Claim] = field(default_factory=list)
     messages: dict[str, Message] = field(default_factory=dict)
     answer: str | None = None
@@ -68,17 +72,18 @@ class Checked:
 
 
 def submission_in(text: str) -> Json | None:
-    """A view that was written as text: bare, or as a tool call that the server did not recognise."""
-    found = json_object(text) or {}
-    if found.get("name") == SUBMIT:
-        found = _decoded(found.get("arguments") or found.get("parameters"))
-    return found if isinstance(found, dict) and "claims" in found else None
+    """Returns a submission that was written as text: bare, or as a tool call that the server did not recognise."""
+    written = json_object(text) or {}
+    if written.get("name") == SUBMIT:
+        written = _decoded(written.get("arguments") or written.get("parameters"))
+    return written if isinstance(written, dict) and "claims" in written else None
 
 
 async def check_claims(
     reader: MessageReader, visible: Visibility, evidence: Evidence, submission: Submission
 ) -> Checked:
-    cited = {evidence.real_id(each.message_id) for claim in submission.claims for each in claim.citations}
+    """Keeps the claims whose quotes are all in messages that the model was shown and that are still visible."""
+    cited = {evidence.real_id(citation.message_id) for claim in submission.claims for citation in claim.citations}
     # Read again, because a message may have been erased since the model saw it.
     stored = await reader.messages(visible, list(cited & evidence.shown.keys()))
     checked = Checked(messages={message.message_id: message for message in stored})
@@ -90,20 +95,21 @@ async def check_claims(
 def _check_each(claims: list[_Claim], evidence: Evidence, checked: Checked) -> None:
     texts = {message_id: Quotable(message.content) for message_id, message in checked.messages.items()}
     for number, claim in enumerate(claims, 1):
-        results = [_citation(each, evidence, checked.messages, texts) for each in claim.citations]
-        problems = [each for each in results if isinstance(each, str)]
+        results = [_citation(quote, evidence, checked.messages, texts) for quote in claim.citations]
+        problems = [result for result in results if isinstance(result, str)]
         DROPPED_CITATIONS.inc(len(problems))
         if not (results and claim.text.strip()):
             problems.append("it needs a text and at least one citation")
         checked.problems += [f"claim {number}: {problem}" for problem in problems]
         if not problems:
-            citations = [each for each in results if isinstance(each, Citation)]
+            citations = [result for result in results if isinstance(result, Citation)]
             checked.claims.append(Claim(text=claim.text.strip(), citations=citations))
 
 
 def _citation(
     given: _Quote, evidence: Evidence, stored: dict[str, Message], texts: dict[str, Quotable]
 ) -> Citation | str:
+    """Returns the citation of a true quote, or else the problem to tell the model."""
     message_id = evidence.real_id(given.message_id)
     if message_id not in stored:  # The same words whether it is missing, hidden or another user's.
         return f"[{given.message_id[:60]}] is not among the messages that you were shown and may cite"

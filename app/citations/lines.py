@@ -30,7 +30,7 @@ def attribution(message: Message, chinese: bool = False) -> str:
 
 
 def brief_attribution(message: Message) -> str:
-    """With no time of day, and a user's name without the role unless it could pass for another."""
+    """Who spoke and on what day. A user's name stands without the role, unless it could pass for another role."""
     moment = message.local_time
     name = plain_name(message.name)
     is_clear = (
@@ -57,27 +57,33 @@ def as_string(text: str) -> str:
 
 
 def as_data(content: str, spans: Sequence[Span]) -> str:
+    """Returns the spans of a message as one JSON string, with each cut marked."""
     return as_string(_joined(content, spans))
 
 
 def as_quotable(content: str, spans: Sequence[Span]) -> str:
-    """On one line too, but only line breaks are escaped: a model avoids quoting what has backslashes in it."""
+    """Returns the spans on one line, with only line breaks escaped: a model avoids quoting what has backslashes."""
     return '"' + "\\n".join(_joined(content, spans).splitlines()) + '"'
 
 
 def _joined(content: str, spans: Sequence[Span]) -> str:
-    """A … marks each cut."""
-    before = "…" if content[: spans[0].start].strip() else ""
-    after = "…" if content[spans[-1].end :].strip() else ""
-    return before + BETWEEN_QUOTES.join(tidy(span.of(content), "\n") for span in spans) + after
+    text = BETWEEN_QUOTES.join(tidy(span.of(content), "\n") for span in spans)
+    return _with_ellipses(text, content, spans[0].start, spans[-1].end)
+
+
+def _with_ellipses(text: str, content: str, start: int, end: int) -> str:
+    """Puts … on each side of `text` on which `content` has more than white space outside `start:end`."""
+    before = "…" if content[:start].strip() else ""
+    after = "…" if content[end:].strip() else ""
+    return before + text + after
 
 
 def excerpt(content: str, clues: Clues, max_tokens: int) -> str:
     """The best passage as it is stored. A … marks each cut."""
     span = best_passage(content, clues, max_tokens)
-    return "…" * bool(content[: span.start].strip()) + span.of(content) + "…" * bool(content[span.end :].strip())
+    return _with_ellipses(span.of(content), content, span.start, span.end)
 
 
 def tidy(text: str, line_break: str) -> str:
-    """Line breaks and indentation are kept, since code needs them. Empty lines are not."""
+    """Drops empty lines and joins the rest with `line_break`. Indentation is kept, since code needs it."""
     return line_break.join(line.rstrip() for line in text.strip().splitlines() if line.strip())

@@ -43,10 +43,10 @@ class Quotable:
         return None
 
     def _exactly(self, text: str, start: int) -> Span | None:
-        """Most quotes are exact, which spares taking the whole text apart."""
-        if (at := self._content.find(text, start)) < 0:
+        """Finds `text` as it stands, on word boundaries. Most quotes are exact, which spares splitting the content."""
+        if (index := self._content.find(text, start)) < 0:
             return None
-        span = Span(at, at + len(text))
+        span = Span(index, index + len(text))
         return None if any(_INSIDE_A_WORD.match(self._content, edge) for edge in span) else span
 
     @cached_property

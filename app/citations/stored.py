@@ -16,7 +16,7 @@ from app.log.fields import Id, Request, Text
 from app.log.visibility import is_retracted
 from app.offload import in_thread
 
-_CITED = f"""SELECT seq, content, {is_retracted("$1", "m")} AS retracted FROM quoth.messages m
+_CITED_MESSAGE = f"""SELECT seq, content, {is_retracted("$1", "m")} AS retracted FROM quoth.messages m
     WHERE user_id = $1 AND message_id = $2"""
 
 
@@ -49,30 +49,33 @@ class CitedSpan(NamedTuple):
 async def check_evidence(
     connection: Connection, user_id: AuthorisedId, given: Sequence[GivenCitation], may_be_retracted: bool = False
 ) -> list[CitedSpan]:
-    """Call this while writing, so that no cited message is erased before the commit."""
+    """Returns where each quote lies, or raises InvalidArgument.
+
+    Call this while writing, so that no cited message is erased before the commit.
+    """
     sources: dict[int, CitedSpan] = {}
     for message_id in dict.fromkeys(citation.message_id for citation in given):
-        own = {place: citation for place, citation in enumerate(given) if citation.message_id == message_id}
-        field = f"evidence[{min(own)}].message_id"
-        if not (row := await connection.fetchrow(_CITED, user_id, message_id)):
+        citations = {index: citation for index, citation in enumerate(given) if citation.message_id == message_id}
+        field = f"evidence[{min(citations)}].message_id"
+        if not (row := await connection.fetchrow(_CITED_MESSAGE, user_id, message_id)):
             raise InvalidArgument(f"{field}: this user has no message '{message_id[:300]}'")
         if row["retracted"] and not may_be_retracted:
             raise InvalidArgument(f"{field}: '{message_id}' was retracted, and is no evidence until it is reinstated")
-        sources |= await in_thread(len(row["content"]), partial(_find_each, row["seq"], row["content"], own))
-    return list(dict.fromkeys(sources[place] for place in sorted(sources)))
+        sources |= await in_thread(len(row["content"]), partial(_find_quotes, row["seq"], row["content"], citations))
+    return list(dict.fromkeys(sources[index] for index in sorted(sources)))
 
 
-def _find_each(seq: int, content: str, citations: Mapping[int, GivenCitation]) -> dict[int, CitedSpan]:
+def _find_quotes(seq: int, content: str, citations: Mapping[int, GivenCitation]) -> dict[int, CitedSpan]:
     text, sources = Quotable(content), {}
-    for place, citation in citations.items():
+    for index, citation in citations.items():
         if not (span := text.find(citation.quote, citation.start)):
-            raise InvalidArgument(f"evidence[{place}].quote: is not in that message. Copy whole words of it exactly.")
-        sources[place] = CitedSpan(seq, *span)
+            raise InvalidArgument(f"evidence[{index}].quote: is not in that message. Copy whole words of it exactly.")
+        sources[index] = CitedSpan(seq, *span)
     return sources
 
 
 async def read_citations(db: Fetcher, user_id: AuthorisedId, sources: Sequence[CitedSpan]) -> dict[CitedSpan, Citation]:
-    """Only the quotes are read, however long their messages. Those of erased messages are absent."""
+    """Reads only the quotes, however long their messages. Spans of erased messages are absent from the result."""
     if not sources:
         return {}
     rows = await db.fetch(
@@ -106,7 +109,7 @@ class CitationTable:
         ) END AS evidence"""
 
     def size(self, alias: str) -> str:
-        """SQL for the length of that evidence, which it does not read."""
+        """SQL for the length of that evidence, which it does not read. The statement's $1 must be the user."""
         return f"""CASE WHEN {alias}.cited = 0 THEN 0 ELSE (
             SELECT coalesce(sum(span_end - span_start), 0) FROM quoth.{self._name} c
             WHERE user_id = $1 AND c.{self._owner} = {alias}.{self._owner} AND c.version = {alias}.version
@@ -127,9 +130,9 @@ class CitationTable:
             WHERE user_id = $1 AND {self._owner} = $2 AND version = $3 ORDER BY place""",
             *key,
         )
-        return [CitedSpan(*row) for row in rows]
+        return [CitedSpan(row["seq"], row["span_start"], row["span_end"]) for row in rows]
 
 
 def with_losses(row: Mapping[str, Any]) -> dict[str, Any]:
-    """A revision's row as the fields of a `Cited`. It knows how many citations it began with."""
+    """Returns a revision's row with `erased_citations`: how many it was stored with, less those that remain."""
     return {**row, "erased_citations": row["cited"] - len(row["evidence"])}

@@ -27,37 +27,40 @@ def hits_wanted(max_tokens: int) -> int:
 def extract(
     chosen: Sequence[ChosenHit], answered: Mapping[int, Message], question: str, max_tokens: int
 ) -> tuple[View, int]:
-    """The view, and how many of the chosen hits did not fit in it. `answered` has the turns before short answers."""
+    """Returns the view, and how many hits did not fit in it. `answered` has the questions before short answers."""
     chinese = is_chinese(question)
-    messages = {each.message_id: each for each in [*answered.values(), *(each.hit.message for each in chosen)]}
+    messages = {
+        message.message_id: message for message in [*answered.values(), *(choice.hit.message for choice in chosen)]
+    }
     claims: list[Claim] = []
     leading: list[Claim] = []
     room = max_tokens
     for hit, match, leads in chosen:
         is_first_weak = match == "weak" and all(claim.match == "strong" for claim in claims)
-        heading = count_tokens(WEAK_HEADING[chinese]) + 2 if is_first_weak else 0
+        heading_tokens = count_tokens(WEAK_HEADING[chinese]) + 2 if is_first_weak else 0
         asked = answered.get(hit.answers_seq or 0)
-        for citations in _ways_to_quote(hit, asked, room - heading if not claims else None, chinese):
-            cost = heading + line_tokens(citations, messages, chinese)
-            if cost <= room and all(each.quote for each in citations):
-                text = BETWEEN_QUOTES.join(each.quote for each in citations)
+        for citations in _ways_to_quote(hit, asked, room - heading_tokens if not claims else None, chinese):
+            cost = heading_tokens + line_tokens(citations, messages, chinese)
+            if cost <= room and all(citation.quote for citation in citations):
+                text = BETWEEN_QUOTES.join(citation.quote for citation in citations)
                 claims.append(Claim(text=text, citations=citations, match=match, rank=len(claims) + 1))
-                leading += claims[-1:] if leads else []
+                if leads:
+                    leading.append(claims[-1])
                 room -= cost
                 break
-    first = sorted(leading, key=lambda claim: messages[claim.citations[0].message_id].order)
-    return write_view([*first, *claims[len(leading) :]], messages, question), len(chosen) - len(claims)
+    in_time_order = sorted(leading, key=lambda claim: messages[claim.citations[0].message_id].order)
+    return write_view([*in_time_order, *claims[len(leading) :]], messages, question), len(chosen) - len(claims)
 
 
 def _ways_to_quote(hit: Hit, asked: Message | None, cut_to: int | None, chinese: bool) -> list[list[Citation]]:
-    """From the fullest to the shortest. Only the best hit is cut shorter to fit, to a line of `cut_to` tokens."""
+    """Returns ways to quote a hit, the fullest first. With `cut_to`, some are cut to a line of that many tokens."""
     message = hit.message
     spans = best_passages(message.content, hit.clues, _PASSAGE_TOKENS)
     whole = [cite(message, span) for span in sorted(spans)]
     ways = [[*whole, cite(asked, last_question(asked.content))] if asked else whole, [cite(message, spans[0])]]
     if cut_to is not None:
         spare = cut_to - line_tokens([cite(message, Span(0, 0))], {message.message_id: message}, chinese)
-        # Half of it, if the marks before a quote's further lines take more than was reckoned.
+        # Half of it is tried too, since the prefix on each further line of a quote takes tokens that are not counted.
         for tokens in (spare, spare // 2):
             shorter = min(_PASSAGE_TOKENS, max(tokens, _SHORTEST_CUT_TOKENS))
             ways.append([cite(message, best_passage(message.content, hit.clues, shorter))])
@@ -65,6 +68,7 @@ def _ways_to_quote(hit: Hit, asked: Message | None, cut_to: int | None, chinese:
 
 
 def last_question(content: str) -> Span:
+    """Returns the last question near the end of a text, or its last sentence if there is none."""
     ending = list(sentences(content, _ASKING_TOKENS, Span(max(0, len(content) - _ASKING_CHARS), len(content))))
     questions = [span for span in ending if QUESTION_MARK.search(span.of(content))]
     return (questions or ending or [Span(0, 0)])[-1]

@@ -26,14 +26,14 @@ WRONG, in each of these cases:
 Reply with JSON only: {"reason": "one sentence", "label": "CORRECT" or "WRONG"}"""
 
 
-Wording = Annotated[Text, BeforeValidator(lambda value: str(value) if isinstance(value, int | float) else value)]
+TextOrNumber = Annotated[Text, BeforeValidator(lambda value: str(value) if isinstance(value, int | float) else value)]
 
 
 class Case(Request):
     question: QueryText
-    gold_answer: Wording
-    pred_answer: Wording | None
-    category: Wording | None = None
+    gold_answer: TextOrNumber
+    pred_answer: TextOrNumber | None
+    category: TextOrNumber | None = None
     now: Time | None = None
 
 
@@ -43,14 +43,14 @@ class Verdict(BaseModel):
 
 
 async def judge(model: ChatModel, case: Case) -> Verdict:
-    """Raises ModelError if the model gives no verdict, which is not the same as WRONG."""
+    """Returns the model's verdict. Raises ModelError if it gives none, which is not the same as WRONG."""
     if not (case.pred_answer or "").strip():
         return Verdict(label="WRONG", reason="No answer was given.")
     shown = {"question": case.question, "reference": case.gold_answer, "answer": case.pred_answer}
     if case.now:
         shown["asked_on"] = case.now.date().isoformat()
     messages = [{"role": "system", "content": _INSTRUCTIONS}, {"role": "user", "content": dump_json(shown)}]
-    found = json_object((await model.complete(messages, [], _SECONDS)).text) or {}
-    if (label := str(found.get("label")).strip().upper()) not in ("CORRECT", "WRONG"):
+    verdict = json_object((await model.complete(messages, [], _SECONDS)).text) or {}
+    if (label := str(verdict.get("label")).strip().upper()) not in ("CORRECT", "WRONG"):
         raise ModelError("The judge's reply held no label.")
-    return Verdict.model_validate({"label": label, "reason": str(found.get("reason", ""))})
+    return Verdict.model_validate({"label": label, "reason": str(verdict.get("reason", ""))})

@@ -15,6 +15,7 @@ from app.text.tokens import count_tokens
 # Takes the user and `as_of`, and returns the best first. Notes are a package above this one, so it is passed in.
 FindNotes = Callable[[AuthorisedId, Question, datetime | None], Awaitable[list[RecalledNote]]]
 
+# Each of these is keyed by whether the question is in Chinese.
 _HEADING = {False: "Stored notes (conclusions, not quotes):", True: "已保存的笔记（是结论，不是原话）："}
 _DISPUTED = {False: " (another note contradicts it)", True: "（与另一条笔记矛盾）"}
 _RETRACTED = {False: " (it cites a message that was retracted)", True: "（所引用的消息已撤回）"}

@@ -20,7 +20,7 @@ _PREFERENCES = frozenset(["food", "preference", "routine", "hobby", "instruction
 
 
 class ProfileQuotes(NamedTuple):
-    marks: list[Mark]  # The last is the first to cut.
+    marks: list[Mark]  # The most important first.
     messages: dict[str, Message]
     no_room: int  # How many further marks did not fit.
 
@@ -42,8 +42,12 @@ def profile_data(marks: Sequence[Mark]) -> dict[str, list[str]]:
     """The quotes in the three lists of the skill `user-profile`."""
     data: dict[str, list[str]] = {"preferences": [], "background": [], "constraints": []}
     for mark in in_reading_order(marks):
-        kind = "constraints" if mark.subject in _CONSTRAINTS else "background"
-        data["preferences" if mark.subject in _PREFERENCES else kind].append(mark.quote)
+        if mark.subject in _PREFERENCES:
+            data["preferences"].append(mark.quote)
+        elif mark.subject in _CONSTRAINTS:
+            data["constraints"].append(mark.quote)
+        else:
+            data["background"].append(mark.quote)
     return data
 
 
@@ -61,17 +65,20 @@ def _view(asked: Sequence[Claim], marks: Sequence[Mark], messages: Mapping[str, 
         for rank, mark in enumerate(marks, len(asked) + 1)
     }
     groups = {_ASKED_HEADING[chinese]: list(asked)} if asked else {}
-    for topic, own in groupby(in_reading_order(marks), lambda mark: mark.topic):
-        groups[heading(topic, chinese)] = [claims[mark] for mark in own]
+    for topic, topic_marks in groupby(in_reading_order(marks), lambda mark: mark.topic):
+        groups[heading(topic, chinese)] = [claims[mark] for mark in topic_marks]
     cited = {citation.message_id for claim in (*asked, *claims.values()) for citation in claim.citations}
     evidence = sorted((messages[message_id] for message_id in cited), key=lambda message: message.order)
     numbers = {message.message_id: number for number, message in enumerate(evidence, 1)}
 
-    def lines(own: list[Claim]) -> list[str]:
-        citations = [citation for claim in own for citation in claim.citations]
+    def lines(group: list[Claim]) -> list[str]:
+        citations = [citation for claim in group for citation in claim.citations]
         citations.sort(key=lambda citation: (numbers[citation.message_id], citation.start))
         by_message = groupby(citations, lambda citation: citation.message_id)
-        return [source_line(numbers[key], messages[key], (c.quote for c in own), chinese) for key, own in by_message]
+        return [
+            source_line(numbers[message_id], messages[message_id], (citation.quote for citation in of_message), chinese)
+            for message_id, of_message in by_message
+        ]
 
-    text = "\n\n".join("\n".join([title, *lines(own)]) for title, own in groups.items())
-    return View(text, [claim for own in groups.values() for claim in own], evidence)
+    text = "\n\n".join("\n".join([title, *lines(group)]) for title, group in groups.items())
+    return View(text, [claim for group in groups.values() for claim in group], evidence)

@@ -13,7 +13,7 @@ from app.offload import in_thread
 from app.offload.schemas import schema_problem
 from app.profile.asking import asks_for_profile
 from app.recall.agent.budget import Budget
-from app.recall.agent.loop import Run
+from app.recall.agent.loop import AgentRun
 from app.recall.agent.opening import hits_for_opening
 from app.recall.extractive import extract, hits_wanted
 from app.recall.note_lines import FindNotes, write_notes
@@ -65,23 +65,27 @@ class Recaller:
         if request.mode == "extractive" or not self._model:
             outcome, ranking = await self._extract(task)
             return _result(task, outcome, ranking, Usage())
-        run = Run(self._model, self._sources, task, self._budget)
+        return await self._recall_by_agent(task, self._model)
+
+    async def _recall_by_agent(self, task: Task, model: ChatModel) -> RecallResult:
+        """Runs the agent, and falls back on an extractive view if it fails and the mode allows that."""
+        run = AgentRun(model, self._sources, task, self._budget)
         ranking = await self._rank(task, hits_for_opening(task))
-        if found := await _by_agent(task, run, ranking):
-            _add_notes(task, found, ranking, await self._notes(task, ranking))
+        if outcome := await _agent_outcome(task, run, ranking):
+            _add_notes(task, outcome, ranking, await self._notes(task, ranking))
         else:
             # Ranked anew: the model may have narrowed the task, and messages may have been erased meanwhile.
-            found, ranking = await self._extract(task)
+            outcome, ranking = await self._extract(task)
             # A failed model must not read as "nothing is known".
-            found.partial |= run.cut_short or not found.view.claims
-        return _result(task, found, ranking, run.meter.usage, len(run.evidence.shown))
+            outcome.partial |= run.cut_short or not outcome.view.claims
+        return _result(task, outcome, ranking, run.meter.usage, len(run.evidence.shown))
 
     async def _extract(self, task: Task) -> tuple[_Outcome, Ranking]:
         request = task.request
         limit = task.skill.options.passages or hits_wanted(request.max_tokens)
         ranking = await self._rank(task, max(limit, _LEAST_HITS))
         chosen, notes = await select(self._sources.ranker, ranking, limit), await self._notes(task, ranking)
-        # Notes are sure of a third of the room, and also get what the quotes leave.
+        # Notes are guaranteed a third of the room, and also get what the quotes leave.
         for_notes = write_notes(notes, ranking.question, request.max_tokens // 3)[0]
         room = request.max_tokens - (count_tokens(for_notes) + _GAP_TOKENS if for_notes else 0)
         outcome = await self._profile(task, chosen, room) if task.wants_profile else None
@@ -93,21 +97,21 @@ class Recaller:
         return outcome, ranking
 
     async def _quotes(self, task: Task, chosen: list[ChosenHit], room: int) -> _Outcome:
-        answered = await self._sources.ranker.answered_turns(task.visible.user_id, [each.hit for each in chosen])
-        chars = chars_near_clues(each.hit.message.content for each in chosen)
+        answered = await self._sources.ranker.answered_turns(task.visible.user_id, [choice.hit for choice in chosen])
+        chars = chars_near_clues(choice.hit.message.content for choice in chosen)
         view, left_out = await in_thread(chars, lambda: extract(chosen, answered, task.request.question, room))
         if left_out:
             task.warn(f"{left_out} more relevant passages did not fit in max_tokens.")
         return _Outcome("extractive", view, partial=bool(left_out) and not view.claims)
 
     async def _profile(self, task: Task, chosen: list[ChosenHit], room: int) -> _Outcome | None:
-        """None if there is no profile to show. A narrower question's own answer comes before it."""
+        """Returns the profile as a view, or None if it is empty. The answer to a narrower question comes before it."""
         question = task.request.question
         profile, warnings = await self._sources.profile(task.visible, room)
         task.warn(*warnings)
         if not profile.marks:
             return None
-        leading = [] if asks_for_profile(question) else [each for each in chosen if each.match == "strong"]
+        leading = [] if asks_for_profile(question) else [choice for choice in chosen if choice.match == "strong"]
         asked = (await self._quotes(task, leading, room // 2)).view
         view, marks = await in_thread(_WRITING_EFFORT * room, lambda: write_profile(profile, asked, question, room))
         if left_out := profile.no_room + len(profile.marks) - len(marks):
@@ -131,7 +135,7 @@ class Recaller:
         return ranking
 
     async def _notes(self, task: Task, ranking: Ranking) -> list[RecalledNote]:
-        """A filter speaks of messages, and a note could tell of one that it hides."""
+        """Returns the notes that bear on the question. A filter allows none, as a note could reveal what it hides."""
         if task.request.filter not in (None, Filter()):
             return []
         return await self._find_notes(task.visible.user_id, ranking.question, task.request.as_of)
@@ -147,8 +151,8 @@ def _add_notes(task: Task, outcome: _Outcome, ranking: Ranking, notes: list[Reca
         outcome.partial |= not outcome.view.text
 
 
-async def _by_agent(task: Task, run: Run, ranking: Ranking) -> _Outcome | None:
-    """None calls for the extractive view in its place."""
+async def _agent_outcome(task: Task, run: AgentRun, ranking: Ranking) -> _Outcome | None:
+    """Returns the agent's outcome, or warns and returns None if an extractive view is to take its place."""
     may_fall_back = task.request.mode == "auto"
     try:
         checked = await run.view(ranking)
@@ -176,17 +180,23 @@ def _from_checked(task: Task, checked: Checked, cut_short: bool) -> _Outcome:
 
 
 def _match(outcome: _Outcome) -> Match | None:
-    """The agent's claims carry no match of their own. They are strong unless it says that they lack the answer."""
+    """Returns how likely the view is to hold the answer. The agent's claims are strong unless it says they lack it."""
     if not (claims := outcome.view.claims):
         return None
     return "weak" if outcome.finding == "not_given" or all(claim.match == "weak" for claim in claims) else "strong"
 
 
+def _status(outcome: _Outcome) -> Literal["ok", "no_evidence", "partial"]:
+    if outcome.partial:
+        return "partial"
+    return "ok" if outcome.view.text else "no_evidence"
+
+
 def _result(task: Task, outcome: _Outcome, ranking: Ranking, usage: Usage, shown: int = 0) -> RecallResult:
     view, visible, request = outcome.view, task.visible, task.request
     since, until = visible.time_range
-    is_nothing_known = not (view.text or outcome.partial)
-    text = nothing_known(request.question, request.max_tokens) if is_nothing_known else view.text
+    status = _status(outcome)
+    text = nothing_known(request.question, request.max_tokens) if status == "no_evidence" else view.text
     return RecallResult(
         memory_view=text,
         evidence=view.evidence,
@@ -195,7 +205,7 @@ def _result(task: Task, outcome: _Outcome, ranking: Ranking, usage: Usage, shown
         data=outcome.data,
         claims=view.claims,
         notes=outcome.notes,
-        status="no_evidence" if is_nothing_known else "partial" if outcome.partial else "ok",
+        status=status,
         match=_match(outcome),
         mode=outcome.mode,
         skill=task.skill.name,

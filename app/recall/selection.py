@@ -16,13 +16,15 @@ _STRONG_SHARE_OF_BEST = 0.5
 
 # Changes are looked for only beside a hit that is likely enough, and only among those with this need for the question.
 _CHANCE_WORTH_FOLLOWING, _LEAST_NEED = 0.2, 0.2
-# Cosines with the best hit. From the first it may be the same fact. It surely is from the second, or if it is later and
-# reads as an update.
-_MAYBE_SAME_FACT, _SAME_FACT = 0.38, 0.68
+# A hit with this cosine to the best one may state the same fact. It is taken to if it is later and reads as an update.
+_MAYBE_SAME_FACT = 0.38
+# With this cosine it is taken to state the same fact in any case.
+_SAME_FACT = 0.68
 _READS_AS_UPDATE = 0.35
 _MOST_CHANGES = 2
-# Such a line may still be shown, as weak: a relative does say "I will pick you up at six".
-_ANOTHER_SELF, _OPENING_CHARS = 0.1, 500
+# When someone else says "I", the chance is multiplied by this. It is not zero, since a relative's "I will pick you up
+# at six" can be evidence.
+_THIRD_PARTY_FACTOR, _OPENING_CHARS = 0.1, 500
 
 
 class ChosenHit(NamedTuple):
@@ -32,13 +34,15 @@ class ChosenHit(NamedTuple):
 
 
 async def select(ranker: Ranker, ranking: Ranking, limit: int, lenience: float = 1) -> list[ChosenHit]:
-    """The best first. With `lenience`, a line needs so many times less chance."""
-    weighed = sorted(zip(_chances(ranking), ranking.hits, strict=True), key=lambda pair: -pair[0])
-    if not weighed or weighed[0][0] < LEAST_CHANCE / lenience:
+    """Returns the hits that are likely enough, the best first. The chance that one needs is divided by `lenience`."""
+    by_chance = sorted(zip(_chances(ranking), ranking.hits, strict=True), key=lambda pair: -pair[0])
+    if not by_chance:
         return []
-    best_chance, best = weighed[0]
+    best_chance, best = by_chance[0]
+    if best_chance < LEAST_CHANCE / lenience:
+        return []
     least = max(LEAST_CHANCE, _LEAST_SHARE_OF_BEST * best_chance)
-    kept = [pair for pair in weighed if pair[0] >= least / lenience][:limit]
+    kept = [(chance, hit) for chance, hit in by_chance if chance >= least / lenience][:limit]
     is_answered = sum(chance for chance, _ in kept if chance >= least) >= _STRONG_TOTAL
     leading = [hit for chance, hit in kept if is_answered and chance >= _STRONG_SHARE_OF_BEST * best_chance] or [best]
     same, maybe = await _changes(ranker, ranking, best) if best_chance >= _CHANCE_WORTH_FOLLOWING else ([], [])
@@ -51,9 +55,12 @@ async def select(ranker: Ranker, ranking: Ranking, limit: int, lenience: float =
 
 
 def _chances(ranking: Ranking) -> list[float]:
-    """A friend's "I am allergic to mango" is no answer to "What am I allergic to?", however alike the two read."""
+    """Returns each hit's chance of being evidence, lowered where someone else speaks of themselves.
 
-    def is_of_another_self(hit: Hit) -> bool:
+    A friend's "I am allergic to mango" is no answer to "What am I allergic to?", however alike the two read.
+    """
+
+    def is_third_party_on_themselves(hit: Hit) -> bool:
         if not (hit.message.is_third_party and ranking.question.about_self):
             return False
         is_asked_for = any(
@@ -62,7 +69,7 @@ def _chances(ranking: Ranking) -> list[float]:
         return not is_asked_for and bool(FIRST_PERSON.search(hit.message.content[:_OPENING_CHARS].lower()))
 
     pairs = zip(ranking.chances(), ranking.hits, strict=True)
-    return [chance * _ANOTHER_SELF if is_of_another_self(hit) else chance for chance, hit in pairs]
+    return [chance * _THIRD_PARTY_FACTOR if is_third_party_on_themselves(hit) else chance for chance, hit in pairs]
 
 
 async def _changes(ranker: Ranker, ranking: Ranking, best: Hit) -> tuple[list[Hit], list[Hit]]:

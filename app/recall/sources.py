@@ -17,13 +17,12 @@ from app.search.ranking.ranker import Ranker
 from app.search.semantic import SemanticSearch
 
 SearchKind = Literal["rank", "keyword", "meaning"]
-Found = list[tuple[Message, Clues]]
 
 
 class Matches(NamedTuple):
-    found: Found
+    hits: list[tuple[Message, Clues]]
     warnings: list[str]
-    # How many match at all, or for a ranked search how many of those found may be relevant. All match by meaning.
+    # By keyword, how many messages match. By rank, how many of the hits may be relevant. By meaning there is no count.
     total: int | None = None
 
 
@@ -38,8 +37,8 @@ class Sources:
 
     async def find(self, visible: Visibility, query: str, by: SearchKind, limit: int, now: datetime) -> Matches:
         if by == "keyword":
-            found, count = await self.lexical.best(visible, query, limit)
-            return Matches(found, [], count)
+            hits, count = await self.lexical.best(visible, query, limit)
+            return Matches(hits, [], count)
         if by == "meaning":
             return Matches(await self.semantic.best(visible, query, limit), [])
         ranking = await self.ranker.rank(visible, query, limit, now)
@@ -47,7 +46,7 @@ class Sources:
         return Matches([(hit.message, hit.clues) for hit in ranking.hits], ranking.warnings, count)
 
     async def profile(self, visible: Visibility, max_tokens: int) -> tuple[ProfileQuotes, list[str]]:
-        """With the messages that it quotes, and any warnings. Call it after a ranked search."""
+        """Returns the profile with the messages that it quotes, and any warnings. Call it after a ranked search."""
         view = await self.profiles.view(visible, max_tokens, follows_search=True)
         chosen = view.selection.chosen
         stored = await self.reader.messages(visible, [mark.message_id for mark in chosen])

@@ -30,17 +30,19 @@ class Budget:
 
 @dataclass
 class Meter:
+    """Counts what a run has spent of its budget."""
+
     budget: Budget
     usage: Usage = field(default_factory=Usage)
     _began: float = field(default_factory=time.monotonic)
-    _slowest: float = 0
+    _slowest_call_seconds: float = 0
 
     def charge(self, prompt_tokens: int, completion_tokens: int, seconds: float) -> None:
         self.usage.model_calls += 1
         self.usage.prompt_tokens += prompt_tokens
         self.usage.completion_tokens += completion_tokens
         self.usage.total_tokens += prompt_tokens + completion_tokens
-        self._slowest = max(self._slowest, seconds)
+        self._slowest_call_seconds = max(self._slowest_call_seconds, seconds)
 
     @property
     def seconds_left(self) -> float:
@@ -52,19 +54,19 @@ class Meter:
         return min(left, self.budget.context_tokens) - prompt_tokens - _ROUND_TOKENS
 
     def first_room(self, prompt_tokens: int) -> int:
-        """For the first evidence: half of the room, and if possible not so much that the first call is the last."""
+        """Returns the tokens for the first evidence: half of the room, or less if that allows a second call."""
         room = self.room(prompt_tokens)
         before_last = room - _ROUND_TOKENS - _FRAME_TOKENS
         return min(room // 2, before_last) if before_last > room // 5 else room // 2
 
-    def spent(self, prompt_tokens: int) -> str | None:
-        """The setting that makes the next call the last. There is still enough left for that one."""
+    def exhausted_limit(self, prompt_tokens: int) -> str | None:
+        """Returns the name of the setting that leaves enough for only one more call, or None if more can follow."""
         if self.usage.model_calls >= self.budget.rounds:
             return "QUOTH_RECALL_MAX_ROUNDS"
         if self.usage.total_tokens + 2 * (prompt_tokens + _ROUND_TOKENS) > self.budget.tokens:
             return "QUOTH_RECALL_MAX_TOKENS"
         if prompt_tokens + 2 * _ROUND_TOKENS > self.budget.context_tokens:
             return "QUOTH_LLM_CONTEXT_TOKENS"
-        if self.seconds_left < 2.5 * self._slowest:
+        if self.seconds_left < 2.5 * self._slowest_call_seconds:
             return "QUOTH_RECALL_MAX_SECONDS"
         return None

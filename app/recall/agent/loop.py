@@ -10,7 +10,7 @@ from app.models.chat import OUTPUT_ITEMS, ChatModel, Json, ModelError, Reply, To
 from app.recall.agent import prompts
 from app.recall.agent.budget import Budget, Meter
 from app.recall.agent.opening import opening
-from app.recall.agent.submission import Checker
+from app.recall.agent.submission import SubmissionChecker
 from app.recall.agent.toolbox import Toolbox, ToolResult
 from app.recall.sources import Sources
 from app.recall.task import Task
@@ -23,7 +23,7 @@ _CALLS_PER_ROUND = 6
 _MAX_IDLE_REPLIES = 2
 
 
-class Run:
+class AgentRun:
     def __init__(self, model: ChatModel, sources: Sources, task: Task, budget: Budget) -> None:
         self.meter = Meter(budget)
         self.evidence = Evidence()
@@ -32,17 +32,17 @@ class Run:
         self._sources = sources
         self._task = task
         self._toolbox = Toolbox(sources, task, self.evidence)
-        self._checker = Checker(sources.reader, task, self.evidence)
+        self._checker = SubmissionChecker(sources.reader, task, self.evidence)
         self._messages: list[Json] = []
         self._submitted: Json | None = None  # A view that has had its one chance of repair.
         self._idle_replies = 0
         self._longest_prompt = 0
 
     async def view(self, ranking: Ranking) -> Checked | None:
-        """None if the budget ran out with nothing submitted. Raises ModelError."""
+        """Runs the loop to a checked view. Returns None if the budget ran out with no view. Raises ModelError."""
         await self._open(ranking)
         try:
-            while not (limit := self.meter.spent(self._prompt_tokens())):
+            while not (limit := self.meter.exhausted_limit(self._prompt_tokens())):
                 if checked := await self._round(last=False):
                     return checked
             self.cut_short = True
@@ -61,15 +61,16 @@ class Run:
         self._messages = [
             {"role": "system", "content": prompts.system_prompt(task.skill, task.catalogue.skills.values())}
         ]
-        asked = "\n".join([*task.conversation_notes(), request.question])
+        asked = "\n".join([*task.conversation_hints(), request.question])
         room = self.meter.first_room(self._prompt_tokens() + count_tokens(asked))
         evidence = await opening(self._sources, task, self.evidence, ranking, room)
-        notes = [*task.scope_notes(), *task.conversation_notes()]
+        hints = [*task.scope_hints(), *task.conversation_hints()]
         if ranking.coverage.pending or ranking.coverage.failed or not ranking.is_by_meaning:
-            notes.append("Search by meaning is incomplete just now.")
-        self._tell(prompts.first_prompt(request.question, task.now, evidence, notes, request.max_tokens))
+            hints.append("Search by meaning is incomplete just now.")
+        self._tell(prompts.first_prompt(request.question, task.now, evidence, hints, request.max_tokens))
 
     async def _round(self, last: bool) -> Checked | None:
+        """Asks the model once and acts on its reply. Returns the view if the reply ends the run."""
         reply = await self._ask(last)
         self._messages.append(reply.message)
         if reply.calls:
@@ -109,7 +110,7 @@ class Run:
         self._longest_prompt = max(self._longest_prompt, prompt_tokens)
 
     async def _answer_calls(self, reply: Reply, last: bool) -> Checked | None:
-        """Every call gets a result, or the next request would be refused."""
+        """Runs the reply's tool calls. Every call gets a result, or the provider would refuse the next request."""
         results: dict[str, str] = {}
         # A view goes first: it was written without the results of the calls beside it.
         view = next((call for call in reply.calls if call.name == SUBMIT), None)
@@ -135,14 +136,14 @@ class Run:
         return result.text
 
     async def _submit(self, arguments: Json | None, last: bool) -> Checked | ToolResult:
-        """The final view, or what to tell the model. The trace gets counts, never unchecked claims."""
+        """Returns the final view, or else what to tell the model. The trace gets counts, never unchecked claims."""
         began = time.monotonic()
         try:
             checked = await self._checker.check(arguments)
         except InvalidArgument as error:
             self._task.record(SUBMIT, began, {}, error=error.message)
             return ToolResult(f"Error: {error.message}")
-        cited = list(dict.fromkeys(each.message_id for claim in checked.claims for each in claim.citations))
+        cited = list(dict.fromkeys(citation.message_id for claim in checked.claims for citation in claim.citations))
         counts = {"accepted_claims": len(checked.claims), "problems": len(checked.problems)}
         self._task.record(SUBMIT, began, counts, cited, "The view failed its check." if checked.problems else None)
         if not checked.problems or last or self._submitted is not None:
@@ -161,7 +162,7 @@ class Run:
         tools = 2 * count_tokens(dump_json(self._toolbox.definitions())) // 3
         return tools + sum(
             count_tokens(str(value)) + 1
-            for each in self._messages
-            for key, value in each.items()
+            for message in self._messages
+            for key, value in message.items()
             if key != OUTPUT_ITEMS
         )

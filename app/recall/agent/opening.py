@@ -23,13 +23,14 @@ _HITS, _OVERVIEW_HITS = 60, 100
 _TOKENS, _OVERVIEW_TOKENS = 2400, 3200
 _MANY_PASSAGES = 20  # A skill that wants so many in a view wants an overview.
 _PROFILE_TOKENS, _WHOLE_PROFILE_TOKENS = 160, 1200
-# Of a passage that is not among the best, of one from a long message, and of the turn that a hit answers.
+# The lengths of a passage that is not among the best, of one from a long message, and of the question before a hit.
 _LESSER_TOKENS, _LESSER_OF_LONG_TOKENS, _ASKING_TOKENS = 40, 70, 30
 _LONG_CHARS = 500
 _LINE_TOKENS = 20
 _LEAST_HITS, _MOST_BEST = 6, 5
-# Greetings and chance matches lie below this. The best have this share of the highest chance, and this chance at least.
+# Greetings and accidental matches have less chance than this of being evidence.
 _LEAST_CHANCE = 0.005
+# To be named as one of the best, a hit needs this share of the highest chance, and at least this chance.
 _BEST_SHARE, _BEST_CHANCE = 0.4, 0.1
 _PERIODS = 12
 _OVERVIEW = re.compile(
@@ -39,11 +40,11 @@ _OVERVIEW = re.compile(
     r"|总结|梳理|回顾|概括|时间线|顺序|先后|经过|历程|进展|几次|多少次|几个|一共|总共|所有|哪些|列出"
 )
 
-Weighed = list[tuple[float, Hit]]  # Hits with their chances, the likeliest first.
+HitsByChance = list[tuple[float, Hit]]  # Hits with their chances, the likeliest first.
 
 
 def wants_overview(task: Task) -> bool:
-    """It summarises, orders or counts, so the best matches alone would miss whole months."""
+    """Whether the task summarises, orders or counts, so that the best matches alone would miss whole months."""
     return bool(_OVERVIEW.search(task.request.question.lower())) or (task.skill.options.passages or 0) >= _MANY_PASSAGES
 
 
@@ -52,58 +53,67 @@ def hits_for_opening(task: Task) -> int:
 
 
 async def opening(sources: Sources, task: Task, evidence: Evidence, ranking: Ranking, room: int) -> str:
-    """Within about `room` tokens. The passages get their part first."""
+    """Returns the evidence for the first prompt, in about `room` tokens. The passages are chosen before the profile."""
     is_overview = wants_overview(task)
     profile_tokens = min(_WHOLE_PROFILE_TOKENS, room // 2) if task.wants_profile else min(_PROFILE_TOKENS, room // 6)
-    weighed = sorted(zip(ranking.chances(), ranking.hits, strict=True), key=lambda pair: -pair[0])
+    by_chance = sorted(zip(ranking.chances(), ranking.hits, strict=True), key=lambda pair: -pair[0])
     passages, outline = await asyncio.gather(
-        _passages(sources, task, weighed, is_overview), sources.summaries.outline(task.visible, task.now)
+        _passages(sources, task, by_chance, is_overview), sources.summaries.outline(task.visible, task.now)
     )
-    history = _described(outline)
+    history = _describe_outline(outline)
     room -= count_tokens(history) + profile_tokens
     matches, _ = await evidence.show(passages, min(room, _OVERVIEW_TOKENS if is_overview else _TOKENS))
-    best = [f"[{shown.label}]" for hit in _best(weighed) if (shown := evidence.shown.get(hit.message.message_id))]
+    best = [f"[{shown.label}]" for hit in _best(by_chance) if (shown := evidence.shown.get(hit.message.message_id))]
     matches += f"\n(The best of these: {' '.join(best)})" if best else ""
     profile = await _profile(sources, task, evidence, profile_tokens)
     return "\n\n".join(filter(None, [history, profile, f"Matches so far:\n{matches}"]))
 
 
-def _best(weighed: Weighed) -> list[Hit]:
-    return [hit for chance, hit in weighed[:_MOST_BEST] if chance >= max(_BEST_CHANCE, _BEST_SHARE * weighed[0][0])]
+def _best(by_chance: HitsByChance) -> list[Hit]:
+    return [hit for chance, hit in by_chance[:_MOST_BEST] if chance >= max(_BEST_CHANCE, _BEST_SHARE * by_chance[0][0])]
 
 
-async def _passages(sources: Sources, task: Task, weighed: Weighed, is_overview: bool) -> list[Passage]:
-    leading = [hit for _, hit in weighed[: max(len(_best(weighed)), _LEAST_HITS // 2)]]
+async def _passages(sources: Sources, task: Task, by_chance: HitsByChance, is_overview: bool) -> list[Passage]:
+    leading = [hit for _, hit in by_chance[: max(len(_best(by_chance)), _LEAST_HITS // 2)]]
     further = [
         hit
-        for place, (chance, hit) in enumerate(weighed)
-        if place < _LEAST_HITS or chance >= _LEAST_CHANCE or is_overview
+        for index, (chance, hit) in enumerate(by_chance)
+        if index < _LEAST_HITS or chance >= _LEAST_CHANCE or is_overview
     ]
     further = further[len(leading) :]
     return [
         *(Passage(hit.message, hit.clues) for hit in leading),
-        *await _other_halves(sources, task, leading, further),
-        *(_lesser(hit, is_overview) for hit in (_spread(further) if is_overview else further)),
+        *await _questions_and_replies(sources, task, leading, further),
+        *(_lesser_passage(hit, is_overview) for hit in (_spread_over_time(further) if is_overview else further)),
     ]
 
 
-def _lesser(hit: Hit, is_overview: bool) -> Passage:
+def _lesser_passage(hit: Hit, is_overview: bool) -> Passage:
     is_long = len(hit.message.content) > _LONG_CHARS and not is_overview
     return Passage(hit.message, hit.clues, _LESSER_OF_LONG_TOKENS if is_long else _LESSER_TOKENS, is_brief=True)
 
 
-async def _other_halves(sources: Sources, task: Task, leading: list[Hit], further: list[Hit]) -> Sequence[Passage]:
-    """The question before a hit, without which "These are for running" says little, and the reply to one that asks."""
-    found = {hit.message.seq for hit in (*leading, *further[:_LEAST_HITS])}
+async def _questions_and_replies(
+    sources: Sources, task: Task, leading: list[Hit], further: list[Hit]
+) -> Sequence[Passage]:
+    """Returns the question before each of the best hits, and the reply to the best one if it asks something.
+
+    Without its question, a hit such as "These are for running" says little.
+    """
+    hit_seqs = {hit.message.seq for hit in (*leading, *further[:_LEAST_HITS])}
     one_each_side, budget = NeighborsQuery(before=1, after=1, scope="conversation"), ReadBudget()
     passages = []
     for hit in [*leading, *[hit for hit in further if hit.answers_seq][:_MOST_BEST]]:
         around = await sources.reader.around(task.visible, hit.message, one_each_side, budget)
-        for turn in (turn for turn in around if turn.seq not in found and turn is not hit.message):
-            if turn.order < hit.message.order and (span := _question_in(turn)):
-                passages.append(Passage(turn, Clues({}, by_meaning=span, needed=[span]), _ASKING_TOKENS, is_brief=True))
-            elif turn.order > hit.message.order and hit is leading[0] and _question_in(hit.message):
-                passages.append(Passage(turn, task.clues, _LESSER_OF_LONG_TOKENS, is_brief=True))
+        for neighbour in (
+            neighbour for neighbour in around if neighbour.seq not in hit_seqs and neighbour is not hit.message
+        ):
+            if neighbour.order < hit.message.order and (span := _question_in(neighbour)):
+                passages.append(
+                    Passage(neighbour, Clues({}, by_meaning=span, needed=[span]), _ASKING_TOKENS, is_brief=True)
+                )
+            elif neighbour.order > hit.message.order and hit is leading[0] and _question_in(hit.message):
+                passages.append(Passage(neighbour, task.clues, _LESSER_OF_LONG_TOKENS, is_brief=True))
     return passages
 
 
@@ -112,8 +122,8 @@ def _question_in(message: Message) -> Span | None:
     return span if QUESTION_MARK.search(span.of(message.content)) else None
 
 
-def _spread(hits: Sequence[Hit]) -> Iterator[Hit]:
-    """By turns the best that is left, and the best of the next period."""
+def _spread_over_time(hits: Sequence[Hit]) -> Iterator[Hit]:
+    """Reorders the hits, taking by turns the best that is left and the best of the next period of time."""
     days = [hit.message.ts.toordinal() for hit in hits]
     periods: dict[int, list[Hit]] = {}
     for hit, day in zip(hits, days, strict=True):
@@ -134,7 +144,7 @@ async def _profile(sources: Sources, task: Task, evidence: Evidence, max_tokens:
     return "\n".join(["From the profile:", *(line for _, line in sorted(lines))]) if lines else ""
 
 
-def _described(outline: Outline) -> str:
+def _describe_outline(outline: Outline) -> str:
     if not outline.parts:
         return ""
     parts = ", ".join(f"{label} ({messages})" for label, messages in outline.parts)

@@ -40,7 +40,7 @@ LAST_CHANCE = "The budget is spent. Call submit_view now, with what the messages
 
 
 def system_prompt(active: Skill, catalogue: Iterable[Skill]) -> str:
-    """The same for every question under one skill, so that providers' prompt caches hit."""
+    """Returns the system prompt. It is the same for every question under one skill, so that prompt caches hit."""
     listed = "\n".join(f"- {skill.name}: {skill.description}" for skill in catalogue)
     return (
         f"{_RULES}\n\nSkills (load another only if it fits the question much better):\n{listed}\n\n{skill_text(active)}"
@@ -48,15 +48,15 @@ def system_prompt(active: Skill, catalogue: Iterable[Skill]) -> str:
 
 
 def host_prompt(skill: Skill, question: str) -> str:
-    """For an MCP host's own model, which the server cannot hold to a skill's options. It is told them."""
+    """Returns the prompt for an MCP host's model. It states the skill's options, which the server cannot enforce."""
     options, schema = skill.options, skill.schema
-    notes = [
+    hints = [
         f"Read only messages with the role {options.role}." if options.role else "",
         f"Read only the last {options.window_days} days." if options.window_days else "",
         f"Give the data as JSON of this schema: {dump_json(schema.document)}" if schema else "",
         f"Question: {dump_json(question)}" if question.strip() else "Ask the user what to recall.",
     ]
-    return "\n\n".join(filter(None, [_HOST_RULES, f"The skill, {skill.name}:\n{skill.body}", *notes]))
+    return "\n\n".join(filter(None, [_HOST_RULES, f"The skill, {skill.name}:\n{skill.body}", *hints]))
 
 
 def skill_text(skill: Skill) -> str:
@@ -64,10 +64,10 @@ def skill_text(skill: Skill) -> str:
     return f"Active skill, {skill.name}:\n{skill.body}{files}"
 
 
-def first_prompt(question: str, now: datetime, evidence: str, notes: Iterable[str], max_tokens: int) -> str:
+def first_prompt(question: str, now: datetime, evidence: str, hints: Iterable[str], max_tokens: int) -> str:
     lines = [
         f"{evidence}\n",
-        *notes,
+        *hints,
         f"Now: {now.isoformat(' ', 'minutes')}, {now:%A}. Keep claims and quotes within {max_tokens} tokens.",
         f"Question: {dump_json(question)}",
     ]

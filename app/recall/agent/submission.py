@@ -16,25 +16,28 @@ from app.text.clean import clean_text
 async def check_from_outside(
     reader: MessageReader, visible: Visibility, submission: Submission
 ) -> tuple[View, list[str]]:
-    """For a model that searched by itself, and so may cite any visible message. Returns the view and the problems."""
+    """Checks the claims of a model that searched by itself, and so may cite any visible message.
+
+    Returns the view and the problems.
+    """
     evidence = Evidence(handles=False)
-    cited = [clean_text(each.message_id) for claim in submission.claims for each in claim.citations]
+    cited = [clean_text(citation.message_id) for claim in submission.claims for citation in claim.citations]
     for message in await reader.messages(visible, cited):
         evidence.admit(message, Span(0, 0))
     checked = await check_claims(reader, visible, evidence, submission)
-    language = " ".join(claim.text for claim in checked.claims)
-    chars = total_chars(citation.quote for claim in checked.claims for citation in claim.citations) + len(language)
-    return await in_thread(chars, lambda: write_view(checked.claims, checked.messages, language)), checked.problems
+    claim_texts = " ".join(claim.text for claim in checked.claims)
+    chars = total_chars(citation.quote for claim in checked.claims for citation in claim.citations) + len(claim_texts)
+    return await in_thread(chars, lambda: write_view(checked.claims, checked.messages, claim_texts)), checked.problems
 
 
-class Checker:
+class SubmissionChecker:
     def __init__(self, reader: MessageReader, task: Task, evidence: Evidence) -> None:
         self._reader = reader
         self._task = task
         self._evidence = evidence
 
     async def check(self, arguments: Json | None) -> Checked:
-        """Raises InvalidArgument if `arguments` do not have the shape of a view."""
+        """Checks the claims, then the answer and data. Raises InvalidArgument if `arguments` are not a view."""
         submission = parse_submission(arguments)
         checked = await check_claims(self._reader, self._task.visible, self._evidence, submission)
         if dropped := len(submission.claims) - len(checked.claims):

@@ -17,7 +17,7 @@ from app.models.chat import Json, function_tool, object_schema
 from app.text.json_schema import JsonSchema
 from app.text.times import parse_time
 
-_MOST = 30
+_MAX_COUNT = 30
 
 
 def _local_time(value: object, info: ValidationInfo) -> datetime:
@@ -25,18 +25,18 @@ def _local_time(value: object, info: ValidationInfo) -> datetime:
 
 
 LocalTime = Annotated[datetime, BeforeValidator(_local_time)]
-Count = Annotated[int, Field(ge=0), AfterValidator(lambda count: min(count, _MOST))]
+Count = Annotated[int, Field(ge=0), AfterValidator(lambda count: min(count, _MAX_COUNT))]
 
 
 class Arguments(Request):
     @model_validator(mode="before")
     @classmethod
     def _without_blanks(cls, given: Any) -> Any:
-        """Models fill what they do not need with null or an empty string."""
+        """Drops nulls and empty strings, with which models fill the arguments that they do not need."""
         return {key: value for key, value in given.items() if value not in (None, "")}
 
 
-class Narrowing(Arguments):
+class FilterArguments(Arguments):
     since: LocalTime | None = None
     until: LocalTime | None = None
     role: Role | None = None
@@ -48,16 +48,16 @@ class Narrowing(Arguments):
     def as_filter(self) -> Filter:
         times = TimeRange(since=self.since, until=self.until) if self.since or self.until else None
         name, role = self.speaker, self.role
-        if name in ("user", "assistant"):  # So a line shows whoever has no name.
+        if name in ("user", "assistant"):  # The model sees the role as the speaker of a message with no name.
             name, role = None, cast(Role, name)
         return Filter(role=role, name=name, conversation_id=self.conversation_id, time_range=times)
 
 
-class SearchArguments(Narrowing):
+class SearchArguments(FilterArguments):
     query: QueryText = Field(max_length=2000, validation_alias=AliasChoices("query", "query_text"))
 
 
-class ListArguments(Narrowing):
+class ListArguments(FilterArguments):
     order: Literal["desc", "asc"] = "desc"
     cursor: str | None = None
 

@@ -57,15 +57,18 @@ class Toolbox:
         return specs.definitions(allowed, list(self._task.catalogue.skills), self._task.schema)
 
     async def run(self, call: ToolCall, room: int) -> ToolResult:
-        """A result of at most about `room` tokens. A mistake that the model can correct is a result too."""
+        """Runs a call, and returns about `room` tokens at most.
+
+        A mistake that the model can correct is a result too.
+        """
         try:
             if call.name not in self._task.tools:
                 known = ", ".join([*sorted(self._task.tools), SUBMIT])
                 raise InvalidArgument(f"There is no tool '{call.name[:60]}'. Use one of: {known}.")
             if call.arguments is None:
                 raise InvalidArgument("The arguments were not a JSON object.")
-            kind, run = self._tools[call.name]
-            return await run(kind.model_validate(call.arguments, context=self._task.now.tzinfo), room)
+            arguments_type, run_tool = self._tools[call.name]
+            return await run_tool(arguments_type.model_validate(call.arguments, context=self._task.now.tzinfo), room)
         except ValidationError as error:
             problem = invalid_fields(error.errors()).message
         except (InvalidArgument, NotFound) as error:
@@ -75,70 +78,76 @@ class Toolbox:
             problem = "Search by meaning is unavailable. Use lexical_search."
         return ToolResult(f"Error: {problem}", error=problem)
 
-    async def _search(self, by: SearchKind, given: specs.SearchArguments, room: int) -> ToolResult:
-        """What was shown before does not count against the limit, so repeating a search brings the next hits."""
-        depth = min(_MOST_HITS, given.limit + len(self._evidence.shown))
-        found, warnings, total = await self._sources.find(self._visible(given), given.query, by, depth, self._task.now)
+    async def _search(self, by: SearchKind, arguments: specs.SearchArguments, room: int) -> ToolResult:
+        """Shows new hits. Those shown before do not count against the limit, so a repeat brings the next ones."""
+        depth = min(_MOST_HITS, arguments.limit + len(self._evidence.shown))
+        hits, warnings, total = await self._sources.find(
+            self._visible(arguments), arguments.query, by, depth, self._task.now
+        )
         self._task.warn(*warnings)
-        result = ToolResult(*await self._evidence.show(_passages(found), room, most_new=given.limit))
-        if total is not None and found:
+        result = ToolResult(*await self._evidence.show(_passages(hits), room, most_new=arguments.limit))
+        if total is not None and hits:
             counted = f"{total} or more" if total == (MOST_COUNTED if by == "keyword" else depth) else total
             result.text += f"\n(Messages that {'match' if by == 'keyword' else 'may be relevant'}: {counted}.)"
         return result
 
-    async def _messages_list(self, given: specs.ListArguments, room: int) -> ToolResult:
-        query = RangeQuery(order=given.order, page_size=given.limit, cursor=given.cursor)
-        page = await self._sources.reader.range(self._visible(given), query)
+    async def _messages_list(self, arguments: specs.ListArguments, room: int) -> ToolResult:
+        query = RangeQuery(order=arguments.order, page_size=arguments.limit, cursor=arguments.cursor)
+        page = await self._sources.reader.range(self._visible(arguments), query)
         # Shorter cuts, so that the whole page fits and the cursor skips nothing.
-        each = max(20, min(PASSAGE_TOKENS, room // given.limit - 40))
-        result = await self._show([(message, self._task.clues) for message in page.items], room, each)
+        passage_tokens = max(20, min(PASSAGE_TOKENS, room // arguments.limit - 40))
+        result = await self._show([(message, self._task.clues) for message in page.items], room, passage_tokens)
         if page.next_cursor and len(result.hits) == len(page.items):
             result.text += f"\nThere are more. Repeat the call with cursor {page.next_cursor}"
         return result
 
-    async def _neighbors(self, given: specs.NeighborsArguments, room: int) -> ToolResult:
-        anchor_id = self._evidence.real_id(given.message_id)
-        query = NeighborsQuery(before=given.before, after=given.after, scope=given.scope)
+    async def _neighbors(self, arguments: specs.NeighborsArguments, room: int) -> ToolResult:
+        anchor_id = self._evidence.real_id(arguments.message_id)
+        query = NeighborsQuery(before=arguments.before, after=arguments.after, scope=arguments.scope)
         around = (await self._sources.reader.neighbors(self._task.visible, anchor_id, query)).items
-        at = [message.message_id for message in around].index(anchor_id)
+        anchor_index = [message.message_id for message in around].index(anchor_id)
         seen = self._evidence.shown.get(anchor_id)
         clues = Clues({}, by_meaning=seen.span) if seen else self._task.clues
-        length = min(_ANCHOR_TOKENS, room // 3)
-        anchor = await self._show([(around[at], clues)], room, length)
-        nearest_first = [around[place] for place in sorted(range(len(around)), key=lambda place: abs(place - at))[1:]]
-        others = await self._show([(message, self._task.clues) for message in nearest_first], room - length - 50)
+        anchor_tokens = min(_ANCHOR_TOKENS, room // 3)
+        anchor = await self._show([(around[anchor_index], clues)], room, anchor_tokens)
+        other_indexes = [index for index in range(len(around)) if index != anchor_index]
+        nearest_first = [around[index] for index in sorted(other_indexes, key=lambda index: abs(index - anchor_index))]
+        others = await self._show([(message, self._task.clues) for message in nearest_first], room - anchor_tokens - 50)
         return ToolResult(f"{anchor.text}\nAround it:\n{others.text}", anchor.hits + others.hits)
 
-    async def _read_message(self, given: specs.MessageArguments, room: int) -> ToolResult:
-        message = await self._sources.reader.text_of(self._task.visible, self._evidence.real_id(given.message_id))
+    async def _read_message(self, arguments: specs.MessageArguments, room: int) -> ToolResult:
+        message = await self._sources.reader.text_of(self._task.visible, self._evidence.real_id(arguments.message_id))
         size, tokens = len(message.content), max(20, min(_READING_TOKENS, room - _LINE_TOKENS))
-        rest = message.content[given.offset : given.offset + 8 * tokens]
+        rest = message.content[arguments.offset : arguments.offset + 8 * tokens]
         if not (part := next(chunks(rest, tokens), None)):
             raise InvalidArgument(f"offset: the message has only {size} characters")
-        span = Span(given.offset + part.start, given.offset + part.end)
-        more = f"\n(Cut at {span.end} of {size} characters. Read on with offset {span.end}.)"
-        line = self._evidence.admit(message, span).line()
-        return ToolResult(line + more * bool(message.content[span.end :].strip()), [message.message_id])
+        span = Span(arguments.offset + part.start, arguments.offset + part.end)
+        text = self._evidence.admit(message, span).line()
+        if message.content[span.end :].strip():
+            text += f"\n(Cut at {span.end} of {size} characters. Read on with offset {span.end}.)"
+        return ToolResult(text, [message.message_id])
 
-    async def _load_skill(self, given: specs.SkillArguments, room: int) -> ToolResult:
-        skill = self._task.catalogue.get(given.name)
+    async def _load_skill(self, arguments: specs.SkillArguments, room: int) -> ToolResult:
+        skill = self._task.catalogue.get(arguments.name)
         if skill in self._task.skills:
             return ToolResult("That skill is already active.")
         self._task.activate(skill)
-        return ToolResult("\n".join([prompts.skill_text(skill), *self._task.scope_notes()]))
+        return ToolResult("\n".join([prompts.skill_text(skill), *self._task.scope_hints()]))
 
-    async def _read_skill_file(self, given: specs.FileArguments, room: int) -> ToolResult:
-        text = read_file(self._task.catalogue.get(given.name).folder, given.path)[given.offset :]
-        end = next(chunks(text, max(room, 20)), (0, 0))[1]
-        more = f"\n(Cut. Read on with offset {given.offset + end}.)" if text[end:].strip() else ""
+    async def _read_skill_file(self, arguments: specs.FileArguments, room: int) -> ToolResult:
+        text = read_file(self._task.catalogue.get(arguments.name).folder, arguments.path)[arguments.offset :]
+        end = next(chunks(text, max(room, 20)), Span(0, 0)).end
+        more = f"\n(Cut. Read on with offset {arguments.offset + end}.)" if text[end:].strip() else ""
         return ToolResult(text[:end] + more or "(Empty.)")
 
-    def _visible(self, given: specs.Narrowing) -> Visibility:
-        return self._task.visible.narrowed(given.as_filter()).narrowed(given.filter)
+    def _visible(self, arguments: specs.FilterArguments) -> Visibility:
+        return self._task.visible.narrowed(arguments.as_filter()).narrowed(arguments.filter)
 
-    async def _show(self, found: Sequence[tuple[Message, Clues]], room: int, each: int = PASSAGE_TOKENS) -> ToolResult:
-        return ToolResult(*await self._evidence.show(_passages(found, each), room))
+    async def _show(
+        self, hits: Sequence[tuple[Message, Clues]], room: int, max_tokens: int = PASSAGE_TOKENS
+    ) -> ToolResult:
+        return ToolResult(*await self._evidence.show(_passages(hits, max_tokens), room))
 
 
-def _passages(found: Sequence[tuple[Message, Clues]], max_tokens: int = PASSAGE_TOKENS) -> list[Passage]:
-    return [Passage(message, clues, max_tokens) for message, clues in found]
+def _passages(hits: Sequence[tuple[Message, Clues]], max_tokens: int = PASSAGE_TOKENS) -> list[Passage]:
+    return [Passage(message, clues, max_tokens) for message, clues in hits]

@@ -62,30 +62,33 @@ class Catalogue:
 class SkillLibrary:
     """Reads the operator's folder again when it changes, so a skill can be written without restarts."""
 
-    def __init__(self, own_folder: Path | None) -> None:
-        self._own_folder = own_folder
-        self._seen: object = None
+    def __init__(self, custom_folder: Path | None) -> None:
+        self._custom_folder = custom_folder
+        self._loaded_state: object = None
         self._catalogue = Catalogue()
 
     def catalogue(self) -> Catalogue:
-        if (state := self._state()) != self._seen:
-            self._seen, self._catalogue = state, self._load()
+        if (state := self._state()) != self._loaded_state:
+            self._loaded_state, self._catalogue = state, self._load()
         return self._catalogue
 
     def _state(self) -> object:
+        """Returns a value that changes whenever a file of the operator's skills does."""
         state = []
-        for folder in skill_folders(self._own_folder) if self._own_folder else []:
+        for folder in skill_folders(self._custom_folder) if self._custom_folder else []:
             with suppress(OSError):
-                state += [(path, path.stat().st_mtime_ns) for each in ("*", "*/*.json") for path in folder.glob(each)]
-        return state, bool(self._own_folder and self._own_folder.is_dir())
+                state += [
+                    (path, path.stat().st_mtime_ns) for pattern in ("*", "*/*.json") for path in folder.glob(pattern)
+                ]
+        return state, bool(self._custom_folder and self._custom_folder.is_dir())
 
     def _load(self) -> Catalogue:
         catalogue = Catalogue()
         folders = skill_folders(bundled("skills"))
-        if self._own_folder and not self._own_folder.is_dir():
+        if self._custom_folder and not self._custom_folder.is_dir():
             catalogue.broken["QUOTH_SKILLS_DIR"] = "it is not a folder"
-        elif self._own_folder:
-            folders += skill_folders(self._own_folder)
+        elif self._custom_folder:
+            folders += skill_folders(self._custom_folder)
         for folder in folders:
             try:
                 skill = load_skill(folder)

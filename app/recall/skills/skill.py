@@ -58,7 +58,7 @@ class Skill:
     warnings: list[str]
 
     def defaults(self, given: Filter | None, now: datetime) -> Filter:
-        """What the skill adds to a caller's filter. Where the caller has spoken, the caller wins."""
+        """Returns what the skill adds to a caller's filter. A role or time range that the caller gave is left alone."""
         role = None if given and given.role else self.options.role
         if not self.options.window_days or (given and given.time_range):
             return Filter(role=role)
@@ -92,7 +92,7 @@ def load_skill(folder: Path) -> Skill:
     """Raises BrokenSkill if it cannot be used. Lesser faults become its `warnings`."""
     if not (path := skill_file(folder)):
         raise BrokenSkill("there is no SKILL.md")
-    fields, body, warnings = _split(read_file(folder, path.name))
+    fields, body, warnings = _split_front_matter(read_file(folder, path.name))
     if not isinstance(description := fields.get("description"), str) or not description.strip():
         raise BrokenSkill("the front matter has no description")
     name = str(fields.get("name") or folder.name).strip()
@@ -120,11 +120,12 @@ def name_problem(name: str) -> str | None:
     return None
 
 
-def _split(text: str) -> tuple[dict[str, Any], str, list[str]]:
+def _split_front_matter(text: str) -> tuple[dict[str, Any], str, list[str]]:
+    """Returns the front matter's fields, the body, and any warnings."""
     if not (match := _FRONT_MATTER.match(text)):
         raise BrokenSkill("SKILL.md must begin with front matter between two lines of ---")
     # "description: Use when: ..." is not YAML, but it is what people write.
-    mended = _PLAIN_VALUE.sub(lambda each: f"{each[1]}: >-\n  {each[2]}", match[1])
+    mended = _PLAIN_VALUE.sub(lambda line: f"{line[1]}: >-\n  {line[2]}", match[1])
     try:
         fields = yaml.load(mended, yaml.BaseLoader)  # Every value stays a string, and no tag runs code.
     except (yaml.YAMLError, RecursionError) as error:
@@ -145,6 +146,7 @@ def _options(metadata: object) -> Options:
 
 
 def _tools(allowed: object) -> tuple[frozenset[str], list[str]]:
+    """Returns the tools that `allowed-tools` leaves to the model, and the names in it that recall does not know."""
     names = re.findall(r"[^\s,]+", " ".join(map(str, allowed)) if isinstance(allowed, list) else str(allowed or ""))
     unknown = [name for name in names if name not in (*OPTIONAL_TOOLS, "submit_view")]
     if "neighbors" in names:  # It reads a message at length too.
@@ -161,8 +163,8 @@ def _schema(folder: Path, relative: str) -> JsonSchema:
 
 
 def _other_files(folder: Path, main: Path) -> list[str]:
-    found = (path.relative_to(folder) for pattern in ("*", "*/*") for path in folder.glob(pattern) if path.is_file())
-    names = (path.as_posix() for path in found if not any(part.startswith(".") for part in path.parts))
+    files = (path.relative_to(folder) for pattern in ("*", "*/*") for path in folder.glob(pattern) if path.is_file())
+    names = (path.as_posix() for path in files if not any(part.startswith(".") for part in path.parts))
     return sorted(name for name in names if name != main.name)[:_MAX_LISTED_FILES]
 
 
