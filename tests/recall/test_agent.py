@@ -60,7 +60,9 @@ async def test_long_ids_are_shown_as_handles_and_both_can_be_cited(agent, chat):
     [real] = await user.say("I keep bees")
     chat.play(submit(claim("Bees.", "#1", "keep bees"), claim("Bees again.", real, "I keep")))
     result = await user.recall("bees")
-    assert "[#1] " in chat.told() and [each["citations"][0]["message_id"] for each in result["claims"]] == [real, real]
+    assert "[#1] " in chat.told() and [
+        checked_claim["citations"][0]["message_id"] for checked_claim in result["claims"]
+    ] == [real, real]
 
 
 @pytest.mark.parametrize(
@@ -191,7 +193,8 @@ async def test_a_useless_model_is_never_a_500_and_never_reads_as_nothing_known(a
     assert response.status_code == 502 or (ok(response)["status"], ok(response)["claims"]) == ("partial", [])
     assert len(chat.requests) <= 7 and not chat.refusals
     fallback = await ada.recall(ASK)
-    assert fallback["mode"] == "extractive" and "tea" in ids(fallback, "evidence") and fallback["warnings"]
+    assert fallback["mode"] == "extractive" and "tea" in ids(fallback, "evidence")
+    assert any(warning.endswith("is extractive instead.") for warning in fallback["warnings"])
     assert (await ada.recall("How deep is the Mariana Trench?"))["status"] == "partial"
 
 

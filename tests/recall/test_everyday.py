@@ -112,7 +112,7 @@ async def test_a_fact_inside_a_question_is_evidence(user):
 async def test_a_changed_fact_comes_with_its_update_last(user):
     old, new = "im on 50mcg levothyroxine", "GP upped me to 75"
     await user.say(
-        {"content": old, "ts": "2026-01-05"}, *({"content": each, "ts": "2026-02-01"} for each in FACTS.values())
+        {"content": old, "ts": "2026-01-05"}, *({"content": fact, "ts": "2026-02-01"} for fact in FACTS.values())
     )
     await user.say({"content": new, "ts": "2026-03-09"})
     for question in ("What dose of levothyroxine am I on?", "What's my dose?"):
@@ -169,7 +169,8 @@ async def test_a_follow_up_is_read_with_its_conversation(user, is_stored):
     await user.say(*FACTS.values(), sister, cousin)
     for name, opening, expected in (("Hana", "I need a present for", sister), ("Ruth", "Plan a day out with", cousin)):
         turns = [("user", f"{opening} {name}"), ("assistant", "Sure, what is your budget?")]
-        turns += [("user", "what does she do for work?")] * is_stored
+        if is_stored:
+            turns.append(("user", "what does she do for work?"))
         await user.say(*({"role": role, "content": text, "conversation_id": name} for role, text in turns))
         assert best(await user.recall("what does she do for work?", conversation_id=name)) == expected
     assert best(await user.recall("What car do I have?", conversation_id="Ruth")) == FACTS["car"]
@@ -254,7 +255,7 @@ async def test_an_operator_in_a_meta_filter_gets_a_warning(user):
         scope = {"filter": {"meta": meta}}
         results = [await ask("lunch", **scope) for ask in (user.search, user.lexical, user.semantic, user.recall)]
         results.append(ok(await user.try_context(query="lunch", semantic_recall=scope)))
-        assert [any("containment" in each for each in result["warnings"]) for result in results] == [warns] * 5
+        assert [any("containment" in warning for warning in result["warnings"]) for result in results] == [warns] * 5
 
 
 async def test_the_small_held_out_histories_keep_their_figures(quoth):

@@ -61,7 +61,9 @@ async def test_a_repeated_search_brings_new_hits_counts_them_and_takes_a_speaker
     search = call("lexical_search", query="quarry", speaker="Bo", limit=4)
     before = shown(await first_prompt(user, chat, "zebra", completion(search), completion(search | {"id": "again"})))
     first, second = shown(chat.told(1)), shown(chat.told(2))
-    assert len({*before, *first, *second}) == len(before) + 8 and all(int(each[1:]) % 2 for each in first + second)
+    assert len({*before, *first, *second}) == len(before) + 8 and all(
+        int(message_id[1:]) % 2 for message_id in first + second
+    )
     assert "(Messages that match: 100.)" in chat.told(2)
 
 

@@ -31,8 +31,8 @@ def needs_signature_back(body):
 
 def parses_earlier_arguments(body):
     try:
-        for each in (each for message in replayed(body) for each in message["tool_calls"]):
-            json.loads(each["function"]["arguments"]).keys()
+        for tool_call in (tool_call for message in replayed(body) for tool_call in message["tool_calls"]):
+            json.loads(tool_call["function"]["arguments"]).keys()
     except (ValueError, TypeError):
         return failure(500, "template")
     return None

@@ -75,11 +75,11 @@ async def test_a_skill_narrows_its_tools_and_loading_another_does_not_widen_them
 async def test_extractive_mode_honours_defaults_unless_the_caller_says_otherwise(ada, write_skill):
     write_skill("recent", "metadata:\n  quoth-role: user\n  quoth-window-days: 30")
     ask = {"skill": "recent", "mode": "extractive"}
-    found = ids(await ada.recall("tea", now="2026-01-20", **ask), "evidence")
-    assert "tea" in found and "ack" not in found
+    cited = ids(await ada.recall("tea", now="2026-01-20", **ask), "evidence")
+    assert "tea" in cited and "ack" not in cited
     assert (await ada.recall("tea", now="2026-06-01", **ask))["status"] == "no_evidence"
-    own = {"role": "assistant", "time_range": {"since": "2020-01-01"}}
-    assert ids(await ada.recall("tea", now="2026-06-01", filter=own, **ask), "evidence") == ["ack"]
+    caller_filter = {"role": "assistant", "time_range": {"since": "2020-01-01"}}
+    assert ids(await ada.recall("tea", now="2026-06-01", filter=caller_filter, **ask), "evidence") == ["ack"]
     await ada.recall("tea", now="0001-01-02", **ask)
 
 
@@ -109,7 +109,7 @@ async def test_one_history_gives_different_views_under_different_skills(ada):
     views = {name: await ada.recall("tea", skill=name, mode="extractive") for name in set(SHIPPED) - {SHIPPED[1]}}
     assert len({view["memory_view"] for view in views.values()}) == 4
     assert len(views["short-answer"]["claims"]) == 3
-    assert {each["role"] for each in views["user-profile"]["evidence"]} == {"user"}
+    assert {message["role"] for message in views["user-profile"]["evidence"]} == {"user"}
 
 
 @pytest.mark.parametrize(
@@ -128,7 +128,7 @@ async def test_a_broken_skill_is_reported_and_stops_no_other(ada, write_skill, f
     write_skill("broken", front, **files)
     write_skill("fine", "version: 2")
     listing = ok(await ada.quoth.http.get("/v1/skills"))
-    assert [each["name"] for each in listing["items"]] == [*SHIPPED, "fine"]
+    assert [skill["name"] for skill in listing["items"]] == [*SHIPPED, "fine"]
     assert "version" in listing["items"][-1]["warnings"][0] and cause in listing["errors"][0]["error"]
     assert cause in refused(await ada.try_recall("tea", skill="broken"), 422)
 
