@@ -46,7 +46,7 @@ class Notes:
         self._transactions = transactions
         self._queue = queue
         self.vectors = EmbeddingPipeline(db, queue, model, _ALL_CHUNKS, NoteBacklog(db, transactions, model))
-        self.book = Notebook(db, transactions, cursors, settings, self.follow_change, self._compare)
+        self.book = Notebook(db, transactions, cursors, settings, self._request_jobs, self._request_comparison)
         self.searcher = NoteSearcher(db, transactions, model, self.vectors)
         self.recaller = NoteRecaller(db, transactions, model, self.searcher)
         self.graph = GraphReader(db, self.book, self.vectors)
@@ -60,40 +60,39 @@ class Notes:
         if settings.dream_interval_hours:
             self.handlers[DREAM_JOB] = self.dreamer.run_job
 
-    async def follow_change(self, connection: Connection, user_id: AuthorisedId) -> None:
+    async def _request_jobs(self, connection: Connection, user_id: AuthorisedId) -> None:
         for kind in sorted(self.handlers.keys() - {COMPARE_JOB}):
             await self._queue.request(connection, kind, [user_id])
 
-    async def _compare(self, connection: Connection, user_id: AuthorisedId, note_id: str) -> None:
+    async def _request_comparison(self, connection: Connection, user_id: AuthorisedId, note_id: str) -> None:
         if COMPARE_JOB in self.handlers:
             await self._queue.request(connection, COMPARE_JOB, [user_id], subject=note_id)
 
     async def resume_jobs(self) -> None:
-        """A schedule or a chat model may have been set since the notes were written."""
-        users = {
+        """Request dreams and verdicts for all users, since a schedule or a chat model may have been set lately."""
+        users_sql = {
             DREAM_JOB: "SELECT user_id FROM quoth.users WHERE note_seq > 0",
             CONFIRM_JOB: """SELECT DISTINCT user_id FROM quoth.note_relations
                 WHERE kind = 'contradiction' AND verdict IS NULL""",
         }
         async with self._db.connection() as connection:
-            for kind in users.keys() & self.handlers.keys():
-                await self._queue.request(
-                    connection, kind, [row[0] for row in await connection.fetch(users[kind])], BACKLOG
-                )
+            for kind in users_sql.keys() & self.handlers.keys():
+                user_ids = [row["user_id"] for row in await connection.fetch(users_sql[kind])]
+                await self._queue.request(connection, kind, user_ids, BACKLOG)
         self._queue.bell.ring()
 
     async def rebuild(self, user_id: AuthorisedId) -> int:
-        """Terms and relations now, and vectors in the background. Returns the number of notes."""
+        """Make the terms and relations again now, and the vectors in the background. Returns the number of notes."""
         # Comparing every note again would spend many tokens, so only those that the model found in conflict are.
         confirmed = "SELECT DISTINCT from_id FROM quoth.note_relations WHERE user_id = $1 AND verdict = 'confirmed'"
-        to_compare = [row[0] for row in await self._db.fetch(confirmed, user_id)]
+        to_compare = [row["from_id"] for row in await self._db.fetch(confirmed, user_id)]
         await self._for_each_note(user_id, _unlink, _reindex)
         count = await self._for_each_note(user_id, _relink)
         async with self._transactions.exclusive(user_id) as connection:
             if await connection.fetch(f"{SET_PENDING} WHERE user_id = $1 RETURNING true", user_id):
-                await self.follow_change(connection, user_id)
+                await self._request_jobs(connection, user_id)
             for note_id in to_compare:
-                await self._compare(connection, user_id, note_id)
+                await self._request_comparison(connection, user_id, note_id)
         return count
 
     async def rebuild_terms(self, user_id: AuthorisedId) -> None:
@@ -102,12 +101,12 @@ class Notes:
     async def _for_each_note(
         self, user_id: AuthorisedId, *steps: Callable[[Connection, AuthorisedId, str], Awaitable[None]]
     ) -> int:
-        """One transaction a note, so that writes go on meanwhile. Returns the number of notes."""
+        """Run the steps on each note, and return how many. Each has its own transaction, so that writes go on."""
         rows = await self._db.fetch("SELECT note_id FROM quoth.notes WHERE user_id = $1 ORDER BY seq", user_id)
-        for (note_id,) in rows:
+        for row in rows:
             async with self._transactions.exclusive(user_id) as connection:
                 for step in steps:
-                    await step(connection, user_id, note_id)
+                    await step(connection, user_id, row["note_id"])
         return len(rows)
 
     async def standing(self, user_id: AuthorisedId, as_of: datetime | None) -> StandingNotes:
@@ -115,16 +114,17 @@ class Notes:
 
     async def status(self, user_id: AuthorisedId) -> NotesStatus:
         rows = await self._db.fetch(
-            f"""SELECT CASE WHEN {in_conflict("$1")} THEN 'conflict' ELSE state END, coalesce(type, 'untyped'), tier,
-                count(*) FROM quoth.notes WHERE user_id = $1 GROUP BY 1, 2, 3 ORDER BY 1, 2, 3""",
+            f"""SELECT CASE WHEN {in_conflict("$1")} THEN 'conflict' ELSE state END AS status,
+                coalesce(type, 'untyped') AS type, tier, count(*) AS notes
+            FROM quoth.notes WHERE user_id = $1 GROUP BY 1, 2, 3 ORDER BY 1, 2, 3""",
             user_id,
         )
         by_status, by_type, by_tier = Counter[str](), Counter[str](), Counter[str]()
-        for status, kind, tier, count in rows:
-            by_status[status] += count
-            if status in ("active", "conflict"):
-                by_type[kind] += count
-                by_tier[tier] += count
+        for row in rows:
+            by_status[row["status"]] += row["notes"]
+            if row["status"] in ("active", "conflict"):
+                by_type[row["type"]] += row["notes"]
+                by_tier[row["tier"]] += row["notes"]
         errors = [await self._queue.last_error(kind, user_id) for kind in self.handlers]
         conflicts = "SELECT count(*) FROM quoth.note_relations WHERE user_id = $1 AND kind = 'contradiction'"
         return NotesStatus(
@@ -144,12 +144,10 @@ async def _unlink(connection: Connection, user_id: AuthorisedId, note_id: str) -
 
 
 async def _reindex(connection: Connection, user_id: AuthorisedId, note_id: str) -> None:
-    own = "user_id = $1 AND note_id = $2"
-    await connection.execute(f"DELETE FROM quoth.note_terms WHERE {own}", user_id, note_id)
-    for seq, content in await connection.fetch(
-        f"SELECT DISTINCT seq, content FROM quoth.note_revisions WHERE {own}", user_id, note_id
-    ):
-        await store.index_text(connection, user_id, note_id, seq, content)
+    await connection.execute("DELETE FROM quoth.note_terms WHERE user_id = $1 AND note_id = $2", user_id, note_id)
+    texts = "SELECT DISTINCT seq, content FROM quoth.note_revisions WHERE user_id = $1 AND note_id = $2"
+    for row in await connection.fetch(texts, user_id, note_id):
+        await store.index_text(connection, user_id, note_id, row["seq"], row["content"])
     await store.mark_current(connection, user_id, [note_id])
 
 

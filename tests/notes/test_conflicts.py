@@ -64,13 +64,15 @@ texts = st.lists(st.sampled_from([*pieces, " "]), max_size=12).map("".join) | st
 
 @given(texts, texts)
 def test_any_two_texts_can_be_compared_and_none_contradicts_itself(first, second):
-    contradicts(first, second), cause_between(first, second), frame_terms(statements(first))
+    contradicts(first, second)
+    cause_between(first, second)
+    frame_terms(statements(first))
     assert contradicts(first, first) is None
 
 
 def test_the_rules_keep_their_figures_on_the_tuning_pairs():
     pairs = map(json.loads, (conflicts.PAIRS / "tuning.jsonl").read_text().splitlines())
-    counts = Counter(("all", each["conflict"], bool(contradicts(each["a"], each["b"]))) for each in pairs)
+    counts = Counter(("all", pair["conflict"], bool(contradicts(pair["a"], pair["b"]))) for pair in pairs)
     precision, recall = conflicts.precision_and_recall(counts)
     assert precision >= 0.95 and recall >= 0.75
 
@@ -83,9 +85,8 @@ async def test_both_are_marked_and_the_users_word_and_then_the_later_is_suggeste
     assert (again["status"], again["content"], again["version"]) == ("conflict", FRIDAY, 1)
     assert second["suggested_winner"] == again["suggested_winner"] == first["note_id"]
     assert (await notes.update(second, source="user_explicit"))["suggested_winner"] == second["note_id"]
-    assert contents(await notes.list(status="conflict")) == [MONDAY, FRIDAY] and not contents(
-        await notes.list(status="active")
-    )
+    assert contents(await notes.list(status="conflict")) == [MONDAY, FRIDAY]
+    assert contents(await notes.list(status="active")) == []
     assert (await notes.user.get("/notes:status"))["open_conflicts"] == 1
     assert (await notes.user.context(query="deadline"))["text"].count("another note contradicts") == 2
 
@@ -126,8 +127,8 @@ async def test_a_rival_is_found_among_many_that_share_its_value(start):
     async with start(embedding_model="none") as quoth:
         notes = Notes(quoth.user())
         first = await notes.write("Rent is 900")
-        for n in range(30):
-            await notes.write(f"Ticket {n} mentions 1200")
+        for number in range(30):
+            await notes.write(f"Ticket {number} mentions 1200")
         assert (await notes.write("Rent is 1200"))["conflicts_with"] == [first["note_id"]]
         await notes.write("I live in Berlin")
         assert (await notes.write("I moved to Munich"))["status"] == "conflict"
@@ -152,8 +153,8 @@ async def test_a_chat_model_confirms_in_the_background(start, reply, outcome):
                 return not await quoth.service.db.fetch("SELECT FROM quoth.jobs")
 
             await eventually(done)
-            found = await notes.get(note, "/relations", type="contradiction")
-            assert [each["confirmed"] for each in found["items"]] == outcome and len(chat.requests) == 2
+            relations = await notes.get(note, "/relations", type="contradiction")
+            assert [relation["confirmed"] for relation in relations["items"]] == outcome and len(chat.requests) == 2
 
 
 async def test_a_chat_model_finds_a_conflict_in_other_words(start):
@@ -181,8 +182,8 @@ async def test_a_chat_model_finds_a_conflict_in_other_words(start):
             assert steak["status"] == "active"
             for _ in range(2):
                 await eventually(done)
-                [found] = (await notes.get(steak, "/relations", type="contradiction"))["items"]
-                assert (found["note_id"], found["confirmed"]) == (vegan["note_id"], True)
+                [relation] = (await notes.get(steak, "/relations", type="contradiction"))["items"]
+                assert (relation["note_id"], relation["confirmed"]) == (vegan["note_id"], True)
                 await quoth.service.notes.rebuild(quoth.user().id)
             await eventually(done)
             await quoth.user().send("POST", f"/notes/{steak['note_id']}:resolve", {"keep": "both"})
@@ -198,9 +199,8 @@ async def test_relations_have_a_type_a_reason_and_for_a_cause_a_direction(notes)
     chinese = await notes.write("供应商的零件发货晚了")
     await notes.write("Grandma knits scarves")
     [causal] = (await notes.get(cause, "/relations", type="causal"))["items"]
-    assert (causal["from_id"], causal["note_id"]) == (cause["note_id"], effect["note_id"]) and "vendor" in causal[
-        "reason"
-    ]
+    assert (causal["from_id"], causal["note_id"]) == (cause["note_id"], effect["note_id"])
+    assert "vendor" in causal["reason"]
     [by_tag] = (await notes.get(tagged, "/related"))["items"]
     assert by_tag["content"] == effect["content"] and by_tag["relations"][0]["reason"] == "Both are tagged work."
     assert "meaning" in (await notes.get(chinese, "/relations"))["items"][0]["reason"]
@@ -228,8 +228,8 @@ def test_causes(cause, effect, linked):
 async def test_relations_grow_with_the_notes_and_not_with_their_square(start):
     async with start(embedding_model="none") as quoth:
         notes = Notes(quoth.user())
-        for n in range(50):
-            await notes.write(f"Ticket {n} is about the billing page", tags=["all"])
+        for number in range(50):
+            await notes.write(f"Ticket {number} is about the billing page", tags=["all"])
         assert 50 < (await notes.user.get("/notes:graph", limit=1))["edge_count"] <= 10 * 50
 
 

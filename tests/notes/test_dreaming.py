@@ -13,7 +13,7 @@ def later(days):
     return (datetime.now(UTC) + timedelta(days)).isoformat()
 
 
-async def used(notes, content="Is severely allergic to peanuts", **fields):
+async def write_and_use(notes, content="Is severely allergic to peanuts", **fields):
     note = await notes.write(content, **fields)
     for query in QUERIES:
         await notes.search(query)
@@ -21,7 +21,7 @@ async def used(notes, content="Is severely allergic to peanuts", **fields):
 
 
 async def test_deep_promotes_what_proved_useful_once_and_a_dry_run_changes_nothing(notes):
-    useful, idle = await used(notes), await notes.write("Once mentioned a film about glaciers")
+    useful, idle = await write_and_use(notes), await notes.write("Once mentioned a film about glaciers")
     before = await notes.list()
     dry = await notes.do("dream", dry_run=True)
     assert dry["deep"]["promoted"] == [useful["note_id"]] and await notes.list() == before
@@ -31,7 +31,7 @@ async def test_deep_promotes_what_proved_useful_once_and_a_dry_run_changes_nothi
         sum(weights[name] * value for name, value in best["signals"].items()), abs=1e-3
     )
     assert (await notes.do("dream"))["deep"]["promoted"] == [useful["note_id"]]
-    assert [(await notes.get(each))["tier"] for each in (useful, idle)] == ["L1", "L2"]
+    assert [(await notes.get(note))["tier"] for note in (useful, idle)] == ["L1", "L2"]
     after = await notes.list()
     assert (await notes.do("dream"))["deep"]["promoted"] == [] and await notes.list() == after
     assert (await notes.do("revert", useful))["tier"] == "L2" and (await notes.do("dream"))["deep"]["promoted"] == []
@@ -40,7 +40,7 @@ async def test_deep_promotes_what_proved_useful_once_and_a_dry_run_changes_nothi
 async def test_each_signal_moves_with_its_cause(notes):
     async def signals(**body):
         report = await notes.do("dream", dry_run=True, **body)
-        return {each["content"]: each["signals"] for each in report["deep"]["candidates"]}
+        return {candidate["content"]: candidate["signals"] for candidate in report["deep"]["candidates"]}
 
     bees = await notes.write("Keeps bees")
     await notes.write("Born in Lagos", type="identity", confidence="high")
@@ -48,11 +48,11 @@ async def test_each_signal_moves_with_its_cause(notes):
         await notes.search(query)
     await notes.search("born in Lagos", count_use=False)
     await notes.do("reinforce", bees)
-    found = await signals(now=later(14))
-    assert found["Keeps bees"] == pytest.approx(
+    by_content = await signals(now=later(14))
+    assert by_content["Keeps bees"] == pytest.approx(
         {"frequency": 0.58, "relevance": 0.95, "diversity": 0.2, "recency": 0.5, "reinforcement": 0.5}, abs=0.05
     )
-    assert found["Born in Lagos"]["recency"] > 0.8 and found["Born in Lagos"]["frequency"] == 0
+    assert by_content["Born in Lagos"]["recency"] > 0.8 and by_content["Born in Lagos"]["frequency"] == 0
     assert await signals(now=later(31)) == {}
 
 
@@ -60,19 +60,19 @@ async def test_light_finds_duplicates_and_only_one_of_them_is_promoted(notes):
     first = await notes.write("Is severely allergic to peanuts")
     copies = [
         await notes.write("is severely  allergic to peanuts."),
-        await used(notes, "Has a severe allergy to peanuts"),
+        await write_and_use(notes, "Has a severe allergy to peanuts"),
     ]
     for text in ("Locker 14 is mine", "Locker 15 is mine"):
         await notes.write(text)
     report = await notes.do("dream")
     [group] = report["light"]["duplicates"]
-    assert group["note_ids"] == [each["note_id"] for each in (first, *copies)]
+    assert group["note_ids"] == [note["note_id"] for note in (first, *copies)]
     assert report["deep"]["promoted"] == [group["keep"]] == [first["note_id"]]
 
 
 async def test_a_note_in_conflict_is_not_promoted(notes):
     await notes.write("Is not allergic to peanuts")
-    await used(notes)
+    await write_and_use(notes)
     deep = (await notes.do("dream"))["deep"]
     assert deep["promoted"] == [] and "conflict" in deep["candidates"][0]["held_back"]
 
@@ -82,7 +82,7 @@ async def test_rem_proposes_reflections_that_become_notes_only_when_accepted(not
     for text in ("喜欢喝绿茶", "每天早上泡一壶乌龙茶", "爱喝普洱茶"):
         await notes.write(text)
     by_tag, by_meaning = (await notes.do("dream"))["rem"]["proposals"]
-    assert by_tag["note"]["sources"] == [each["note_id"] for each in trips] and "茶" in by_meaning["note"]["content"]
+    assert by_tag["note"]["sources"] == [note["note_id"] for note in trips] and "茶" in by_meaning["note"]["content"]
     assert contents(await notes.list(type="reflection")) == []
     refused(await notes.user.try_send("POST", "/notes:dream", {"accept": ["reflection-0"]}), 409)
     for _ in range(2):
@@ -97,7 +97,7 @@ async def test_rem_proposes_reflections_that_become_notes_only_when_accepted(not
 
 async def test_it_dreams_on_a_schedule_set_after_the_notes_were_written(start):
     async with start(embedding_model="none") as quoth:
-        note = await used(Notes(quoth.user()))
+        note = await write_and_use(Notes(quoth.user()))
     async with start(embedding_model="none", dream_interval_hours=0.0001) as quoth:
 
         async def promoted():
@@ -113,7 +113,7 @@ async def test_expiry_archives_only_what_is_old_and_unused_and_can_be_undone(not
     await notes.write("Be brief", tier="L0")
     await notes.write("Born in Lagos", tier="L1")
     await notes.do("reinforce", await notes.write("Keeps bees"))
-    await used(notes)
+    await write_and_use(notes)
     assert (await notes.do("expire", max_age_days=90, now=later(89)))["count"] == 0
     for dry_run, status in ((True, "active"), (False, "archived")):
         assert (await notes.do("expire", max_age_days=90, now=later(91), dry_run=dry_run))["note_ids"] == [
@@ -129,7 +129,7 @@ async def test_expiry_archives_only_what_is_old_and_unused_and_can_be_undone(not
     assert contents(await notes.search("film"))[0] == old["content"] and contents(await user.get("/messages"))
 
 
-async def proposed(notes):
+async def propose_reflection(notes):
     texts = ("The trip is on Friday", "Packs light", "Avoids tours")
     sources = [await notes.write(text, tags=["travel"]) for text in texts]
     [proposal] = (await notes.do("dream"))["rem"]["proposals"]
@@ -137,19 +137,19 @@ async def proposed(notes):
 
 
 async def test_a_reworded_proposal_is_still_erased_with_a_note_that_it_quotes(notes):
-    sources, proposal = await proposed(notes)
+    sources, proposal = await propose_reflection(notes)
     reworded = {"note_id": "mine", "content": "On travel" + proposal["content"].partition(")")[2]}
     await notes.user.send("POST", "/notes", proposal | reworded)
     copy = Notes(notes.user.quoth.user(notes.user.id + "-copy"))
     await copy.user.load((await notes.user.try_get("/export")).text)
-    for own in (notes, copy):
-        await own.delete(sources[0], erase=True)
-        assert "Friday" not in (await own.user.try_get("/export")).text
+    for notebook in (notes, copy):
+        await notebook.delete(sources[0], erase=True)
+        assert "Friday" not in (await notebook.user.try_get("/export")).text
 
 
 @pytest.mark.parametrize("how", ["rejected", "deleted", "reworded"])
 async def test_a_reflection_that_quotes_a_withdrawn_note_is_flagged_and_left_out(notes, how):
-    (source, *_), proposal = await proposed(notes)
+    (source, *_), proposal = await propose_reflection(notes)
     reflection = await notes.user.send("POST", "/notes", proposal | {"tier": "L1"})
 
     async def is_shown():
@@ -173,7 +173,7 @@ async def test_a_reflection_that_quotes_a_withdrawn_note_is_flagged_and_left_out
 
 
 async def test_a_summary_in_the_callers_own_words_outlives_its_deleted_sources(notes):
-    (source, *_), proposal = await proposed(notes)
+    (source, *_), proposal = await propose_reflection(notes)
     summary = await notes.user.send("POST", "/notes", proposal | {"content": "An easy traveller"})
     await notes.delete(source)
     assert (await notes.get(summary))["withdrawn_sources"] == []

@@ -53,7 +53,7 @@ async def test_a_retry_stores_one_note(notes, user):
     async def post():
         return ok(await user.quoth.post(f"{user.path}/notes", {"content": "once"}, {"Idempotency-Key": "k"}))
 
-    assert len({each["note_id"] for each in await asyncio.gather(post(), post(), post())}) == 1
+    assert len({note["note_id"] for note in await asyncio.gather(post(), post(), post())}) == 1
     await notes.write("mine", note_id="a/b:c")
     assert (await user.get("/notes/a%2Fb:c"))["content"] == "mine"
     refused(await user.try_send("POST", "/notes", {"content": "other", "note_id": "a/b:c"}), 409)
@@ -78,9 +78,9 @@ async def test_search_by_meaning_and_keyword(notes):
         await notes.write(text, tags=[text[:1]])
     assert contents(await notes.search("我有哪些饮食偏好？"))[0] == "我不吃辣"
     assert contents(await notes.search("77812")) == ["The invoice number is ORD-77812"]
-    found = await notes.search("jogging habit", min_score=0)
-    assert contents(found)[0].startswith("Runs") and len(found["items"]) == 3 and found["coverage"]["complete"]
-    assert len((await notes.search("jogging habit", min_score=found["items"][0]["score"]))["items"]) == 1
+    hits = await notes.search("jogging habit", min_score=0)
+    assert contents(hits)[0].startswith("Runs") and len(hits["items"]) == 3 and hits["coverage"]["complete"]
+    assert len((await notes.search("jogging habit", min_score=hits["items"][0]["score"]))["items"]) == 1
     assert contents(await notes.search("jogging habit", min_score=0, tag="我")) == ["我不吃辣"]
 
 
@@ -99,7 +99,7 @@ async def test_versions_history_revert_and_as_of(notes):
     assert (await notes.do("revert", first, version=1))["content"] == "Keeps bees"
     page = await notes.get(first, "/history", page_size=3)
     versions = page["items"] + (await notes.get(first, "/history", cursor=page["next_cursor"]))["items"]
-    assert [each["operation"] for each in versions] == ["revert", "revert", "delete", "update", "create"]
+    assert [revision["operation"] for revision in versions] == ["revert", "revert", "delete", "update", "create"]
     then = {"as_of": second["updated_at"]}
     assert (
         (await notes.get(first, **then))["version"] == 2 == len((await notes.get(first, "/history", **then))["items"])
@@ -141,8 +141,8 @@ async def test_notes_work_while_the_embedder_is_down_and_follow_a_new_model(star
         notes = Notes(quoth.user())
         embeddings.fault = lambda *_: failure(503)
         await notes.write("Keeps bees")
-        found = await notes.search("bees")
-        assert contents(found) == ["Keeps bees"] and found["coverage"]["pending"] == 1 and found["warnings"]
+        hits = await notes.search("bees")
+        assert contents(hits) == ["Keeps bees"] and hits["coverage"]["pending"] == 1 and hits["warnings"]
         embeddings.fault = lambda *_: None
         await eventually(embedded)
     embeddings.dimensions = 32
@@ -193,12 +193,12 @@ async def test_a_known_id_is_a_retry_only_if_the_note_is_the_same(notes, user):
 
 
 async def test_a_context_finds_the_passage_of_a_long_note_behind_rules_and_copies(notes, user):
-    for n in range(3):
-        await notes.write(f"Rule {n}: never say the locker code aloud", tier="L0")
+    for number in range(3):
+        await notes.write(f"Rule {number}: never say the locker code aloud", tier="L0")
         await notes.write("The locker is blue")
     await notes.write("Born in Lagos. " + "Much else happened. " * 200 + "The locker code is 4471.", tier="L1")
     text = (await user.context(query="What is the locker code?"))["text"]
-    assert [text.count(each) for each in ("4471", "Born in Lagos", "locker is blue", "Rule 1")] == [1, 1, 1, 1]
+    assert [text.count(phrase) for phrase in ("4471", "Born in Lagos", "locker is blue", "Rule 1")] == [1, 1, 1, 1]
     await user.say(
         {"content": "Hello there", "conversation_id": "c"},
         {"role": "assistant", "content": "Hi", "conversation_id": "c"},

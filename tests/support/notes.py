@@ -1,5 +1,5 @@
 class Notes:
-    """One user's calls on notes. A note is named by the result that it came in."""
+    """One user's calls on notes. A `note` argument is a note as an earlier call returned it."""
 
     def __init__(self, user):
         self.user = user

@@ -4,6 +4,7 @@ import re
 
 
 def _either(english: str, chinese: str) -> re.Pattern[str]:
+    """A pattern for any of these words, which spaces separate. In the English ones, `_` stands for a space."""
     words = "|".join(word.replace("_", " ") for word in english.split())
     return re.compile(rf"(?<![a-z])(?:{words})(?![a-z])|{'|'.join(chinese.split())}")
 
@@ -70,7 +71,7 @@ OCCASION = _either(r"ha(?:s|ve)_an? available free busy open_on", "有空 没空
 PERSONAL = re.compile(r"^(?:(?:i|we|(?:the )?user|s?he|likes|loves|owns)\b(?!'s)|(?:我们?|用户|他|她)(?!的))")
 ESTIMATE = _either(r"(?:more|less|fewer)_than over at_least about around roughly", "超过 至少 大约 左右 大概 多个")
 
-# The second of each pair is the first, negated.
+# Each pattern matches words that mean the negation of the word that it is paired with.
 OPPOSITES = [
     (positive, _either(english, chinese))
     for positive, english, chinese in [
@@ -99,6 +100,7 @@ OPPOSITES = [
         ("employ", "unemployed retired", "失业 退休 离职 辞职"),
     ]
 ]
+# Each pattern matches words that mean the same as the word that it is paired with.
 SYNONYMS = [
     (positive, _either(english, chinese))
     for positive, english, chinese in [
@@ -131,7 +133,7 @@ SINGLE = _either(
     r"数据库 框架 编辑器 "
     r"优先级 专业 目的地 国籍 系统 品牌 方式 密码 用户名 [大小]名 代号 对接人 联系人",
 )
-# Each has one object at a time. Verbs of one name are the same relation.
+# Relations that have one object at a time, such as where someone lives, each with the verbs that express it.
 RELATIONS = [
     (name, _either(english, chinese))
     for name, english, chinese in [
@@ -166,16 +168,16 @@ USED_AS = re.compile(r".*?(?:\buses?\b|使?用)(?P<object>.+?)(?:\b(?:as|for)\b|
 PREFERRED = re.compile(r".*?\bprefers?\b(?P<object>.+?)\b(?:over|to|rather than)\b(?P<subject>.+)")
 UNDONE = re.compile(r"\bun(?!ited|der)(?=[a-z]{3,}(?:ed|ble)\b|paid|happy|willing)")
 COPULA = re.compile(r"\b(?:is|are|am|will be|becomes?)\b|: |是|(?<![因认以作行成])为|改成|换成")
-# Words of one list exclude each other, whatever the subject.
-CLASSES = [
-    _either(
+# Words of one class exclude each other, whatever the subject.
+CLASSES = {
+    "colour": _either(
         "red blue green black white yellow purple pink orange gr[ae]y silver brown", "[红蓝绿黑白黄紫粉灰橙银棕]色"
     ),
-    _either("vegan vegetarian pescatarian omnivore", "素食者"),
-    _either("(?:left|right)-handed", "[左右]撇子"),
-    _either("remote(?:ly)? on-?site hybrid in_person", "线上 线下"),
-    _either("daily weekly monthly quarterly yearly annually", "每[天周月年]"),
-    _either("(?:dark|light)(?=_(?:mode|theme))", "[深浅]色"),
-    _either("(?:full|part)[-_]time", "[全兼]职"),
-    _either("spring summer autumn winter", "[春夏秋冬][天季]"),
-]
+    "diet": _either("vegan vegetarian pescatarian omnivore", "素食者"),
+    "handedness": _either("(?:left|right)-handed", "[左右]撇子"),
+    "presence": _either("remote(?:ly)? on-?site hybrid in_person", "线上 线下"),
+    "frequency": _either("daily weekly monthly quarterly yearly annually", "每[天周月年]"),
+    "theme": _either("(?:dark|light)(?=_(?:mode|theme))", "[深浅]色"),
+    "workload": _either("(?:full|part)[-_]time", "[全兼]职"),
+    "season": _either("spring summer autumn winter", "[春夏秋冬][天季]"),
+}

@@ -4,6 +4,7 @@ The rules lean towards silence: two statements must be about one thing before th
 """
 
 from collections import defaultdict
+from itertools import product
 
 from app.notes.conflicts import cues
 from app.notes.conflicts.statements import Statement, weight
@@ -12,55 +13,66 @@ from app.text.analysis import key_terms
 
 # After a word of change, this part of the shorter statement's words must recur in the other.
 _SHARED_AFTER_CHANGE = 0.33
-_SHARED_BEFORE_DENIAL = 0.5
+_SHARED_BEFORE_DENIAL = 0.5  # The same, where one of the two statements is also a denial.
 
 
 def contradiction(earlier: list[Statement], later: list[Statement]) -> str | None:
-    """The reason, if they do."""
-    agreed = {each.text for each in earlier} & {each.text for each in later}
-    firsts, seconds = ([each for each in side if each.text not in agreed] for side in (earlier, later))
-    return next(filter(None, (_between(first, second) for first in firsts for second in seconds)), None)
+    """Why the two notes contradict each other, or None if they do not. Sentences that both have are ignored."""
+    agreed = {statement.text for statement in earlier} & {statement.text for statement in later}
+    for first, second in product(earlier, later):
+        if first.text not in agreed and second.text not in agreed and (reason := _between(first, second)):
+            return reason
+    return None
 
 
 def frame_terms(note: list[Statement]) -> list[str]:
     """The search terms that a rival would share: all but those of the values."""
-    text = take_values(" ".join(each.text for each in note))[1]
-    slots = [each.slot for each in note if each.slot]
+    _, text = take_values(" ".join(statement.text for statement in note))
+    slots = [statement.slot for statement in note if statement.slot]
     objects = {word for slot in slots for word in slot.object}
-    own = [term for term in key_terms(text) if term not in objects and not objects.issuperset(term)]
-    return list(dict.fromkeys([*own, *(term for slot in slots for term in cues.RELATION_TERMS.get(slot.relation, ()))]))
+    # A Chinese term can have several characters, and an object's words are single ones.
+    terms = [term for term in key_terms(text) if term not in objects and not objects.issuperset(term)]
+    synonyms = [term for slot in slots for term in cues.RELATION_TERMS.get(slot.relation, ())]
+    return list(dict.fromkeys([*terms, *synonyms]))
 
 
 def _between(first: Statement, second: Statement) -> str | None:
-    shared = first.words & second.words
+    """Why two statements contradict each other, or None. Here and below, `first` is the earlier one."""
     if not _same_subject(first, second) or (second.says(cues.ADDITION) and not first.says(cues.ADDITION)):
         return None
-    denied = first.denies(shared), second.denies(shared)
-    if denied[0] != denied[1] and _is_denial(*((first, second) if denied[1] else (second, first)), later=second):
-        return "One denies what the other states."
-    if denied[0] == denied[1] and (kind := _differing_kind(first, second, denied[0])):
-        return f"They give different {'dates or times' if kind in DATE_KINDS else 'values'} for the same thing."
-    if not any(denied) and _other_object(first, second):
-        return "They give different values for the same thing."
+    shared = first.words & second.words
+    first_denies, second_denies = first.denies(shared), second.denies(shared)
+    if first_denies != second_denies:
+        stated, denied = (first, second) if second_denies else (second, first)
+        if _is_denial(stated, denied, later=second):
+            return "One denies what the other states."
+    elif not first_denies:
+        if kind := _differing_kind(first, second):
+            return f"They give different {'dates or times' if kind in DATE_KINDS else 'values'} for the same thing."
+        if _other_object(first, second):
+            return "They give different values for the same thing."
     return "The later one tells of a change to the same thing." if _tells_of_change(first, second) else None
 
 
 def _tells_of_change(first: Statement, second: Statement) -> bool:
-    """It says that something changed, is about the same thing, and neither repeats the first nor agrees in values."""
+    """Whether `second` tells of a change to the same thing, and does not repeat `first` or its values."""
     if not second.says(cues.CHANGE) or first.says(cues.EVENT) or first.says(cues.CHANGE) or first.words <= second.words:
         return False
-    agrees = first.values and {each[:2] for each in first.values} <= {each[:2] for each in second.values}
+    agrees = first.values and first.kinds_and_values <= second.kinds_and_values
     is_changeable = first.values or first.slot
     return (
         bool(is_changeable)
         and not agrees
-        and _shared(first, second) >= 2
+        and _shared_weight(first, second) >= 2
         and _overlap(first, second) >= _SHARED_AFTER_CHANGE
     )
 
 
 def _same_subject(first: Statement, second: Statement) -> bool:
-    """Two names that each stand in one statement only, or that change places, are two subjects."""
+    """Whether both may be about one subject.
+
+    Two names that each stand in one statement only, or that change places, are two subjects.
+    """
     are_named_apart = first.name and second.name and first.name != second.name
     if are_named_apart and (first.name in second.words) == (second.name in first.words):
         return False
@@ -68,11 +80,12 @@ def _same_subject(first: Statement, second: Statement) -> bool:
 
 
 def _is_denial(stated: Statement, denied: Statement, later: Statement) -> bool:
-    """ "No coffee" denies "coffee every morning", but "no iced coffee" does not deny "coffee"."""
+    """Whether `denied` denies what `stated` says.
+
+    "No coffee" denies "coffee every morning", but "no iced coffee" does not deny "coffee".
+    """
     shared = stated.words & denied.words
-    if _changed_kinds(stated, denied) or not (
-        shared or {v[:2] for v in stated.values} & {v[:2] for v in denied.values}
-    ):
+    if _changed_kinds(stated, denied) or not (shared or stated.kinds_and_values & denied.kinds_and_values):
         return False
     clause = max(denied.clauses, key=lambda clause: len(clause.words & shared))
     is_the_point = weight(clause.words) >= 0.5 * max(weight(denied.words), weight(stated.words) - 2)
@@ -82,30 +95,35 @@ def _is_denial(stated: Statement, denied: Statement, later: Statement) -> bool:
 
 
 def _is_part_of_word(denied: Statement, stated: Statement) -> bool:
-    """面 is denied, and 面包 is stated."""
+    """Whether what is denied is only the start of a stated Chinese word, as 面 (noodles) is of 面包 (bread)."""
     last = denied.text.rstrip("。.!！了")[-1:]
     return not last.isascii() and any(last + word in stated.text for word in stated.words - denied.words)
 
 
-def _differing_kind(first: Statement, second: Statement, denied: bool) -> str | None:
+def _differing_kind(first: Statement, second: Statement) -> str | None:
+    """The kind of value, such as a weekday, in which two statements about the same thing disagree."""
     kinds = _changed_kinds(first, second)
-    if second.says(cues.CHANGE) and not denied:
+    if second.says(cues.CHANGE):
         kinds = kinds or _new_date(first, second)
         return kinds[0] if kinds and _overlap(first, second) >= _SHARED_AFTER_CHANGE else None
-    if denied or not kinds or any(each.says(cues.EVENT) for each in (first, second)):
+    if not kinds or first.says(cues.EVENT) or second.says(cues.EVENT):
         return None
     vague = cues.OCCASION if kinds[0] in DATE_KINDS else cues.ESTIMATE
     if first.says(vague) != second.says(vague) or (vague is cues.OCCASION and first.says(vague)):
         return None
     # One can own both red and blue, and swim on Mondays and Thursdays. "The car is red" leaves no such room.
-    adds_up = kinds[0] == "class 0" or (kinds[0] == "weekday" and first.says(cues.PERSONAL))
+    adds_up = kinds[0] == "colour" or (kinds[0] == "weekday" and first.says(cues.PERSONAL))
     if adds_up and not first.says(cues.COPULA):
         return None
     return kinds[0] if _same_frame(first, second) else None
 
 
 def _same_frame(first: Statement, second: Statement) -> bool:
-    """A longer sentence may be a rewording. A word or two more only narrows the subject, as "design deadline" does."""
+    """Whether both say the same thing around their values.
+
+    A much longer sentence may be a rewording, but one more word only narrows the subject, as "design deadline" narrows
+    "deadline".
+    """
     fewer, more = sorted((first.words, second.words), key=len)
     if fewer == more:
         return True
@@ -121,19 +139,20 @@ def _changed_kinds(first: Statement, second: Statement) -> list[str]:
 
 
 def _new_date(first: Statement, second: Statement) -> list[str]:
-    """A day that moved from "Friday" to "the 12th"."""
-    old, new = (_by_kind(each).keys() & {"month", "day", "weekday", "relative"} for each in (first, second))
+    """The kinds of date in `second`, if it gives its date in another form than `first`: "Friday", then "the 12th"."""
+    old, new = (_by_kind(statement).keys() & {"month", "day", "weekday", "relative"} for statement in (first, second))
     return sorted(new) if old and not old & new else []
 
 
 def _by_kind(statement: Statement) -> dict[str, list[str | float]]:
     values = defaultdict(list)
-    for kind, value, _ in statement.values:
-        values[kind].append(value)
+    for value in statement.values:
+        values[value.kind].append(value.value)
     return values
 
 
 def _other_object(first: Statement, second: Statement) -> bool:
+    """Whether a relation that has one object at a time gets another: "lives in Oslo", then "lives in Rome"."""
     if not (old := first.slot) or not old.object:
         return False
     if (new := second.slot) and old.relation == new.relation == "over":
@@ -147,13 +166,16 @@ def _other_object(first: Statement, second: Statement) -> bool:
 
 
 def _overlap(first: Statement, second: Statement) -> float:
-    """0 if one word stands in place of another, as in "the rent" and "the salary": that is another subject."""
-    shared = _shared(first, second)
+    """The part of the shorter statement that the other shares, from 0 to 1.
+
+    It is 0 if one word stands in place of another, as in "the rent" and "the salary", because that is another subject.
+    """
+    shared = _shared_weight(first, second)
     swapped = all(0 < weight(words) <= 1 for words in (first.words - second.words, second.words - first.words))
     if first.words and first.words <= second.words:
         return 1
     return shared / min(weight(first.words), weight(second.words)) if shared >= 1 and not swapped else 0
 
 
-def _shared(first: Statement, second: Statement) -> float:
+def _shared_weight(first: Statement, second: Statement) -> float:
     return weight((first.words & second.words) - cues.GENERIC)

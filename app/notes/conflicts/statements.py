@@ -12,11 +12,11 @@ from app.text.chunking import sentences
 
 _READ_CHARS, _MOST_SENTENCES, _SENTENCE_TOKENS = 1000, 5, 120
 _CLAUSE_END = re.compile(r"[,;，；]|\b(?:but|though|although|because|and|when)\b")
-_PARTICLE = re.compile(r"(?<=[a-z])-(in|out|up|down|off)\b")  # Or check-in would be check-out.
+_PARTICLE = re.compile(r"(?<=[a-z])-(in|out|up|down|off)\b")  # Joined on, so that check-in and check-out differ.
 _SUBJECT_CHARS = 28  # A person who is named later in a sentence is not its subject.
 _TITLE = re.compile(r"\b(Dr|Mrs?|Ms|Prof|St)\.")  # Its dot ends no sentence.
 _CAPITALISED = re.compile(r"\b[A-Z][a-z]+\b")
-# Up to here a number names the subject, as in "Invoice 41 is paid" or 一号仓库.
+# Matches the opening in which a number names the subject and is no value, as in "Invoice 41 is paid" or 一号仓库.
 _LABELLED = re.compile(
     r".{0,40}?(?= (?:is|are|has|was|were)\b)|(?:the )?[a-z]+(?<![sd])(?<!have)(?<!am) #?\d+(?= [a-z])"
     r"|.{0,30}(?:number |#)\d|.{0,8}?第.(?!季度).{0,2}|\w{1,3}号(?=\w)|.{0,8}[\d日]的|.{0,12}?的(?=.+[是为])",
@@ -53,31 +53,45 @@ class Statement:
     def words(self) -> Words:
         return frozenset().union(*(clause.words for clause in self.clauses))
 
+    @property
+    def kinds_and_values(self) -> set[tuple[str, str | float]]:
+        """Its values without their places in the text, so that those of two statements can be compared."""
+        return {(value.kind, value.value) for value in self.values}
+
     def says(self, cue: re.Pattern[str]) -> bool:
         return bool(cue.search(self.text))
 
     def denies(self, words: Words) -> bool:
-        """Whether the clause that holds most of `words` does."""
+        """Whether the clause that holds most of `words` is a denial."""
         return max(self.clauses, key=lambda clause: len(clause.words & words)).denies
 
 
+class Particulars(NamedTuple):
+    """What two wordings of one fact must agree in."""
+
+    values: set[tuple[str, str | float]]
+    names: set[str]
+    labels: list[Words]
+    denials: int
+
+
 def statements(note: str) -> list[Statement]:
+    """The opening sentences of a note's text, taken apart. Questions state nothing, and are left out."""
     text = unicodedata.normalize("NFKC", note[:_READ_CHARS]).replace("’", "'")
     text = _TITLE.sub(r"\1", text)
-    said = [span.of(text) for span in sentences(text, _SENTENCE_TOKENS)]
-    return [_statement(each) for each in said[:_MOST_SENTENCES] if not each.endswith("?")]
+    sentence_texts = [span.of(text) for span in sentences(text, _SENTENCE_TOKENS)]
+    return [_statement(sentence) for sentence in sentence_texts[:_MOST_SENTENCES] if not sentence.endswith("?")]
 
 
-def particulars(note: str) -> object:
-    """What two wordings of one fact must agree in."""
-    found = statements(note)
-    names = {name for name in _CAPITALISED.findall(note[1:_READ_CHARS]) if name != "User"}
-    values = {value[:2] for each in found for value in each.values}
-    return (
-        values,
-        names,
-        [each.labels for each in found],
-        sum(clause.denies for each in found for clause in each.clauses),
+def particulars(note: str) -> Particulars:
+    stated = statements(note)
+    # The first letter is skipped, because the first word has a capital whether or not it is a name.
+    capitalised = _CAPITALISED.findall(note[1:_READ_CHARS])
+    return Particulars(
+        values={value for statement in stated for value in statement.kinds_and_values},
+        names=set(capitalised) - {"User"},
+        labels=[statement.labels for statement in stated],
+        denials=sum(clause.denies for statement in stated for clause in statement.clauses),
     )
 
 
@@ -85,26 +99,36 @@ def _statement(sentence: str) -> Statement:
     text = _PARTICLE.sub(r"\1", sentence.lower())
     values, rest = take_values(text)
     subject_end = match.end() if (match := _LABELLED.match(text)) else 0
-    numbers = {f"{each.kind}:{each.value}" for each in values if each.start < subject_end}
+    numbers = {f"{value.kind}:{value.value}" for value in values if value.start < subject_end}
     people = {match[0] for match in cues.PERSON.finditer(text) if len(text[: match.start()].encode()) < _SUBJECT_CHARS}
-    named = _POSSESSOR.match(sentence) or cues.CHINESE_NAME.match(sentence)
-    name = next(iter(sorted(words_of(named[named.lastindex or 0].lower()))), None) if named else None
     return Statement(
         text=text,
         clauses=[_clause(part) for part in _CLAUSE_END.split(rest)],
-        values=[each for each in values if each.start >= subject_end] + _class_values(text),
+        values=[value for value in values if value.start >= subject_end] + _class_values(text),
         labels=frozenset(numbers | people),
-        name=named[0] if named and name and not named.lastindex else name,
+        name=_opening_name(sentence),
         slot=_slot(rest),
     )
 
 
+def _opening_name(sentence: str) -> str | None:
+    """The name that the sentence may begin with: an English one as its stem, and a Chinese one whole."""
+    if match := _POSSESSOR.match(sentence):
+        return min(words_of(match[1].lower()), default=None)
+    match = cues.CHINESE_NAME.match(sentence)
+    return match[0] if match and words_of(match[0]) else None
+
+
 def _class_values(text: str) -> list[Value]:
-    found = ((at, match) for at, members in enumerate(cues.CLASSES) for match in members.finditer(text))
-    return [Value(f"class {at}", match[0], match.start()) for at, match in found]
+    return [
+        Value(kind, match[0], match.start())
+        for kind, members in cues.CLASSES.items()
+        for match in members.finditer(text)
+    ]
 
 
 def _clause(text: str) -> Clause:
+    """The clause's words in their positive form. It denies if it has an odd number of negations."""
     denials = len(cues.NEGATION.findall(text))
     for positive, pattern in cues.OPPOSITES:
         text, count = pattern.subn(f" {positive} ", text)
@@ -112,7 +136,7 @@ def _clause(text: str) -> Clause:
     text, undone = cues.UNDONE.subn("", text)
     for positive, pattern in cues.SYNONYMS:
         text = pattern.sub(f" {positive} ", text)
-    for members in cues.CLASSES:
+    for members in cues.CLASSES.values():
         text = members.sub(" ", text)
     return Clause(words_of(text), (denials + undone) % 2 == 1)
 
@@ -125,7 +149,7 @@ def words_of(text: str) -> Words:
 
 
 def weight(words: Words) -> float:
-    """In words. One of Chinese is about two characters."""
+    """How many words these amount to. A Chinese character counts as half a word."""
     return sum(0.5 if UNSPACED_CHARACTER.match(word) else 1 for word in words)
 
 

@@ -16,7 +16,7 @@ class Value(NamedTuple):
 
 DATE_KINDS = frozenset(["year", "month", "day", "weekday", "step", "relative", "time", "daypart"])
 
-_N = rf"(?:\d+(?:[,.]\d+)*|{HAN_NUMBER})"
+_NUMERAL = rf"(?:\d+(?:[,.]\d+)*|{HAN_NUMBER})"
 _SECONDS = {
     "second": 1, "minute": 60, "hour": 3600, "day": 86_400, "week": 604_800, "month": 2_628_000, "year": 31_536_000,
     "秒": 1, "分钟": 60, "小时": 3600, "天": 86_400, "周": 604_800, "星期": 604_800, "月": 2_628_000, "年": 31_536_000,
@@ -24,39 +24,42 @@ _SECONDS = {
 _PARTS_OF_DAY = {"早上": "morning", "上午": "morning", "凌晨": "morning", "中午": "noon", "下午": "afternoon"}
 _MINUTES = {"半": 30, "一刻": 15, "三刻": 45}
 
-Found = list[tuple[str, str | float]]
+KindsAndValues = list[tuple[str, str | float]]
 
 
-def _clock(match: re.Match[str]) -> Found:
+def _clock(match: re.Match[str]) -> KindsAndValues:
+    """The time on a 12-hour clock, and which half of the day if that is stated, so that 15:00 agrees with 3 pm."""
     minutes = match["minute"] or "0"
     time = read_number(match["hour"]) % 12 + (_MINUTES.get(minutes) or read_number(minutes)) / 60
     half = match.groupdict().get("half")
     return [("time", time), *([("half", half[0])] if half else [])]
 
 
-def _iso_date(match: re.Match[str]) -> Found:
+def _iso_date(match: re.Match[str]) -> KindsAndValues:
     return list(zip(("year", "month", "day"), map(int, match.groups()), strict=True))
 
 
-def _duration(match: re.Match[str]) -> Found:
+def _duration(match: re.Match[str]) -> KindsAndValues:
     return [("duration", read_number(match[1]) * _SECONDS[match[2]])]
 
 
-def _month_and_day(match: re.Match[str]) -> Found:
+def _month_and_day(match: re.Match[str]) -> KindsAndValues:
     day = match.groupdict().get("day")
     return [("month", 1 + MONTHS.index(match["month"][:3])), *([("day", int(day))] if day else [])]
 
 
-def _as(kind: str, read: Callable[[str], str | float] = read_number) -> Callable[[re.Match[str]], Found]:
+def _as(kind: str, read: Callable[[str], str | float] = read_number) -> Callable[[re.Match[str]], KindsAndValues]:
+    """A reader that makes the pattern's first group into one value of this kind."""
     return lambda match: [(kind, read(match[1]))]
 
 
-_RULES: list[tuple[str, Callable[[re.Match[str]], Found]]] = [
+# Each pattern has the function that reads its match. What an earlier pattern takes, a later one does not see.
+_RULES: list[tuple[str, Callable[[re.Match[str]], KindsAndValues]]] = [
     (r"(?<![\w.+-])([a-z0-9._+-]+@[a-z0-9.-]*[a-z]|https?://[!-~]*[a-z0-9/])", _as("address", str)),
     (r"(?<!\d)(\d{4})[-/](\d\d?)[-/](\d\d?)\b", _iso_date),
     (r"\b(?P<hour>\d\d?)(?:[:.](?P<minute>\d\d))? ?(?P<half>[ap])\.?m\b\.?", _clock),
     (r"(?<![\d:])(?P<hour>\d\d?):(?P<minute>\d\d)(?![\d:])", _clock),
-    (rf"(?<![有快慢好多少早晚])(?P<hour>{_N}) ?点"
+    (rf"(?<![有快慢好多少早晚])(?P<hour>{_NUMERAL}) ?点"
      r"(?:(?P<minute>半|[一三]刻|\d\d|[一二三四五]?十\w?(?=分))分?|钟)?", _clock),
     (rf"\b(?P<day>\d\d?)(?:st|nd|rd|th)? (?:of )?{MONTH}", _month_and_day),
     (rf"\b{MONTH} (?:the )?(?P<day>\d\d?)(?:st|nd|rd|th)?\b", _month_and_day),
@@ -64,8 +67,8 @@ _RULES: list[tuple[str, Callable[[re.Match[str]], Found]]] = [
     (r"\bthe (\d\d?)(?:st|nd|rd|th)\b(?! (?!of|at|and)[a-z])", _as("day")),
     (r"(?<!\d)((?:19|20)\d\d) ?年", _as("year")),
     (r"(?:(?<=\b(?:in|by|of) )|(?<=since )|(?<=until )|(?<=[ ,] ))((?:19|20)\d\d)\b", _as("year")),
-    (rf"({_N}) ?月(?:份|[初底中])?", _as("month")),
-    (rf"(?:初|(?=[\d一二三四五六七八九十]+ ?[日号]))({_N}) ?[日号]?", _as("day")),
+    (rf"({_NUMERAL}) ?月(?:份|[初底中])?", _as("month")),
+    (rf"(?:初|(?=[\d一二三四五六七八九十]+ ?[日号]))({_NUMERAL}) ?[日号]?", _as("day")),
     (rf"\b(next|this|last)(?= (?:{'|'.join(WEEKDAYS)}))", _as("step", str)),
     (r"(下下|[下本这上])个?(?=(?:周|星期|礼拜)[一二三四五六日天])", _as("step", lambda step: step.replace("本", "这"))),
     (rf"\b({'|'.join(WEEKDAYS)})s?\b", _as("weekday", WEEKDAYS.index)),
@@ -77,7 +80,7 @@ _RULES: list[tuple[str, Callable[[re.Match[str]], Found]]] = [
      _as("daypart", lambda part: _PARTS_OF_DAY.get(part, part.rstrip("s").replace("night", "evening")))),
     (r"(?<![a-z0-9])((?:[a-z]{1,6}-?\d+[a-z]?|\d+[a-f]|[a-z]{1,2}(?=[型级区座])|\+?\d+(?:[.-]\d+){2,})(?:\.\d+)*)(?![a-z0-9])",
      _as("code", str)),
-    (rf"({_N}|\b{ENGLISH_NUMBER})[ -]?个?((?:second|minute|hour|day|week|month|year)(?=s?\b(?! old))"
+    (rf"({_NUMERAL}|\b{ENGLISH_NUMBER})[ -]?个?((?:second|minute|hour|day|week|month|year)(?=s?\b(?! old))"
      r"|秒|分钟|小时|天|周|星期|(?<=个)月|年(?!级))s?",
      _duration),
     # 一 before a measure word is more often "a" than "one".

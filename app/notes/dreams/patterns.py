@@ -5,76 +5,100 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cache
 from hashlib import blake2b
+from typing import NamedTuple
 
 from app.notes.conflicts.statements import particulars
-from app.notes.dreams.promotion import Dreamt
+from app.notes.dreams.promotion import NoteWithUsage
 from app.notes.dreams.schemas import Duplicates, Proposal
 from app.notes.schemas import NewNote
 from app.text.analysis import is_chinese
 from app.text.clean import one_line
 
-_THEME_LEADS = ("A recurring theme", "反复出现的主题")
 THEME_SIMILARITY = 0.55
 _DUPLICATE_SIMILARITY = 0.9
-_LEAST_IN_THEME, _MOST_SOURCES, _QUOTED = 3, 20, 5
+_LEAST_IN_THEME, _MOST_SOURCES, _MOST_QUOTED = 3, 20, 5
 _MOST_PROPOSALS = 10
 _QUOTED_CHARS = 150
 _EDGE_PUNCTUATION = re.compile(r"(?<![\s.,;!。，；！])[\s.,;!。，；！]++$")
 
-Notes = Mapping[str, Dreamt]
-Closeness = Sequence[tuple[str, str, float]]
+NotesById = Mapping[str, NoteWithUsage]
 
 
-def duplicates(notes: Notes, close: Closeness, staged: Collection[str]) -> list[Duplicates]:
-    """Equal texts, and those of the same meaning whose numbers, dates, names and negations also agree."""
-    keepers: dict[str, str] = {}
+class ClosePair(NamedTuple):
+    """Two notes that are close in meaning."""
+
+    from_id: str
+    to_id: str
+    similarity: float
+
+
+class _Theme(NamedTuple):
+    tag: str | None  # None if the notes are close in meaning instead.
+    note_ids: list[str]
+
+
+def duplicates(notes: NotesById, close: Sequence[ClosePair], staged: Collection[str]) -> list[Duplicates]:
+    """The groups of duplicates that hold a staged note.
+
+    Duplicates are equal texts, and texts of the same meaning whose numbers, dates, names and negations also agree.
+    """
+    keepers: dict[str, str] = {}  # For each note, the one to keep of its group, which may be itself.
     by_text: dict[str, str] = {}
     near = _neighbours(close, _DUPLICATE_SIMILARITY)
-    facts = cache(lambda note_id: particulars(notes[note_id].content))
-    for note in sorted(notes.values(), key=lambda each: (each.tier, each.number)):
-        same = by_text.setdefault(_EDGE_PUNCTUATION.sub("", one_line(note.content).casefold()), note.note_id)
-        alike = (
-            each for each in near[note.note_id] if keepers.get(each) == each and facts(each) == facts(note.note_id)
+    particulars_of = cache(lambda note_id: particulars(notes[note_id].content))
+    for note in sorted(notes.values(), key=lambda note: (note.tier, note.number)):
+        first_with_text = by_text.setdefault(_EDGE_PUNCTUATION.sub("", one_line(note.content).casefold()), note.note_id)
+        alike_keepers = (
+            other_id
+            for other_id in near[note.note_id]
+            if keepers.get(other_id) == other_id and particulars_of(other_id) == particulars_of(note.note_id)
         )
-        keepers[note.note_id] = keepers.get(same) or next(alike, note.note_id)
+        keepers[note.note_id] = keepers.get(first_with_text) or next(alike_keepers, note.note_id)
     groups = defaultdict(list)
     for note_id, keeper in keepers.items():
         groups[keeper].append(note_id)
     return [
         Duplicates(keep=keeper, note_ids=group, content=notes[keeper].content)
         for keeper, group in groups.items()
-        if len(group) > 1 and any(each in staged for each in group)
+        if len(group) > 1 and any(note_id in staged for note_id in group)
     ]
 
 
-def proposals(notes: Notes, close: Closeness, staged: Collection[str], reflected: list[list[str]]) -> list[Proposal]:
-    """A theme is passed over if most of it is in a reflection already, or in a proposal before it."""
-    found: list[Proposal] = []
-    covered = [set(each) for each in reflected]
-    for tag, members in sorted(_themes(notes, close), key=lambda theme: (theme[0] is None, -len(theme[1]))):
+def proposals(
+    notes: NotesById, close: Sequence[ClosePair], staged: Collection[str], reflected: list[list[str]]
+) -> list[Proposal]:
+    """A reflection to propose for each theme that holds a staged note.
+
+    A theme is passed over if most of it is in an earlier proposal, or in one of `reflected`, which has the sources of
+    each stored reflection.
+    """
+    proposed: list[Proposal] = []
+    covered = [set(source_ids) for source_ids in reflected]
+    for tag, members in sorted(_themes(notes, close), key=lambda theme: (theme.tag is None, -len(theme.note_ids))):
         sources = sorted(members, key=lambda note_id: -notes[note_id].number)[:_MOST_SOURCES]
-        is_new = all(2 * len(each.intersection(sources)) <= len(sources) for each in covered)
-        if len(found) < _MOST_PROPOSALS and is_new and any(each in staged for each in sources):
-            found.append(_proposal(tag, len(members), [notes[each] for each in reversed(sources)]))
+        is_new = all(2 * len(earlier.intersection(sources)) <= len(sources) for earlier in covered)
+        if len(proposed) < _MOST_PROPOSALS and is_new and any(note_id in staged for note_id in sources):
+            proposed.append(_proposal(tag, len(members), [notes[note_id] for note_id in reversed(sources)]))
             covered.append(set(sources))
-    return found
+    return proposed
 
 
-def _themes(notes: Notes, close: Closeness) -> Iterator[tuple[str | None, list[str]]]:
+def _themes(notes: NotesById, close: Sequence[ClosePair]) -> Iterator[_Theme]:
+    """Groups of notes that share a tag, and then groups that are close in meaning to one central note."""
     by_tag = defaultdict(list)
     for note in notes.values():
         for tag in note.tags:
             by_tag[tag].append(note.note_id)
-    yield from ((tag, members) for tag, members in by_tag.items() if len(members) >= _LEAST_IN_THEME)
+    yield from (_Theme(tag, members) for tag, members in by_tag.items() if len(members) >= _LEAST_IN_THEME)
     near, taken = _neighbours(close, THEME_SIMILARITY), set()
     for centre in sorted(notes, key=lambda note_id: -len(near[note_id])):
-        members = [each for each in (centre, *near[centre]) if each in notes and each not in taken]
+        members = [note_id for note_id in (centre, *near[centre]) if note_id in notes and note_id not in taken]
         if centre not in taken and len(members) >= _LEAST_IN_THEME:
             taken.update(members)
-            yield None, members
+            yield _Theme(None, members)
 
 
-def _neighbours(close: Closeness, least: float) -> defaultdict[str, list[str]]:
+def _neighbours(close: Sequence[ClosePair], least: float) -> defaultdict[str, list[str]]:
     near = defaultdict(list)
     for first, second, similarity in close:
         if similarity >= least:
@@ -83,11 +107,11 @@ def _neighbours(close: Closeness, least: float) -> defaultdict[str, list[str]]:
     return near
 
 
-def _proposal(tag: str | None, size: int, sources: list[Dreamt]) -> Proposal:
-    """It only gathers what the notes say. Drawing a conclusion is left to the caller."""
-    quoted = " ".join(_quotation(source.content) for source in sources[-_QUOTED:])
-    lead = _THEME_LEADS[is_chinese(quoted)] + (f" ({tag})" if tag else "")
-    content = f"{lead}: {quoted}"
+def _proposal(tag: str | None, size: int, sources: list[NoteWithUsage]) -> Proposal:
+    """A reflection that only quotes its sources. Drawing a conclusion is left to the caller."""
+    quoted = " ".join(_quotation(source.content) for source in sources[-_MOST_QUOTED:])
+    lead = "反复出现的主题" if is_chinese(quoted) else "A recurring theme"
+    content = f"{lead} ({tag}): {quoted}" if tag else f"{lead}: {quoted}"
     proposal_id = _proposal_id(content, [source.note_id for source in sources])
     note = NewNote(
         note_id=proposal_id,
@@ -96,7 +120,7 @@ def _proposal(tag: str | None, size: int, sources: list[Dreamt]) -> Proposal:
         tags=[tag] if tag else [],
         confidence="low",
         source="agent_inferred",
-        sources=[each.note_id for each in sources],
+        sources=[source.note_id for source in sources],
     )
     reason = f"{size} notes are tagged {tag}." if tag else f"{size} notes are close in meaning."
     return Proposal(proposal_id=proposal_id, reason=reason, note=note)

@@ -36,7 +36,7 @@ from app.notes.storage.selection import NoteSelection
 from app.notes.storage.usage import forget_use
 from app.settings import Settings
 
-_DESCRIBING = ("content", "type", "tags", "confidence", "source", "tier")
+_EDITABLE_FIELDS = ("content", "type", "tags", "confidence", "source", "tier")
 
 # Requests the jobs that a change to a user's notes calls for, in its transaction.
 NoteFollowUp = Callable[[Connection, AuthorisedId], Awaitable[None]]
@@ -67,10 +67,10 @@ class Notebook:
             check_id_length(value, field, self._settings)
         self.check_size(new.content)
         async with self._transactions.writing(user_id) as connection:
-            if first := await store.read_revisions(connection, user_id, note_id, "version = 1"):
-                return _as_retry(new, first[0], await _get(connection, user_id, note_id))
+            if first := await store.read_revision(connection, user_id, note_id, 1):
+                return _as_retry(new, first, await _get(connection, user_id, note_id))
             await _check_sources(connection, user_id, new.sources)
-            fields = new.model_dump(include={*_DESCRIBING, "sources"}) | {"note_id": note_id}
+            fields = new.model_dump(include={*_EDITABLE_FIELDS, "sources"}) | {"note_id": note_id}
             await self._create(connection, user_id, fields, await check_evidence(connection, user_id, new.evidence))
             await self._compare(connection, user_id, note_id)
             return await _get(connection, user_id, note_id)
@@ -83,11 +83,11 @@ class Notebook:
         sources: list[CitedSpan],
         import_id: uuid.UUID,
     ) -> None:
-        """Store a revision from an export, which must be the note's next. The caller is writing."""
+        """Store a revision from an export, which must be the note's next. Call it in a writing transaction."""
         if row["version"] == 1:
             await self._create(connection, user_id, row, sources)
-            mark = "UPDATE quoth.notes SET import_id = $3 WHERE user_id = $1 AND note_id = $2"
-            await connection.execute(mark, user_id, row["note_id"], import_id)
+            sql = "UPDATE quoth.notes SET import_id = $3 WHERE user_id = $1 AND note_id = $2"
+            await connection.execute(sql, user_id, row["note_id"], import_id)
             return
         note = await _get(connection, user_id, row["note_id"])
         before = vars(note) | {"state": _state(note)}
@@ -95,22 +95,27 @@ class Notebook:
         await self._revise(connection, user_id, note, row["operation"], changes, sources)
 
     async def erase_imported(self, user_id: AuthorisedId, import_id: uuid.UUID, dry_run: bool) -> int:
-        """The notes that an import made, one at a time, so that the user's other writes go on. Returns how many."""
+        """Erase the notes that an import made, and return how many.
+
+        Each has a transaction of its own, so that the user's other writes go on.
+        """
         rows = await self._db.fetch(
             "SELECT note_id FROM quoth.notes WHERE user_id = $1 AND import_id = $2", user_id, import_id
         )
-        for row in () if dry_run else rows:
+        if dry_run:
+            return len(rows)
+        for row in rows:
             async with self._transactions.exclusive(user_id) as connection:
                 await erase_with_quotations(connection, user_id, row["note_id"])
         return len(rows)
 
     async def read(self, user_id: AuthorisedId, note_id: str, query: NoteQuery) -> Note:
-        return _existing(await _get(self._db, user_id, note_id, NoteFilter(status="all", as_of=query.as_of)))
+        return _unless_deleted(await _get(self._db, user_id, note_id, NoteFilter(status="all", as_of=query.as_of)))
 
     async def page(self, user_id: AuthorisedId, query: NoteListQuery) -> Page[Note]:
         scope = ["notes", user_id, query.model_dump(include=set(NoteFilter.model_fields))]
         below = self._cursors.open(scope, query.cursor) if query.cursor else None
-        notes, selected = await store.read_some(self._db, NoteSelection(user_id, query), below, query.page_size + 1)
+        notes, selected = await store.read_page(self._db, NoteSelection(user_id, query), below, query.page_size + 1)
         items = notes[: query.page_size]
         cursor = self._cursors.seal(scope, items[-1].number) if selected > len(items) else None
         return Page(items=items, next_cursor=cursor)
@@ -118,28 +123,23 @@ class Notebook:
     async def history(self, user_id: AuthorisedId, note_id: str, query: NoteHistoryQuery) -> Page[NoteRevision]:
         current = await _get(self._db, user_id, note_id, NoteFilter(status="all", as_of=query.as_of))
         scope = ["note history", user_id, note_id, query.as_of]
-        last = self._cursors.open(scope, query.cursor) if query.cursor else current.version
-        test = "version <= $3 ORDER BY version DESC LIMIT $4"
-        items = await store.read_revisions(self._db, user_id, note_id, test, last, query.page_size)
-        rest = items[-1].version - 1 if items else 0
-        return Page(items=items, next_cursor=self._cursors.seal(scope, rest) if rest else None)
+        last_version = self._cursors.open(scope, query.cursor) if query.cursor else current.version
+        items = await store.read_history(self._db, user_id, note_id, last_version, query.page_size)
+        next_version = items[-1].version - 1 if items else 0
+        return Page(items=items, next_cursor=self._cursors.seal(scope, next_version) if next_version else None)
 
     async def update(self, user_id: AuthorisedId, note_id: str, update: NoteUpdate) -> Note:
         self.check_size(update.content or "")
         async with self._editing(user_id, note_id, update) as (connection, note):
-            given = update.model_dump(include=set(_DESCRIBING), exclude_none=True)
-            given |= {"type": update.type} if "type" in update.model_fields_set else {}
-            changes = {name: value for name, value in given.items() if value != getattr(_existing(note), name)}
-            if update.status and update.status != _state(_existing(note)):
-                changes["state"] = update.status
+            changes = _requested_changes(_unless_deleted(note), update)
             sources = None
             if update.evidence is not None or "content" in changes:
                 sources = await check_evidence(connection, user_id, update.evidence or [])
             if not changes and sources is None:
-                return _existing(note)
+                return note
             if _changes_conflicts(note, changes):
                 await self._compare(connection, user_id, note_id)
-            return await self._revise(connection, user_id, _existing(note), "update", changes, sources)
+            return await self._revise(connection, user_id, note, "update", changes, sources)
 
     async def delete(self, user_id: AuthorisedId, note_id: str, deletion: Deletion, grant: Grant) -> Note:
         deletion.check_allowed(grant)
@@ -153,9 +153,10 @@ class Notebook:
     async def revert(self, user_id: AuthorisedId, note_id: str, request: Revert) -> Note:
         async with self._editing(user_id, note_id, request) as (connection, note):
             target = await _revert_target(connection, user_id, note, request.version)
-            wanted = {name: getattr(target, name) for name in (*_DESCRIBING, "reinforced", "settled")}
+            wanted = {name: getattr(target, name) for name in (*_EDITABLE_FIELDS, "reinforced", "settled")}
             changes = {name: value for name, value in wanted.items() if value != getattr(note, name)}
-            changes |= {"state": target.status} if target.status != _state(note) else {}
+            if target.status != _state(note):
+                changes["state"] = target.status
             sources = await store.CITATIONS.sources(connection, (user_id, note_id, target.version))
             changes["cited"] = len(sources) + target.erased_citations
             for rival, settled in await resolving.settled_with(connection, user_id, note, target):
@@ -165,13 +166,14 @@ class Notebook:
 
     async def reinforce(self, user_id: AuthorisedId, note_id: str, change: Change) -> Note:
         async with self._editing(user_id, note_id, change) as (connection, note):
-            changes: dict[str, Any] = {"reinforced": _existing(note).reinforced + 1}
-            changes |= {"state": "active"} if note.status == "archived" else {}
+            changes: dict[str, Any] = {"reinforced": _unless_deleted(note).reinforced + 1}
+            if note.status == "archived":
+                changes["state"] = "active"
             return await self._revise(connection, user_id, note, "reinforce", changes)
 
     async def resolve(self, user_id: AuthorisedId, note_id: str, request: Resolution) -> Note:
         async with self._editing(user_id, note_id, request) as (connection, note):
-            if not _existing(note).conflicts_with:
+            if not _unless_deleted(note).conflicts_with:
                 raise Conflict(f"Note '{note_id}' is in no conflict. Its status is {note.status}.")
             if request.keep == "both":
                 await resolving.keep_all(connection, user_id, note, request)
@@ -193,6 +195,7 @@ class Notebook:
     async def _editing(
         self, user_id: AuthorisedId, note_id: str, change: Change
     ) -> AsyncIterator[tuple[Connection, Note]]:
+        """A writing transaction and the note as it is in it, once the version that the caller expects is checked."""
         check_id_length(user_id, "user_id", self._settings)
         async with self._transactions.writing(user_id) as connection:
             note = await _get(connection, user_id, note_id)
@@ -208,7 +211,10 @@ class Notebook:
         changes: dict[str, Any],
         evidence: Sequence[CitedSpan] | None = None,
     ) -> Note:
-        """Also brings up to date all that was derived from what changed. Without `evidence`, the note keeps its own."""
+        """Store the note's next revision, and bring all that is derived from it up to date.
+
+        Without `evidence`, the note keeps the evidence that it has.
+        """
         note_id, relink = note.note_id, _changes_conflicts(note, changes)
         if "content" in changes:
             changes |= {"seq": await store.next_seq(connection, user_id), "settled": changes.get("settled", [])}
@@ -220,7 +226,7 @@ class Notebook:
             changes.setdefault("cited", len(evidence))
         await store.revise(connection, user_id, [note_id], operation, changes, keep_evidence=evidence is None)
         await store.CITATIONS.insert(connection, (user_id, note_id, note.version + 1), evidence or [])
-        if changes.get("tier") == "L2":  # Or the next dream would promote it again.
+        if changes.get("tier") == "L2":  # With its use still counted, the next dream would promote it again.
             await forget_use(connection, user_id, note_id)
         if relink:
             await links.unlink(connection, user_id, [note_id])
@@ -240,49 +246,65 @@ class Notebook:
 
 
 async def _get(db: Fetcher, user_id: AuthorisedId, note_id: str, wanted: NoteFilter = store.ANY_STATUS) -> Note:
-    if not (found := await store.read_notes(db, NoteSelection(user_id, wanted, [note_id]))):
+    if not (notes := await store.read_notes(db, NoteSelection(user_id, wanted, [note_id]))):
         raise NotFound(f"There is no note '{note_id[:300]}' for this user.")
-    return found[0]
+    return notes[0]
 
 
 def _as_retry(new: NewNote, first: NoteRevision, current: Note) -> Note:
+    """The current note, if this write of a known id repeats its first one. Otherwise it raises Conflict."""
     if current.status == "deleted":
         raise Conflict(f"note_id: '{current.note_id}' was deleted. :revert brings it back, or use a new id.")
-    if changed := [name for name in _DESCRIBING if getattr(new, name) != getattr(first, name)]:
+    if changed := [name for name in _EDITABLE_FIELDS if getattr(new, name) != getattr(first, name)]:
         raise Conflict(f"note_id: '{current.note_id}' exists with another {changed[0]}. PATCH it, or use a new id.")
     return current
 
 
+def _requested_changes(note: Note, update: NoteUpdate) -> dict[str, Any]:
+    """The columns that the update would change, with their new values."""
+    given = update.model_dump(include=set(_EDITABLE_FIELDS), exclude_none=True)
+    if "type" in update.model_fields_set:  # It is the one field that null clears.
+        given["type"] = update.type
+    changes = {name: value for name, value in given.items() if value != getattr(note, name)}
+    if update.status and update.status != _state(note):
+        changes["state"] = update.status
+    return changes
+
+
 def _changes_conflicts(note: Note, changes: dict[str, Any]) -> bool:
+    """Whether these changes can open or close a conflict, so that the note's relations must be found again."""
     unsettles = not set(note.settled) <= set(changes.get("settled", note.settled))
     is_episode_changed = "type" in changes and "episode" in (note.type, changes["type"])
     return bool(changes.keys() & {"content", "state"}) or unsettles or is_episode_changed
 
 
-def _existing(note: Note) -> Note:
+def _unless_deleted(note: Note) -> Note:
     if note.status == "deleted":
         raise NotFound(f"Note '{note.note_id}' was deleted. Its history remains, and :revert brings it back.")
     return note
 
 
 def _state(note: Note) -> str:
+    """The note's `state` column. A conflict is derived, so a note that is in one is stored as active."""
     return "active" if note.status == "conflict" else note.status
 
 
 async def _check_sources(connection: Connection, user_id: AuthorisedId, note_ids: list[str]) -> None:
-    found = await store.read_notes(connection, NoteSelection(user_id, store.ANY_STATUS, note_ids)) if note_ids else []
-    if unknown := set(note_ids) - {note.note_id for note in found}:
+    sources = await store.read_notes(connection, NoteSelection(user_id, store.ANY_STATUS, note_ids)) if note_ids else []
+    if unknown := set(note_ids) - {note.note_id for note in sources}:
         raise InvalidArgument(f"sources: this user has no note '{min(unknown)[:300]}'")
 
 
 async def _revert_target(
     connection: Connection, user_id: AuthorisedId, note: Note, version: int | None
 ) -> NoteRevision:
-    test = "version < $3 AND state <> 'deleted' ORDER BY version DESC LIMIT 1" if version is None else "version = $3"
-    bound = note.version if version is None else version
-    found = await store.read_revisions(connection, user_id, note.note_id, test, bound)
-    if not found:
-        raise NotFound("There is no earlier version." if version is None else f"There is no version {version}.")
-    if found[0].status == "deleted":
+    """The revision to go back to: that of `version`, or else the last earlier one that is not a deletion."""
+    if version is None:
+        if not (previous := await store.read_previous(connection, user_id, note.note_id, note.version)):
+            raise NotFound("There is no earlier version.")
+        return previous
+    if not (target := await store.read_revision(connection, user_id, note.note_id, version)):
+        raise NotFound(f"There is no version {version}.")
+    if target.status == "deleted":
         raise InvalidArgument(f"version: {version} is a deletion. Use DELETE, or name another version.")
-    return found[0]
+    return target

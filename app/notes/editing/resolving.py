@@ -33,7 +33,10 @@ async def settled_with(
 
 
 async def losers(connection: Connection, user_id: AuthorisedId, note: Note, request: Resolution) -> list[str]:
-    """The winner's rivals. One that is outside the note's own group counts only if the caller named its version."""
+    """The notes to reject: the winner's rivals, or with `keep: false` the note itself.
+
+    A rival that is not in conflict with this note counts only if the caller named its version.
+    """
     group = [note.note_id, *note.conflicts_with]
     if request.keep is False:
         await _check_seen(connection, user_id, note, [note.note_id], request)
@@ -49,7 +52,10 @@ async def losers(connection: Connection, user_id: AuthorisedId, note: Note, requ
 async def _check_seen(
     connection: Connection, user_id: AuthorisedId, note: Note, involved: list[str], request: Resolution
 ) -> None:
-    """The note itself need not be named, since the request is about it."""
+    """Raise Conflict unless the request names every note involved, each at its present version.
+
+    It checks nothing without `expected_versions`. The note itself need not be named, since the request is about it.
+    """
     if request.expected_versions is None:
         return
     seen = {note.note_id: note.version} | request.expected_versions

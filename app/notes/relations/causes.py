@@ -24,7 +24,7 @@ _READ_CHARS = 600
 _CAUSE_SHARE, _EFFECT_SHARE = 0.4, 0.7
 
 
-class _Reading(NamedTuple):
+class _CauseAndEffect(NamedTuple):
     cause: str
     effect: str
 
@@ -34,26 +34,27 @@ def states_cause(text: str) -> bool:
 
 
 def cause_between(cause: str, effect: str) -> tuple[float, str] | None:
-    """How surely the first text gives the cause of the second, and why."""
-    first, second = _read(cause), _read(effect)
-    # Two notes that give the same cause are not each other's.
-    told = set(key_terms(first.effect if first else cause[:_READ_CHARS]))
+    """How surely the first text gives the cause of the second, and why. None if it does not."""
+    first, second = _split(cause), _split(effect)
+    # Where the first text gives a cause too, only its effect counts. Two notes with one cause are not each other's.
+    first_terms = set(key_terms(first.effect if first else cause[:_READ_CHARS]))
     if second:
-        wanted = set(key_terms(second.cause)) - set(key_terms(second.effect))
-        share = len(wanted & told) / max(1, min(len(wanted), len(told)))
-        if share >= _CAUSE_SHARE and len(wanted & told) >= min(2, len(wanted) - 1):
+        cause_terms = set(key_terms(second.cause)) - set(key_terms(second.effect))
+        shared = len(cause_terms & first_terms)
+        share = shared / max(1, min(len(cause_terms), len(first_terms)))
+        if share >= _CAUSE_SHARE and shared >= min(2, len(cause_terms) - 1):
             return share, f"One gives “{_brief(second.cause)}” as its cause, and the other tells of that."
     elif first:
-        theirs = set(key_terms(effect[:_READ_CHARS]))
-        if len(told & theirs) > 1 and (share := len(told & theirs) / len(told)) >= _EFFECT_SHARE:
+        shared = len(first_terms & set(key_terms(effect[:_READ_CHARS])))
+        if shared > 1 and (share := shared / len(first_terms)) >= _EFFECT_SHARE:
             return share, f"One explains “{_brief(first.effect)}”, which the other tells of."
     return None
 
 
-def _read(text: str) -> _Reading | None:
+def _split(text: str) -> _CauseAndEffect | None:
     opening = one_line(text[:_READ_CHARS])
     match = next(filter(None, (form.fullmatch(opening) for form in _FORMS)), None)
-    return _Reading(match["cause"], match["effect"]) if match else None
+    return _CauseAndEffect(match["cause"], match["effect"]) if match else None
 
 
 def _brief(clause: str) -> str:

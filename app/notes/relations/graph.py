@@ -5,7 +5,7 @@ from typing import Literal
 from pydantic import BaseModel, Field
 
 from app.access.authorised import AuthorisedId
-from app.db.pool import Database
+from app.db.pool import Database, Params
 from app.log.fields import PageSize, Request
 from app.notes.editing.notebook import Notebook
 from app.notes.schemas import Note, NoteQuery
@@ -62,15 +62,6 @@ class Graph(BaseModel):
     warnings: list[str]
 
 
-# One pair can be related on several grounds, which read as one edge.
-_EDGES = """
-SELECT kind AS type, from_id, to_id, round(max(score)::numeric, 4)::float8 AS score,
-    string_agg(reason, ' ' ORDER BY basis) AS reason, coalesce(bool_or(verdict = 'confirmed'), false) AS confirmed
-FROM quoth.note_relations WHERE user_id = $1 AND kind = coalesce($2, kind) AND {}
-GROUP BY kind, from_id, to_id ORDER BY kind = 'contradiction' DESC, kind, score DESC, from_id, to_id
-"""
-
-
 class GraphReader:
     def __init__(self, db: Database, notebook: Notebook, vectors: EmbeddingPipeline) -> None:
         self._db = db
@@ -78,30 +69,40 @@ class GraphReader:
         self._vectors = vectors
 
     async def relations(self, user_id: AuthorisedId, note_id: str, query: RelationQuery) -> Relations:
-        await self._notebook.read(user_id, note_id, NoteQuery())
+        await self._notebook.read(user_id, note_id, NoteQuery())  # It raises NotFound if there is no such note.
         warnings = await self.catch_up(user_id)
-        sql = _EDGES.format("(from_id = $3 OR to_id = $3)") + "LIMIT $4"
-        rows = await self._db.fetch(sql, user_id, query.type, note_id, query.limit)
+        params = Params()
+        note = params(note_id)
+        edges = _edges(params, user_id, query.type, f"(from_id = {note} OR to_id = {note})")
+        rows = await self._db.fetch(f"{edges} LIMIT {params(query.limit)}", *params)
         items = [Relation(**row, note_id=row["to_id" if row["from_id"] == note_id else "from_id"]) for row in rows]
         return Relations(items=items, warnings=warnings)
 
     async def related(self, user_id: AuthorisedId, note_id: str, query: RelationQuery) -> RelatedNotes:
-        found = await self.relations(user_id, note_id, query)
-        order = list(dict.fromkeys(each.note_id for each in found.items))
+        relations = await self.relations(user_id, note_id, query)
+        order = list(dict.fromkeys(relation.note_id for relation in relations.items))
         items = [
-            RelatedNote(**vars(note), relations=[each for each in found.items if each.note_id == note.note_id])
+            RelatedNote(
+                **vars(note), relations=[relation for relation in relations.items if relation.note_id == note.note_id]
+            )
             for note in await store.read_notes(self._db, NoteSelection(user_id, note_ids=order))
         ]
-        return RelatedNotes(items=sorted(items, key=lambda note: order.index(note.note_id)), warnings=found.warnings)
+        return RelatedNotes(
+            items=sorted(items, key=lambda note: order.index(note.note_id)), warnings=relations.warnings
+        )
 
     async def graph(self, user_id: AuthorisedId, query: GraphQuery) -> Graph:
         warnings = await self.catch_up(user_id)
-        nodes, selected = await store.read_some(self._db, NoteSelection(user_id), limit=query.limit)
+        nodes, selected = await store.read_page(self._db, NoteSelection(user_id), limit=query.limit)
         if selected > len(nodes):
             warnings.append(f"Only the newest {len(nodes)} notes fit in one reply.")
         shown = {note.note_id for note in nodes}
-        rows = await self._db.fetch(_EDGES.format("from_id = ANY($3)"), user_id, query.type, list(shown))
-        counts = {kind: n for kind, n in (await self.count_edges(user_id)).items() if query.type in (None, kind)}
+        params = Params()
+        edges = _edges(params, user_id, query.type, f"from_id = ANY({params(list(shown))})")
+        rows = await self._db.fetch(edges, *params)
+        counts = {
+            kind: count for kind, count in (await self.count_edges(user_id)).items() if query.type in (None, kind)
+        }
         sql = "SELECT count(*) FROM quoth.notes WHERE user_id = $1 AND state = 'active'"
         return Graph(
             nodes=nodes,
@@ -118,9 +119,18 @@ class GraphReader:
             WHERE user_id = $1) edges GROUP BY kind ORDER BY kind""",
             user_id,
         )
-        return {row[0]: row[1] for row in rows}
+        return {row["kind"]: row["count"] for row in rows}
 
     async def catch_up(self, user_id: AuthorisedId) -> list[str]:
-        """Returns a warning if relations by meaning are missing all the same."""
+        """Embed the notes that are waiting. Returns a warning if some still lack their relations by meaning."""
         pending = (await self._vectors.catch_up(user_id)).pending
         return [f"{pending} notes have no vector yet, and so no relations by meaning."] if pending else []
+
+
+def _edges(params: Params, user_id: AuthorisedId, kind: RelationType | None, condition: str) -> str:
+    """SQL for the edges that meet `condition`. A pair that is related on several grounds of a kind is one edge."""
+    return f"""SELECT kind AS type, from_id, to_id, round(max(score)::numeric, 4)::float8 AS score,
+        string_agg(reason, ' ' ORDER BY basis) AS reason, coalesce(bool_or(verdict = 'confirmed'), false) AS confirmed
+    FROM quoth.note_relations
+    WHERE user_id = {params(user_id)} AND kind = coalesce({params(kind)}, kind) AND {condition}
+    GROUP BY kind, from_id, to_id ORDER BY kind = 'contradiction' DESC, kind, score DESC, from_id, to_id"""

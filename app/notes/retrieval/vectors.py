@@ -23,7 +23,6 @@ PENDING = {"model": "", "failed": False, "attempts": 0, "retry_at": None}
 SET_PENDING = "UPDATE quoth.notes SET model = '', failed = false, attempts = 0, retry_at = NULL"
 
 _SAME_TOPIC = 0.5  # On the scale where 0 is unrelated and 1 the same.
-_DUE = "quoth.notes WHERE user_id = $1 AND (model <> $2 OR retry_at <= now())"
 
 
 class NoteBacklog:
@@ -44,22 +43,27 @@ class NoteBacklog:
     async def coverage(self, user_id: AuthorisedId, fingerprints: list[str]) -> dict[str, Coverage]:
         [fingerprint] = fingerprints
         [counts] = await self._db.fetch(
-            """SELECT count(*), count(*) FILTER (WHERE model <> $2), count(*) FILTER (WHERE model = $2 AND failed)
+            """SELECT count(*) AS notes, count(*) FILTER (WHERE model <> $2) AS pending,
+                count(*) FILTER (WHERE model = $2 AND failed) AS failed
             FROM quoth.notes WHERE user_id = $1""",
             user_id,
             fingerprint,
         )
-        return {fingerprint: Coverage.of(*counts)}
+        return {fingerprint: Coverage.of(counts["notes"], counts["pending"], counts["failed"])}
 
     async def take(self, user_id: AuthorisedId, epoch: UUID, fingerprint: str, most_bytes: int) -> list[PendingText]:
-        sql = f"SELECT seq, content, attempts FROM {_DUE} ORDER BY seq DESC LIMIT {SLICE_TEXTS}"
+        sql = f"""SELECT seq, content, attempts FROM quoth.notes
+            WHERE user_id = $1 AND (model <> $2 OR retry_at <= now()) ORDER BY seq DESC LIMIT {SLICE_TEXTS}"""
         rows = leading(await self._db.fetch(sql, user_id, fingerprint), lambda row: len(row["content"]), most_bytes)
         return [PendingText(row["seq"], row["content"], "user", row["attempts"]) for row in rows]
 
     async def store(self, user_id: AuthorisedId, epoch: UUID, fingerprint: str, done: Sequence[PendingText]) -> None:
-        """A note is done only once its relations are stored too. A text that was changed meanwhile has a new seq."""
-        space = self._model.ready()[1]
-        # Exclusive, because unlike messages, notes change under those who derive from them.
+        """Store the vectors, then the relations by meaning, and only then mark the notes as done.
+
+        A note whose text changed meanwhile has a new seq, and so is passed over.
+        """
+        _, space = self._model.ready()
+        # The transaction is exclusive because a note, unlike a message, could change while its vectors are stored.
         async with self._transactions.exclusive(user_id, epoch) as connection:
             for work in done:
                 await _store_vectors(connection, user_id, space, work)
@@ -76,9 +80,9 @@ class NoteBacklog:
         return None if wait is None else max(0, float(wait))
 
     async def retry_failed(self, user_id: AuthorisedId, fingerprint: str, limit: int | None) -> int:
-        failed = "SELECT note_id FROM quoth.notes WHERE user_id = $1 AND failed ORDER BY seq DESC LIMIT $2"
+        sql = f"""{SET_PENDING} WHERE user_id = $1 AND note_id IN (
+            SELECT note_id FROM quoth.notes WHERE user_id = $1 AND failed ORDER BY seq DESC LIMIT $2) RETURNING true"""
         async with self._transactions.exclusive(user_id) as connection:
-            sql = f"{SET_PENDING} WHERE user_id = $1 AND note_id IN ({failed}) RETURNING true"
             return len(await connection.fetch(sql, user_id, limit))
 
     async def users_behind(self, fingerprint: str, after: str, limit: int) -> list[AuthorisedId]:
@@ -87,8 +91,8 @@ class NoteBacklog:
 
     async def _neighbours(self, user_id: AuthorisedId, space: VectorSpace, work: PendingText) -> list[SemanticMatch]:
         _, first_vector = work.vectors[0]
-        found = await nearest(self._db, NoteSelection(user_id), space.fingerprint, first_vector, TOPIC_LINKS + 1)
-        return [match for match in found if match.seq != work.seq and space.similarity(match.cosine) >= _SAME_TOPIC]
+        matches = await nearest(self._db, NoteSelection(user_id), space.fingerprint, first_vector, TOPIC_LINKS + 1)
+        return [match for match in matches if match.seq != work.seq and space.similarity(match.cosine) >= _SAME_TOPIC]
 
 
 async def _store_vectors(connection: Connection, user_id: AuthorisedId, space: VectorSpace, work: PendingText) -> None:
@@ -99,20 +103,20 @@ async def _store_vectors(connection: Connection, user_id: AuthorisedId, space: V
         return
     by_model = {space.fingerprint: work.vectors}
     if space.tuned_fingerprint:
-        # One vector a start: a short note's vector as a whole takes the place of its first sentence's.
+        # Only one vector can start at each place, so that of a short note as a whole replaces its first sentence's.
         by_start = {span.start: (span, reading.as_statement) for span, reading in work.readings}
         by_model[space.tuned_fingerprint] = list(by_start.values())
-    own = (user_id, note["note_id"], work.seq)
+    text_key = (user_id, note["note_id"], work.seq)
     await connection.execute(
         "DELETE FROM quoth.note_vectors WHERE user_id = $1 AND note_id = $2 AND (seq = $3 OR model <> ALL($4::text[]))",
-        *own,
+        *text_key,
         list(by_model),
     )
     await connection.executemany(
         """INSERT INTO quoth.note_vectors (user_id, note_id, seq, is_current, model, span_start, span_end, embedding)
         VALUES ($1, $2, $3, $4, $5, $6, $7, $8)""",
         [
-            (*own, note["state"] == "active", model, *span, HalfVector(vector))
+            (*text_key, note["state"] == "active", model, *span, HalfVector(vector))
             for model, vectors in by_model.items()
             for span, vector in vectors
         ],
@@ -125,13 +129,13 @@ async def _relate(
     seqs = [*neighbours, *(match.seq for matches in neighbours.values() for match in matches)]
     sql = "SELECT seq, note_id FROM quoth.notes WHERE user_id = $1 AND seq = ANY($2::bigint[]) AND state = 'active'"
     active = {row["seq"]: row["note_id"] for row in await connection.fetch(sql, user_id, seqs)}
-    found = [
+    links = [
         Link(active[seq], active[match.seq], "meaning", space.similarity(match.cosine), _reason(match))
         for seq, matches in neighbours.items()
         for match in matches
         if seq in active and match.seq in active
     ]
-    await save(connection, user_id, found)
+    await save(connection, user_id, links)
 
 
 def _reason(match: SemanticMatch) -> str:

@@ -13,7 +13,7 @@ from app.db.budget import leading_rows
 from app.db.pool import Fetcher, Params
 from app.log.users import next_moment
 from app.notes.schemas import USER_EXPLICIT, Note, NoteFilter, NoteRevision, Operation
-from app.notes.storage.provenance import WITHDRAWN_SOURCES
+from app.notes.storage.provenance import withdrawn_sources
 from app.notes.storage.selection import NoteSelection
 from app.offload import in_thread
 from app.text import analysis
@@ -21,28 +21,29 @@ from app.text.tsvector import term_chunks
 
 CITATIONS = CitationTable("note_citations", "note_id")
 ANY_STATUS = NoteFilter(status="all")
-COLUMNS = """note_id, version, operation, number, seq, content, type, tags, confidence, source, tier, state,
+_COLUMNS = """note_id, version, operation, number, seq, content, type, tags, confidence, source, tier, state,
     reinforced, sources, settled, cited, created_at, updated_at"""
-_READ = f"SELECT {COLUMNS}, state AS status, {CITATIONS.column('n')}"
+_READ = f"SELECT {_COLUMNS}, state AS status, {CITATIONS.column('n')}"
 _BYTES = f"octet_length(content) + {CITATIONS.size('chosen')}"
-# By way of UTC the sum is immutable, as Citus wants of whatever an UPDATE makes of a column.
+# Citus lets an UPDATE apply only immutable functions to a column. Adding the interval in UTC makes the sum immutable.
 _JUST_AFTER = "timezone('UTC', timezone('UTC', updated_at) + interval '1 microsecond')"
-_CHOSEN = "user_id = $1 AND note_id = ANY($2)"
 
 
 async def read_notes(db: Fetcher, selection: NoteSelection) -> list[Note]:
-    """For a few notes that are named by id. The newest first."""
-    return (await read_some(db, selection))[0]
+    """The selected notes, the newest first. It is meant for a few that are named by id, since it has no pages."""
+    notes, _ = await read_page(db, selection)
+    return notes
 
 
-async def read_some(
+async def read_page(
     db: Fetcher, selection: NoteSelection, below: int | None = None, limit: int | None = None
 ) -> tuple[list[Note], int]:
-    """The newest notes as far as they fit in one reply, and how many there would be otherwise."""
+    """The newest notes numbered under `below` that fit in one reply, and how many there are up to `limit`."""
     params, is_present = Params(), not selection.filter.as_of
+    user = params(selection.user_id)  # It must come first, because the SQL of citations takes $1 for the user.
     source = selection.source(params) + (f" AND number < {params(below)}" if below else "")
     page = leading_rows(f"SELECT * {source} ORDER BY number DESC LIMIT {params(limit)}", _BYTES, "number DESC")
-    withdrawn = f", {WITHDRAWN_SOURCES} AS withdrawn_sources" if is_present else ""
+    withdrawn = f", {withdrawn_sources(user)} AS withdrawn_sources" if is_present else ""
     rows = await db.fetch(f"{_READ}, selected{withdrawn} FROM ({page}) n ORDER BY number DESC", *params)
     notes = [Note(**with_losses(dict(row))) for row in rows]
     if notes and is_present:
@@ -50,17 +51,47 @@ async def read_some(
     return notes, rows[0]["selected"] if rows else 0
 
 
+async def read_revision(db: Fetcher, user_id: AuthorisedId, note_id: str, version: int) -> NoteRevision | None:
+    revisions = await read_revisions(db, user_id, note_id, "version = $3", version)
+    return revisions[0] if revisions else None
+
+
+async def read_previous(db: Fetcher, user_id: AuthorisedId, note_id: str, version: int) -> NoteRevision | None:
+    """The last revision before `version` that is not a deletion."""
+    chosen = """SELECT * FROM quoth.note_revisions WHERE user_id = $1 AND note_id = $2 AND version < $3
+        AND state <> 'deleted' ORDER BY version DESC LIMIT 1"""
+    revisions = await _fetch_revisions(db, chosen, user_id, note_id, version)
+    return revisions[0] if revisions else None
+
+
+async def read_history(
+    db: Fetcher, user_id: AuthorisedId, note_id: str, last_version: int, limit: int
+) -> list[NoteRevision]:
+    """The revisions from `last_version` backwards, as far as they fit in one reply."""
+    chosen = """SELECT * FROM quoth.note_revisions WHERE user_id = $1 AND note_id = $2 AND version <= $3
+        ORDER BY version DESC LIMIT $4"""
+    return await _fetch_revisions(db, chosen, user_id, note_id, last_version, limit)
+
+
 async def read_revisions(
     db: Fetcher, user_id: AuthorisedId, note_id: str, test: str, *args: object
 ) -> list[NoteRevision]:
-    """The newest first, as far as they fit in one reply. `test` ends the statement, and its arguments begin at $3."""
+    """The note's revisions that meet the SQL condition `test`, whose arguments begin at $3."""
     chosen = f"SELECT * FROM quoth.note_revisions WHERE user_id = $1 AND note_id = $2 AND {test}"
+    return await _fetch_revisions(db, chosen, user_id, note_id, *args)
+
+
+async def _fetch_revisions(db: Fetcher, chosen: str, user_id: AuthorisedId, *args: object) -> list[NoteRevision]:
+    """The revisions that the statement `chosen` selects, with their evidence: the newest first, as far as they fit."""
     sql = f"{_READ} FROM ({leading_rows(chosen, _BYTES, 'version DESC')}) n ORDER BY version DESC"
-    return [NoteRevision(**with_losses(dict(row))) for row in await db.fetch(sql, user_id, note_id, *args)]
+    return [NoteRevision(**with_losses(dict(row))) for row in await db.fetch(sql, user_id, *args)]
 
 
 async def next_seq(connection: Connection, user_id: AuthorisedId) -> int:
-    """Each text that a note has had gets a number of its own, which its terms and vectors carry."""
+    """Take the next number for a text.
+
+    Each text that a note has had gets its own, which its terms and vectors carry.
+    """
     sql = "UPDATE quoth.users SET note_seq = note_seq + 1 WHERE user_id = $1 RETURNING note_seq"
     seq: int = await connection.fetchval(sql, user_id)
     return seq
@@ -69,7 +100,7 @@ async def next_seq(connection: Connection, user_id: AuthorisedId) -> int:
 async def insert(
     connection: Connection, user_id: AuthorisedId, fields: Mapping[str, Any], sources: Sequence[CitedSpan]
 ) -> None:
-    """`fields` may also hold those that are otherwise a new note's, for a note that is being restored."""
+    """Store a note's first revision. For a note that is being restored, `fields` overrides the defaults too."""
     now, seq = next_moment(None), await next_seq(connection, user_id)
     first = {"version": 1, "operation": "create", "state": "active", "reinforced": 0, "settled": []}
     row: dict[str, Any] = first | {
@@ -80,10 +111,10 @@ async def insert(
         "number": seq,
         "seq": seq,
     }
-    params = Params([user_id])
-    values = ", ".join(params(value) for value in row.values())
-    await connection.execute(f"INSERT INTO quoth.notes (user_id, {', '.join(row)}) VALUES ($1, {values})", *params)
-    await _record(connection, user_id, [row["note_id"]])
+    params = Params()
+    values = ", ".join(params(value) for value in (user_id, *row.values()))
+    await connection.execute(f"INSERT INTO quoth.notes (user_id, {', '.join(row)}) VALUES ({values})", *params)
+    await _copy_to_revisions(connection, user_id, [row["note_id"]])
     await CITATIONS.insert(connection, (user_id, row["note_id"], 1), sources)
     await index_text(connection, user_id, row["note_id"], seq, row["content"])
 
@@ -97,13 +128,14 @@ async def revise(
     keep_evidence: bool = True,
 ) -> None:
     """A new version of each note, with the same `changes` to its columns."""
-    params = Params([user_id, note_ids])
+    params = Params()
+    chosen = f"user_id = {params(user_id)} AND note_id = ANY({params(note_ids)})"
     sets = {name: params(value) for name, value in {"operation": operation, **changes}.items()}
     if "updated_at" not in sets:
         sets["updated_at"] = f"greatest({params(next_moment(None))}, {_JUST_AFTER})"
     assignments = ", ".join(f"{name} = {value}" for name, value in sets.items())
-    await connection.execute(f"UPDATE quoth.notes SET version = version + 1, {assignments} WHERE {_CHOSEN}", *params)
-    await _record(connection, user_id, note_ids)
+    await connection.execute(f"UPDATE quoth.notes SET version = version + 1, {assignments} WHERE {chosen}", *params)
+    await _copy_to_revisions(connection, user_id, note_ids)
     if keep_evidence:
         await connection.execute(_CARRY_EVIDENCE, user_id, note_ids)
     if changes.keys() & {"state", "seq"}:
@@ -111,6 +143,7 @@ async def revise(
 
 
 async def mark_current(connection: Connection, user_id: AuthorisedId, note_ids: Sequence[str]) -> None:
+    """Flag the terms and vectors of each active note's present text as current, and all its others as not."""
     for table in (NoteSelection.terms_table, NoteSelection.vectors_table):
         await connection.execute(_MARK_CURRENT.format(table), user_id, note_ids)
 
@@ -125,35 +158,39 @@ async def index_text(connection: Connection, user_id: AuthorisedId, note_id: str
     )
 
 
-async def _record(connection: Connection, user_id: AuthorisedId, note_ids: Sequence[str]) -> None:
+async def _copy_to_revisions(connection: Connection, user_id: AuthorisedId, note_ids: Sequence[str]) -> None:
     await connection.execute(
-        f"""INSERT INTO quoth.note_revisions (user_id, {COLUMNS})
-        SELECT user_id, {COLUMNS} FROM quoth.notes WHERE {_CHOSEN}""",
+        f"""INSERT INTO quoth.note_revisions (user_id, {_COLUMNS})
+        SELECT user_id, {_COLUMNS} FROM quoth.notes WHERE user_id = $1 AND note_id = ANY($2)""",
         user_id,
         note_ids,
     )
 
 
 async def _mark_conflicts(db: Fetcher, user_id: AuthorisedId, notes: list[Note]) -> None:
+    """Fill in the status, the rivals and the suggested winner of those of `notes` that are in conflict."""
     rows = await db.fetch(
         """
-        SELECT own, other, rival.source, rival.seq FROM quoth.note_relations,
-            LATERAL (VALUES (from_id, to_id), (to_id, from_id)) ends (own, other),
-            LATERAL (SELECT source, seq FROM quoth.notes WHERE user_id = $1 AND note_id = other OFFSET 0) rival
-        WHERE user_id = $1 AND kind = 'contradiction' AND (from_id = ANY($2) OR to_id = ANY($2)) AND own = ANY($2)
+        SELECT this_id, rival_id, rival.source, rival.seq FROM quoth.note_relations,
+            LATERAL (VALUES (from_id, to_id), (to_id, from_id)) ends (this_id, rival_id),
+            LATERAL (SELECT source, seq FROM quoth.notes WHERE user_id = $1 AND note_id = rival_id OFFSET 0) rival
+        WHERE user_id = $1 AND kind = 'contradiction' AND (from_id = ANY($2) OR to_id = ANY($2)) AND this_id = ANY($2)
         ORDER BY rival.seq
         """,
         user_id,
         [note.note_id for note in notes],
     )
     for note in notes:
-        if rivals := [row for row in rows if row["own"] == note.note_id]:
-            note.status, note.conflicts_with = "conflict", [row["other"] for row in rivals]
-            sides = [
-                (note.source, note.seq, note.note_id),
-                *((row["source"], row["seq"], row["other"]) for row in rivals),
-            ]
-            note.suggested_winner = max(sides, key=lambda side: (side[0] == USER_EXPLICIT, side[1]))[2]
+        if rivals := [row for row in rows if row["this_id"] == note.note_id]:
+            note.status, note.conflicts_with = "conflict", [row["rival_id"] for row in rivals]
+            precedence = {note.note_id: _precedence(note.source, note.seq)}
+            precedence |= {row["rival_id"]: _precedence(row["source"], row["seq"]) for row in rivals}
+            note.suggested_winner = max(precedence, key=lambda note_id: precedence[note_id])
+
+
+def _precedence(source: str, seq: int) -> tuple[bool, int]:
+    """A sort key for the sides of a conflict: the user's own word beats an inference, and then the later text wins."""
+    return source == USER_EXPLICIT, seq
 
 
 _CARRY_EVIDENCE = """

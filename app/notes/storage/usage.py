@@ -10,19 +10,21 @@ from app.log.users import next_moment, user_state
 from app.offload import in_thread
 from app.text.analysis import topic_terms
 
-KEPT_QUERIES = 16
+_KEPT_QUERIES = 16
 
 
 async def count_use(
     transactions: UserTransactions, user_id: AuthorisedId, query: str, scores: Mapping[str, float]
 ) -> None:
+    """Record that this query found each of these notes. `scores` has their scores by id."""
     # The same words in another order or case are the same query.
     words = " ".join(sorted(await in_thread(len(query), lambda: topic_terms(query)))).encode()
     async with transactions.deriving(user_id) as connection:
         if not (epoch := (await user_state(connection, user_id)).epoch):
             return
         digest = int.from_bytes(blake2b(words, digest_size=8, key=epoch.bytes).digest(), signed=True)
-        # `trim_array`, since Citus 14.0 crashes on a slice here.
+        # The query's hash moves to the front of `queries`. The division gives 1 when the list is full, which drops the
+        # oldest. A slice would be plainer than `trim_array`, but Citus 14.0 crashes on one here.
         await connection.executemany(
             f"""
             INSERT INTO quoth.note_usage AS u (user_id, note_id, hits, relevance, queries, used_at)
@@ -31,7 +33,7 @@ async def count_use(
             ON CONFLICT (user_id, note_id) DO UPDATE SET hits = u.hits + 1, used_at = $5,
                 relevance = u.relevance + ($3 - u.relevance) / (u.hits + 1),
                 queries = $4::bigint || trim_array(
-                    array_remove(u.queries, $4), cardinality(array_remove(u.queries, $4)) / {KEPT_QUERIES})
+                    array_remove(u.queries, $4), cardinality(array_remove(u.queries, $4)) / {_KEPT_QUERIES})
             """,
             [(user_id, note_id, scores[note_id], digest, next_moment(None)) for note_id in sorted(scores)],
         )
