@@ -1,1 +1,1 @@
-"""Observations: older messages condensed into dated, cited notes. They are derived, and never evidence."""
+"""Observations: older messages condensed into dated, cited lines. They are derived, and never evidence."""

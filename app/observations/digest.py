@@ -20,6 +20,7 @@ _ANY_DAY = date(2000, 1, 1)
 
 
 def digest(messages: Sequence[Message], max_tokens: int) -> list[Observation]:
+    """The sentences of these messages that are most worth keeping, as observations that quote them."""
     quotes = [
         Observation.of(span.of(message.content), [(message, span)], is_quote=True)
         for message in messages
@@ -31,24 +32,29 @@ def digest(messages: Sequence[Message], max_tokens: int) -> list[Observation]:
 
 
 def keep_best(observations: Sequence[Observation], max_tokens: int) -> list[Observation]:
-    """Those that fit, and at least one, in their order. Of equal texts the last stays."""
-    distinct = sorted({each.text: at for at, each in enumerate(observations)}.values())
-    if total_tokens([observations[at] for at in distinct]) <= max_tokens:
-        return [observations[at] for at in distinct]
-    words = [{token.terms[0] for token in tokenize(each.text) if not token.common} for each in observations]
-    spread = Counter(word for each in words for word in each)
+    """The most salient observations that fit, and at least one, in their order. Of equal texts the last stays."""
+    distinct = sorted({observation.text: index for index, observation in enumerate(observations)}.values())
+    if total_tokens([observations[index] for index in distinct]) <= max_tokens:
+        return [observations[index] for index in distinct]
+    word_sets = [_words(observation) for observation in observations]
+    spread = Counter(word for words in word_sets for word in words)
     kept: list[int] = []
-    for at in sorted(distinct, key=lambda at: -_salience(observations[at], words[at], spread)):
-        if not kept or observations[at].tokens <= max_tokens:
-            kept.append(at)
-            max_tokens -= observations[at].tokens
-    return [observations[at] for at in sorted(kept)]
+    room = max_tokens
+    for index in sorted(distinct, key=lambda index: -_salience(observations[index], word_sets[index], spread)):
+        if not kept or observations[index].tokens <= room:
+            kept.append(index)
+            room -= observations[index].tokens
+    return [observations[index] for index in sorted(kept)]
+
+
+def _words(observation: Observation) -> set[str]:
+    return {token.terms[0] for token in tokenize(observation.text) if not token.common}
 
 
 def _salience(observation: Observation, words: set[str], spread: Counter[str]) -> float:
+    """How likely the observation is to matter later. `spread` counts the observations that hold each word."""
     flags = traits_of(observation.text, _ANY_DAY).flags
     form = sum(weight for trait, weight in _TRAIT_WEIGHTS.items() if flags & trait)
     rarity = sum(1 / math.sqrt(spread[word]) for word in words) / max(1, len(words))
-    return (1 + form + _USER_WEIGHT * observation.by_user + _RARITY_WEIGHT * rarity) * min(
-        1, len(words) / _ENOUGH_WORDS
-    )
+    substance = min(1, len(words) / _ENOUGH_WORDS)
+    return (1 + form + _USER_WEIGHT * observation.by_user + _RARITY_WEIGHT * rarity) * substance

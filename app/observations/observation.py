@@ -13,7 +13,7 @@ from app.text.fences import defused
 from app.text.json_text import dump_json
 from app.text.tokens import count_tokens
 
-PASSAGE_TOKENS = 500
+_PASSAGE_TOKENS = 500
 _MAX_PASSAGES = 64
 
 
@@ -21,27 +21,28 @@ _MAX_PASSAGES = 64
 class Observation:
     text: str
     sources: list[CitedSpan]
-    days: str  # On the speakers' clocks.
+    days: str  # The date of its sources, or their first and last, in the speakers' local time.
     speaker: str | None  # Set when the text is a quote.
     by_user: bool
-    ts: str  # With `conversation_id`, of its latest source.
+    ts: str  # This and `conversation_id` are those of its latest source.
     conversation_id: str | None
     tokens: int = 0
 
     @property
     def line(self) -> str:
-        return f"- {self.days}{f' {self.speaker}' if self.speaker else ''}: {dump_json(one_line(self.text))}"
+        label = f"{self.days} {self.speaker}" if self.speaker else self.days
+        return f"- {label}: {dump_json(one_line(self.text))}"
 
     @classmethod
     def of(cls, text: str, cited: Sequence[tuple[Message, Span]], is_quote: bool = False) -> "Observation":
         messages = sorted((message for message, _ in cited), key=lambda message: message.order)
-        days = dict.fromkeys(each.local_time.date().isoformat() for each in (messages[0], messages[-1]))
+        days = dict.fromkeys(message.local_time.date().isoformat() for message in (messages[0], messages[-1]))
         observation = cls(
             text=text,
             sources=list(dict.fromkeys(CitedSpan(message.seq, *span) for message, span in cited)),
             days=" to ".join(days),
             speaker=speaker(messages[0]) if is_quote else None,
-            by_user=any(each.role == "user" for each in messages),
+            by_user=any(message.role == "user" for message in messages),
             ts=messages[-1].ts.isoformat(timespec="microseconds"),
             conversation_id=messages[-1].conversation_id,
         )
@@ -49,13 +50,13 @@ class Observation:
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Observation":
-        return cls(**{**stored, "sources": [CitedSpan(*each) for each in stored["sources"]]})
+        return cls(**{**stored, "sources": [CitedSpan(*source) for source in stored["sources"]]})
 
 
 def total_tokens(observations: Sequence[Observation]) -> int:
-    return sum(each.tokens for each in observations)
+    return sum(observation.tokens for observation in observations)
 
 
 def passages(message: Message) -> list[Span]:
     """What an observer reads of a message. Of a very long one, that is its two ends."""
-    return both_ends(list(chunks(message.content, PASSAGE_TOKENS)), _MAX_PASSAGES)
+    return both_ends(list(chunks(message.content, _PASSAGE_TOKENS)), _MAX_PASSAGES)

@@ -17,16 +17,16 @@ from app.log.transactions import LogChange, UserTransactions
 from app.observations.observation import Observation
 from app.observations.observer import Observer
 from app.observations.schemas import Dropped, ObservationItem, ObservationPage, ObservationQuery
-from app.observations.store import OBSERVE_JOB, StreamStore, drop_streams, subjects, unmake
+from app.observations.store import OBSERVE_JOB, StreamStore, drop_streams, invalidate_observations, observed_subjects
 from app.observations.stream import STEP, ObservationBatch, Stream
 from app.settings import Settings
 
-_OVERDUE = 1.2  # Times the threshold.
+_OVERDUE = 1.2  # Observations are overdue once the unobserved tokens are this many times the threshold.
 _POLL_SECONDS = 0.03
 
 
 @dataclass(frozen=True)
-class _Listed:
+class _ListEntry:
     subject: str
     batch: ObservationBatch
     index: int
@@ -42,7 +42,7 @@ class _Listed:
 class CurrentObservations:
     stream: Stream
     least_raw: int  # The tokens of the newest messages that are sent raw, even if they were observed.
-    most_raw: int
+    most_raw: int  # The most tokens of messages that are sent raw. Older ones are trimmed.
     warnings: list[str]
 
 
@@ -61,21 +61,24 @@ class Observations:
         self._queue = queue
         self._cursors = cursors
         self._settings = settings
-        self.observer = observer
+        self._observer = observer
 
     async def current(
         self, user_id: AuthorisedId, subject: str, enrol: bool, as_of: datetime | None, wait_ms: int
     ) -> CurrentObservations | None:
-        """None if no one has asked to observe `subject`. It never fails for a model's sake."""
-        store, threshold = self.observer.store(user_id, subject), self._settings.observe_tokens
+        """The observations of `subject` for a context, or None if it is not observed and `enrol` is false.
+
+        It waits up to `wait_ms` for overdue observations. A model that fails gives a warning, and never an error.
+        """
+        store, threshold = self._observer.store(user_id, subject), self._settings.observe_tokens
         deadline = time.monotonic() + wait_ms / 1000
         if not (stream := await store.load()) and enrol:
             await store.enrol()
             stream = await store.load()
-        stream = await self.observer.advance(store, stream)
+        stream = await self._observer.advance(store, stream)
         while stream and stream.unobserved_tokens > _OVERDUE * threshold and (left := deadline - time.monotonic()) > 0:
             await asyncio.sleep(min(left, _POLL_SECONDS))
-            stream = await self.observer.advance(store, await store.load())
+            stream = await self._observer.advance(store, await store.load())
         if not stream:
             return None
         overdue = stream.unobserved_tokens > _OVERDUE * threshold
@@ -88,20 +91,24 @@ class Observations:
         scope = ["observations", user_id, query.conversation_id]
         after = tuple(self._cursors.open(scope, query.cursor)) if query.cursor else ()
         async with self._db.connection() as connection:
-            wanted = await subjects(connection, user_id, ["", query.conversation_id] if query.conversation_id else None)
-        listed: list[_Listed] = []
+            wanted = await observed_subjects(
+                connection, user_id, ["", query.conversation_id] if query.conversation_id else None
+            )
+        listed: list[_ListEntry] = []
         pending = 0
         for subject in wanted:
-            if stream := await self.observer.store(user_id, subject).load():
+            if stream := await self._observer.store(user_id, subject).load():
                 pending += len(stream.pending(self._settings.observe_buffering))
-                found = (each for each in _listed(subject, stream, query.conversation_id) if each.position > after)
-                listed += [*found][: query.page_size + 1 - len(listed)]
+                entries = [
+                    entry for entry in _entries(subject, stream, query.conversation_id) if entry.position > after
+                ]
+                listed += entries[: query.page_size + 1 - len(listed)]  # An extra one tells of a next page.
         page = listed[: query.page_size]
         cited = await read_citations(
-            self._db, user_id, [source for each in page for source in each.observation.sources]
+            self._db, user_id, [source for entry in page for source in entry.observation.sources]
         )
         return ObservationPage(
-            items=[_item(each, cited) for each in page if cited.keys() >= set(each.observation.sources)],
+            items=[_item(entry, cited) for entry in page if cited.keys() >= set(entry.observation.sources)],
             next_cursor=self._cursors.seal(scope, page[-1].position) if len(listed) > len(page) else None,
             pending=pending,
             error=await self._queue.last_error(OBSERVE_JOB, user_id) if pending else None,
@@ -113,22 +120,24 @@ class Observations:
 
     async def rebuild(self, user_id: AuthorisedId) -> None:
         async with self._db.connection() as connection:
-            observed = await subjects(connection, user_id)
-        for store in (self.observer.store(user_id, subject) for subject in observed):
-            await self.drop(user_id, store.key[1])
+            subjects = await observed_subjects(connection, user_id)
+        for subject in subjects:
+            store = self._observer.store(user_id, subject)
+            await self.drop(user_id, subject)
             await store.enrol()
-            await self.observer.advance(store, await store.load())
+            await self._observer.advance(store, await store.load())
 
     async def follow(self, connection: Connection, change: LogChange) -> None:
+        """Keep up with a change to the log: remove what it invalidates, and request the jobs that it calls for."""
         if change.kind == "reanalysis":
             return
         user_id = change.user_id
         if whole := change.erased_whole:
             await drop_streams(connection, user_id, whole.id or None)
         if change.kind == "append":
-            due: Iterable[str] = await subjects(connection, user_id, ["", *change.conversations])
+            due: Iterable[str] = await observed_subjects(connection, user_id, ["", *change.conversations])
         else:
-            due = await unmake(connection, change) if change.seqs else []
+            due = await invalidate_observations(connection, change) if change.seqs else []
         for subject in due:
             await self._queue.request(connection, OBSERVE_JOB, [user_id], subject=subject)
 
@@ -140,35 +149,34 @@ class Observations:
             )
         elif stream.pending(buffering=False):
             warnings.append("Some observations are still being made.")
-        settings = self._settings
-        is_busy = stream.pending(True) or stream.due_for_reflection(settings.reflect_tokens, 0)
-        if is_busy and (error := await self._queue.last_error(OBSERVE_JOB, *store.key)):
+        is_busy = stream.pending(buffering=True) or stream.due_for_reflection(self._settings.reflect_tokens, 0)
+        if is_busy and (error := await self._queue.last_error(OBSERVE_JOB, store.user_id, store.subject)):
             warnings.append(f"The observer is failing, and will try again. {error}")
-        if self.observer.condenser and any(each.observations and not each.model for each in stream.batches):
+        if self._observer.condenser and any(batch.observations and not batch.model for batch in stream.batches):
             warnings.append("Some observations are an extractive digest, not the model's. Drop them to rebuild them.")
         return warnings
 
 
-def _listed(subject: str, stream: Stream, conversation_id: str | None) -> list[_Listed]:
+def _entries(subject: str, stream: Stream, conversation_id: str | None) -> list[_ListEntry]:
     return [
-        _Listed(subject, batch, index, each, stream.is_settled(batch))
+        _ListEntry(subject, batch, index, observation, stream.is_settled(batch))
         for batch in stream.batches
-        for index, each in enumerate(batch.observations or [])
-        if conversation_id in (None, each.conversation_id)
+        for index, observation in enumerate(batch.observations or [])
+        if conversation_id in (None, observation.conversation_id)
     ]
 
 
-def _item(listed: _Listed, cited: Mapping[CitedSpan, Citation]) -> ObservationItem:
-    batch, observation = listed.batch, listed.observation
+def _item(entry: _ListEntry, cited: Mapping[CitedSpan, Citation]) -> ObservationItem:
+    batch, observation = entry.batch, entry.observation
     return ObservationItem(
-        observation_id=batch.observation_id(listed.index),
+        observation_id=batch.observation_id(entry.index),
         kind="reflection" if batch.level else "observation",
         mode="model" if batch.model else "extractive",
         model=batch.model,
-        scope="conversation" if listed.subject else "user",
+        scope="conversation" if entry.subject else "user",
         conversation_id=observation.conversation_id,
         ts=datetime.fromisoformat(observation.ts),
         text=observation.text,
         citations=[cited[source] for source in observation.sources],
-        active=listed.active,
+        active=entry.active,
     )

@@ -1,4 +1,4 @@
-"""The background job. It plans batches, has each one observed, and reflects when there are too many notes."""
+"""The background job. It plans observation batches, has each observed, and reflects when observations pile up."""
 
 import logging
 from collections.abc import Awaitable, Callable
@@ -11,7 +11,7 @@ from app.jobs.queue import Job, Queue
 from app.log.loading import by_seq
 from app.log.transactions import UserTransactions
 from app.models.chat import ModelError, ModelTimeout
-from app.observations.condenser import SECONDS, Condenser
+from app.observations.condenser import TIMEOUT_SECONDS, Condenser
 from app.observations.digest import digest, keep_best
 from app.observations.observation import Observation
 from app.observations.store import StreamStore
@@ -21,10 +21,10 @@ from app.settings import Settings
 
 logger = logging.getLogger(__name__)
 
-# What is kept, as a part of what was read. Notes over these shares are thinned, so that condensing always shrinks.
+# The most that is kept, as a part of what was read. Longer observations are thinned, so that condensing always shrinks.
 _DIGEST_SHARE, _OBSERVED_SHARE, _REFLECTED_SHARE = 0.2, 0.5, 0.5
 _LEAST_TOKENS = 100
-# A model that answers and is of no use would be paid for ever. After this many tries, a digest stands in.
+# After this many useless answers a digest stands in, or else the model would be asked and paid for ever.
 _TRIES = 3
 _PLANNING_STEPS = 8
 
@@ -58,7 +58,8 @@ class Observer:
                 break
             arrivals, more = await store.arrivals(stream.planned_seq)
             planned = stream.extended(arrivals, threshold)
-            planned = planned if more else planned.activated(threshold)
+            if not more:
+                planned = planned.activated(threshold)
             if (planned.planned_seq, planned.active_seq) == (stream.planned_seq, stream.active_seq):
                 return planned
             stream = await store.save_plan(stream, planned)
@@ -67,6 +68,7 @@ class Observer:
         return stream
 
     async def run_job(self, job: Job) -> float | None:
+        """Make one reflection, or observe one batch. Returns 0, to run again at once, until nothing is due."""
         store, settings = self.store(job.user_id, job.subject), self._settings
         if not (stream := await self.advance(store, await store.load())):
             return None
@@ -81,37 +83,43 @@ class Observer:
     async def _observe(self, job: Job, store: StreamStore, batch: ObservationBatch) -> ObservationBatch:
         messages = await store.messages(batch)
         size = min(batch.source_tokens, self._settings.observe_tokens)
-        model, made = await self._by_model(job, lambda condenser: condenser.observe(store.visible, messages))
-        if made:
-            made = await _keep_best(made, max(_LEAST_TOKENS, int(_OBSERVED_SHARE * size)))
-        else:  # Also if the model kept nothing, which would hide the whole batch.
+        model, observations = await self._by_model(job, lambda condenser: condenser.observe(store.visible, messages))
+        if observations:
+            observations = await _keep_best(observations, max(_LEAST_TOKENS, int(_OBSERVED_SHARE * size)))
+        else:  # A digest also stands in if the model kept nothing, which would hide all the batch's messages.
             chars = total_chars(message.content for message in messages)
-            model, made = None, await in_thread(chars, lambda: digest(messages, int(_DIGEST_SHARE * size)))
-        return replace(batch, model=model, observations=made)
+            model, observations = None, await in_thread(chars, lambda: digest(messages, int(_DIGEST_SHARE * size)))
+        return replace(batch, model=model, observations=observations)
 
     async def _reflect(self, job: Job, store: StreamStore, run: list[ObservationBatch]) -> ObservationBatch:
-        earlier = [each for batch in run for each in batch.observations or []]
+        earlier = [observation for batch in run for observation in batch.observations or []]
 
         async def reflect(condenser: Condenser) -> list[Observation]:
-            cited = await by_seq(self._db, job.user_id, [source.seq for each in earlier for source in each.sources])
-            if made := await condenser.reflect(store.visible, earlier, cited):
-                return made
+            seqs = [source.seq for observation in earlier for source in observation.sources]
+            cited = await by_seq(self._db, job.user_id, seqs)
+            if observations := await condenser.reflect(store.visible, earlier, cited):
+                return observations
             raise ModelError("The reflector's model kept nothing.")
 
-        model, made = await self._by_model(job, reflect)
+        model, observations = await self._by_model(job, reflect)
         room = int(_REFLECTED_SHARE * sum(batch.tokens for batch in run))
-        return replace(ObservationBatch.over(run), model=model, observations=await _keep_best(made or earlier, room))
+        return replace(
+            ObservationBatch.covering(run), model=model, observations=await _keep_best(observations or earlier, room)
+        )
 
     async def _by_model(
         self, job: Job, ask: Callable[[Condenser], Awaitable[list[Observation]]]
     ) -> tuple[str | None, list[Observation]]:
-        """The model's name and notes. No name means that a digest must stand in."""
+        """The model's name and its observations.
+
+        With no model, or a useless one, it returns None and no observations.
+        """
         if not self.condenser:
             return None, []
         try:
             return self.condenser.name, await ask(self.condenser)
         except ModelTimeout:
-            raise Unavailable(f"The observer's model did not answer within {SECONDS} seconds.") from None
+            raise Unavailable(f"The observer's model did not answer within {TIMEOUT_SECONDS} seconds.") from None
         except ModelError as error:
             if not error.is_final or job.attempts + 1 < _TRIES:
                 raise Unavailable(error.message, error.retry_after) from None

@@ -1,23 +1,30 @@
 """The state of one observed conversation, or user, and the rules of what is due. Nothing here reads or writes.
 
 A stream follows `seq`, not `ts`, so a message that arrives late with an old time is observed like any other.
+
+Its messages are divided into observation batches, which this package calls batches for short. A batch is first
+planned, then observed, and is active once its observations may replace its messages in a prompt. Messages that are
+not replaced are raw.
 """
 
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
+from itertools import takewhile
 from typing import NamedTuple
 from uuid import UUID, uuid4
 
 from app.observations.observation import Observation, total_tokens
 
-# A batch, and what activation leaves raw, are each this part of the threshold.
+# The size of a batch, as a part of the threshold of unobserved tokens. Activation leaves about as much raw.
 STEP = 0.2
 MAX_BATCH_MESSAGES = 500
 
 
 class Arrival(NamedTuple):
+    """A message that is in no batch yet, with its estimated size."""
+
     seq: int
     ts: datetime
     tokens: int
@@ -29,10 +36,10 @@ class ObservationBatch:
     last_seq: int
     last_ts: datetime
     source_tokens: int
-    level: int = 0
-    stamp: UUID = field(default_factory=uuid4)
-    model: str | None = None
-    observations: list[Observation] | None = None
+    level: int = 0  # A reflection is one level above the highest batch that it covers.
+    stamp: UUID = field(default_factory=uuid4)  # It changes when the observations are invalidated.
+    model: str | None = None  # None for a digest.
+    observations: list[Observation] | None = None  # None until they are made.
 
     @property
     def tokens(self) -> int:
@@ -42,16 +49,22 @@ class ObservationBatch:
         return f"{self.stamp.hex[:12]}-{index}"
 
     @classmethod
-    def over(cls, run: Sequence["ObservationBatch"]) -> "ObservationBatch":
-        last_ts, level = max(each.last_ts for each in run), 1 + max(each.level for each in run)
-        return cls(run[0].first_seq, run[-1].last_seq, last_ts, sum(each.source_tokens for each in run), level)
+    def covering(cls, run: Sequence["ObservationBatch"]) -> "ObservationBatch":
+        """The batch for a reflection on these consecutive batches, as yet without observations."""
+        return cls(
+            first_seq=run[0].first_seq,
+            last_seq=run[-1].last_seq,
+            last_ts=max(batch.last_ts for batch in run),
+            source_tokens=sum(batch.source_tokens for batch in run),
+            level=1 + max(batch.level for batch in run),
+        )
 
 
 @dataclass(frozen=True)
 class Stream:
-    stamp: UUID
-    planned_seq: int
-    active_seq: int
+    stamp: UUID  # It changes with each plan that is saved.
+    planned_seq: int  # The last message that is in a batch.
+    active_seq: int  # The last message of the active batches.
     batches: list[ObservationBatch]  # In order, without those that a reflection covers.
     tail_tokens: int = 0  # Of the messages that are in no batch yet.
 
@@ -60,58 +73,70 @@ class Stream:
         return batch.observations is not None and batch.last_seq <= self.active_seq
 
     def is_observed(self, seq: int) -> bool:
-        return any(each.first_seq <= seq <= each.last_seq and self.is_settled(each) for each in reversed(self.batches))
+        return any(
+            batch.first_seq <= seq <= batch.last_seq and self.is_settled(batch) for batch in reversed(self.batches)
+        )
 
     @property
     def unobserved_tokens(self) -> int:
-        return self.tail_tokens + sum(each.source_tokens for each in self.batches if not self.is_settled(each))
+        return self.tail_tokens + sum(batch.source_tokens for batch in self.batches if not self.is_settled(batch))
 
     def pending(self, buffering: bool) -> list[ObservationBatch]:
-        empty = (each for each in self.batches if each.observations is None)
-        return [each for each in empty if buffering or each.last_seq <= self.active_seq]
+        """The batches that are due to be observed. With `buffering`, a batch is due even before it is active."""
+        empty = (batch for batch in self.batches if batch.observations is None)
+        return [batch for batch in empty if buffering or batch.last_seq <= self.active_seq]
 
     def extended(self, arrivals: Sequence[Arrival], threshold: int) -> "Stream":
-        """With a batch for each full step of the messages that are in none."""
+        """The stream with the arrivals divided into new batches. Those that do not fill one are left as its tail."""
         size, batches = STEP * threshold, list(self.batches)
         start = tokens = 0
-        for at, arrival in enumerate(arrivals):
+        for index, arrival in enumerate(arrivals):
             tokens += arrival.tokens
-            following = arrivals[at + 1].tokens if at + 1 < len(arrivals) else 0
-            if tokens + following > size or at + 1 - start == MAX_BATCH_MESSAGES:
-                last_ts = max(each.ts for each in arrivals[start : at + 1])
+            following = arrivals[index + 1].tokens if index + 1 < len(arrivals) else 0
+            if tokens + following > size or index + 1 - start == MAX_BATCH_MESSAGES:
+                last_ts = max(member.ts for member in arrivals[start : index + 1])
                 batches.append(ObservationBatch(arrivals[start].seq, arrival.seq, last_ts, tokens))
-                start, tokens = at + 1, 0
+                start, tokens = index + 1, 0
         planned = max(self.planned_seq, batches[-1].last_seq if batches else 0)
         return replace(self, batches=batches, planned_seq=planned, tail_tokens=tokens)
 
     def activated(self, threshold: int) -> "Stream":
-        """Past the threshold, all but the newest step gives way. Each batch does so as soon as it is made."""
-        waiting = [each for each in self.batches if each.last_seq > self.active_seq]
-        raw, active_seq = self.tail_tokens + sum(each.source_tokens for each in waiting), self.active_seq
-        if raw <= threshold:
+        """The stream with older batches made active, if its raw messages pass the threshold.
+
+        About the newest `STEP` of the threshold stays raw. An active batch replaces its messages as soon as its
+        observations are made.
+        """
+        waiting = [batch for batch in self.batches if batch.last_seq > self.active_seq]
+        raw_tokens, active_seq = self.tail_tokens + sum(batch.source_tokens for batch in waiting), self.active_seq
+        if raw_tokens <= threshold:
             return self
         for batch in waiting:
-            if raw - batch.source_tokens < STEP * threshold and raw <= threshold:
+            if raw_tokens - batch.source_tokens < STEP * threshold and raw_tokens <= threshold:
                 break
-            raw, active_seq = raw - batch.source_tokens, batch.last_seq
+            raw_tokens, active_seq = raw_tokens - batch.source_tokens, batch.last_seq
         return replace(self, active_seq=active_seq)
 
     def due_for_reflection(self, threshold: int, most_tokens: int) -> list[ObservationBatch]:
-        """The oldest run of the level that weighs most, so that the oldest facts are not condensed every time."""
-        settled = self.batches[: next((at for at, each in enumerate(self.batches) if not self.is_settled(each)), None)]
-        if sum(each.tokens for each in settled) <= threshold:
+        """The run of batches to reflect on, which is empty until their observations pass the threshold.
+
+        It starts at the oldest batch of the level with most tokens, so that the oldest facts are not condensed every
+        time, and ends once it holds `most_tokens`.
+        """
+        settled = list(takewhile(self.is_settled, self.batches))
+        if sum(batch.tokens for batch in settled) <= threshold:
             return []
-        weights: Counter[int] = Counter()
+        tokens_by_level: Counter[int] = Counter()
         for batch in settled:
-            weights[batch.level] += batch.tokens
-        [(level, _)] = weights.most_common(1)
+            tokens_by_level[batch.level] += batch.tokens
+        [(level, _)] = tokens_by_level.most_common(1)
+        start = [batch.level for batch in settled].index(level)
         run: list[ObservationBatch] = []
-        for batch in settled[[each.level for each in settled].index(level) :]:
+        for batch in settled[start:]:
             run.append(batch)
-            if sum(each.tokens for each in run) >= most_tokens and _count(run) > 1:
+            if sum(member.tokens for member in run) >= most_tokens and _observation_count(run) > 1:
                 break
-        return run if _count(run) > 1 else []
+        return run if _observation_count(run) > 1 else []
 
 
-def _count(run: Sequence[ObservationBatch]) -> int:
-    return sum(len(each.observations or []) for each in run)
+def _observation_count(run: Sequence[ObservationBatch]) -> int:
+    return sum(len(batch.observations or []) for batch in run)

@@ -20,17 +20,17 @@ WORDS = "kettle harbour violin meadow copper lantern orchard pepper saddle timbe
 
 
 def talk(first, count, conversation_id="c", words=30):
-    """Each message costs about 50 tokens."""
+    """Messages of about 50 tokens each, a minute apart and numbered from `first`."""
     rng = random.Random(first)
     return [
         {
-            "message_id": f"{conversation_id}{n}",
-            "role": ("user", "assistant")[n % 2],
-            "content": f"Topic {n} is mine. " + " ".join(rng.choices(WORDS, k=words)) + ".",
+            "message_id": f"{conversation_id}{number}",
+            "role": ("user", "assistant")[number % 2],
+            "content": f"Topic {number} is mine. " + " ".join(rng.choices(WORDS, k=words)) + ".",
             "conversation_id": conversation_id,
-            "ts": (START + timedelta(minutes=n)).isoformat(),
+            "ts": (START + timedelta(minutes=number)).isoformat(),
         }
-        for n in range(first, first + count)
+        for number in range(first, first + count)
     ]
 
 
@@ -42,15 +42,17 @@ def chat():
 
 
 async def settled(user):
+    """All the user's observations, once no job is left to make more."""
+
     async def idle():
         return not await user.quoth.service.db.fetch("SELECT FROM quoth.jobs WHERE kind = 'observe'")
 
     await eventually(idle)
-    items, cursor = [], {}
-    while cursor is not None:
-        page = await user.get("/observations", page_size=40, **cursor)
+    page = await user.get("/observations", page_size=40)
+    items = page["items"]
+    while page["next_cursor"]:
+        page = await user.get("/observations", page_size=40, cursor=page["next_cursor"])
         items += page["items"]
-        cursor = page["next_cursor"] and {"cursor": page["next_cursor"]}
     return items
 
 
@@ -71,15 +73,15 @@ async def test_no_model_is_spent_until_a_caller_asks(start, chat):
         assert "Noted" not in (await user.context(observations=False))["text"]
 
 
-async def test_notes_are_prepared_ahead_and_activation_leaves_the_newest_fifth_raw(start, chat):
+async def test_observations_are_prepared_ahead_and_activation_leaves_the_newest_fifth_raw(start, chat):
     async with start(**SMALL, **chat.settings) as quoth:
         user, before = quoth.user(), None
-        for n in range(40):
-            await user.say(*talk(n, 1))
+        for number in range(40):
+            await user.say(*talk(number, 1))
             context = await user.context(observations=True)
             if context["observations"]["included"]:
                 break
-            assert context["last_messages"]["included"] == n + 1
+            assert context["last_messages"]["included"] == number + 1
             before, prepared = context, await settled(user)
             if context["last_messages"]["tokens"] > 900:
                 chat.open.clear()  # So activation has only what was prepared.
@@ -176,15 +178,15 @@ async def test_the_observer_has_a_model_of_its_own(start, chat):
         assert (await user.recall("Topic 1"))["mode"] == "extractive"
 
 
-async def test_reflections_condense_notes_and_cite_the_messages(start, chat):
+async def test_reflections_condense_observations_and_cite_the_messages(start, chat):
     async with start(**SMALL | {"reflect_tokens": 400}, **chat.settings) as quoth:
         user = quoth.user()
         await user.say(*(messages := talk(0, 160)))
         await user.context(observations=True)
         items = await settled(user)
         assert items[0]["kind"] == "reflection" and items[-1]["kind"] == "observation"
-        stored = {each["message_id"]: each["content"] for each in messages}
-        for citation in (each for item in items for each in item["citations"]):
+        stored = {message["message_id"]: message["content"] for message in messages}
+        for citation in (citation for item in items for citation in item["citations"]):
             assert stored[citation["message_id"]][citation["start"] : citation["end"]] == citation["quote"]
         assert (await user.context())["observations"]["tokens"] < 400 + 100
         assert ids(await user.lexical("Noted")) == []
@@ -211,7 +213,7 @@ async def test_a_late_message_with_an_old_time_is_observed_and_the_newest_turn_s
         assert context["text"].index("Noted c0") < context["text"].index("Noted c1000")
 
 
-async def test_under_user_scope_notes_cross_conversations(start):
+async def test_under_user_scope_observations_cross_conversations(start):
     async with start(**SMALL, observe_scope="user") as quoth:
         user = quoth.user()
         fact = "My sister lives in Lisbon."
@@ -227,7 +229,7 @@ async def test_under_user_scope_notes_cross_conversations(start):
 
 async def test_all_that_was_written_with_an_erased_message_in_view_goes(start, chat):
     def leaky(body):
-        """It repeats a word from one message in a note that cites another."""
+        """It repeats a word from one message in an observation that cites another."""
         reply = note_each(body, every=2)
         function = reply.body["choices"][0]["message"]["tool_calls"][0]["function"]
         function["arguments"] = function["arguments"].replace("Noted", "quokka" if "quokka" in str(body) else "Noted")
@@ -289,19 +291,22 @@ async def test_a_huge_message_is_observed_within_the_models_context(start, chat)
         await user.say({**talk(0, 1)[0], "content": "Filler words here. " * 50_000 + "The end is near."})
         await user.context(observations=True)
         assert await settled(user) and "The end is near" in chat.told()
-        assert max(count_tokens(json.dumps(each["messages"])) for each in chat.requests) < 8000
+        assert max(count_tokens(json.dumps(request["messages"])) for request in chat.requests) < 8000
 
 
 @pytest.mark.parametrize("by_model", [False, True])
 async def test_300_000_tokens_stay_within_every_budget_and_the_first_fact_is_recalled(start, chat, by_model):
     fact = "My locker code is 4417, and the locker is in Tromsø."
     async with start(embedding_model="none", **(chat.settings if by_model else {})) as quoth:
-        user, said, n = quoth.user(), 0, 1
+        user, tokens_said, number = quoth.user(), 0, 1
         chat.play(note_each)
         await user.say({**talk(0, 1)[0], "content": fact})
-        while said < 300_000:
-            await user.say(*(messages := talk(n, 40, words=300)))
-            said, n = said + sum(count_tokens(each["content"]) for each in messages), n + 40
+        while tokens_said < 300_000:
+            await user.say(*(messages := talk(number, 40, words=300)))
+            tokens_said, number = (
+                tokens_said + sum(count_tokens(message["content"]) for message in messages),
+                number + 40,
+            )
             for budget in (2000, 80_000):
                 context = await user.context(observations=True, max_tokens=budget, wait_ms=30_000)
                 assert context["messages"][-1]["content"] == messages[-1]["content"]
