@@ -11,14 +11,15 @@ from app.errors import InvalidArgument, NotFound, TooLarge
 from app.offload.schemas import schema_problem
 from app.text.clean import clean_json, one_line
 from app.text.json_text import dump_json
-from app.working_memory.schemas import Content, MemoryRevision, Replace, Write
+from app.working_memory.schemas import MAX_DEPTH, Content, MemoryRevision, Replace, Write
 
-_LASTING = ("template", "json_schema", "ttl_seconds")
+# The fields that stay from one revision to the next until they are changed, even after the content expires.
+_SETTINGS = ("template", "json_schema", "ttl_seconds")
 
 
 @dataclass(frozen=True)
 class Document:
-    content: Content | None = None  # None if there is none. What is lasting outlives an expiry.
+    content: Content | None = None  # None if it was never written, was deleted, or has expired.
     template: str | None = None
     json_schema: dict[str, Any] | None = None
     ttl_seconds: int | None = None
@@ -27,8 +28,8 @@ class Document:
     def of(cls, revision: MemoryRevision | None, moment: datetime) -> "Document":
         if not revision:
             return cls()
-        lasting = {name: getattr(revision, name) for name in _LASTING}
-        return cls(revision.content if revision.is_live(moment) else None, **lasting)
+        settings = {name: getattr(revision, name) for name in _SETTINGS}
+        return cls(revision.content if revision.is_live(moment) else None, **settings)
 
     @property
     def is_json(self) -> bool:
@@ -36,6 +37,7 @@ class Document:
 
     @property
     def blank(self) -> Content:
+        """The content before anything is filled in: an empty object under a schema, and otherwise the template."""
         return {} if self.json_schema is not None else self.template or ""
 
     @property
@@ -64,11 +66,12 @@ class Document:
 
 
 def written(before: Document, write: Write, merge: bool, max_bytes: int) -> Document:
-    """After a PUT, or with `merge` a PATCH."""
+    """The document after a PUT, or with `merge` after a PATCH."""
     document = _configured(before, write)
-    kept = None if before.content == before.blank != document.blank else before.content  # A blank follows its template.
-    base = write.initial_content if kept is None else kept
-    content = _decoded(base, document) if write.content is None else _decoded(write.content, document)
+    # Content that is only the blank form of an earlier template or schema counts as none.
+    is_outdated_blank = before.content == before.blank and before.blank != document.blank
+    base = write.initial_content if before.content is None or is_outdated_blank else before.content
+    content = _decoded(base if write.content is None else write.content, document)
     if merge and isinstance(write.content, str) and isinstance(base, dict):
         content = _json_object(write.content)
     if merge and write.content is not None and isinstance(content, dict):
@@ -85,12 +88,12 @@ def written(before: Document, write: Write, merge: bool, max_bytes: int) -> Docu
 
 
 def replaced(before: Document, edit: Replace, max_bytes: int) -> Document:
+    """The document with the one occurrence of `find` replaced. With an empty `find`, the new text is appended."""
     if before.is_json:
         raise InvalidArgument("find: this working memory is JSON. Change it with PATCH.")
     text = before.text
     if not edit.find:
-        gap = "\n" if text and edit.replace and not text.endswith("\n") and edit.replace[0] not in "\r\n" else ""
-        document = replace(before, content=text + gap + edit.replace)
+        document = replace(before, content=_appended(text, edit.replace))
     elif before.content is None and not before.template:
         raise NotFound("There is no working memory to search. An empty find would begin one.")
     else:
@@ -100,21 +103,31 @@ def replaced(before: Document, edit: Replace, max_bytes: int) -> Document:
     return document
 
 
+def _appended(text: str, addition: str) -> str:
+    """The text with the addition starting on a new line."""
+    needs_line_end = text and addition and not text.endswith("\n") and not addition.startswith(("\r", "\n"))
+    return f"{text}\n{addition}" if needs_line_end else text + addition
+
+
 def _only_place(text: str, find: str) -> tuple[int, int]:
-    """Either kind of line end matches the other. Occurrences that overlap count as several."""
+    """The start and end of the one occurrence of `find`, or else a refusal.
+
+    Either kind of line end matches the other. Occurrences that overlap count as several.
+    """
     plain, wanted = text.replace("\r\n", "\n"), find.replace("\r\n", "\n")
     if (start := plain.find(wanted)) < 0:
         raise InvalidArgument("find: does not occur in the working memory")
     if plain.find(wanted, start + 1) >= 0:
         times = max(2, plain.count(wanted))
         raise InvalidArgument(f"find: occurs {times} times or more. Add the text around it, so that it occurs once.")
-    places = [match.start() for match in re.finditer(r"\r\n|.|\Z", text, re.DOTALL)]  # Of each character of `plain`.
+    # Where each character of `plain`, and its end, is in `text`.
+    places = [match.start() for match in re.finditer(r"\r\n|.|\Z", text, re.DOTALL)]
     return places[start], places[start + len(wanted)]
 
 
 def _configured(before: Document, write: Write) -> Document:
-    """A template and a schema exclude each other, so setting one removes the other."""
-    changes = {name: getattr(write, name) for name in _LASTING if name in write.model_fields_set}
+    """The document with the write's settings. A template and a schema exclude each other: one removes the other."""
+    changes = {name: getattr(write, name) for name in _SETTINGS if name in write.model_fields_set}
     if write.template is not None:
         changes["json_schema"] = None
     if write.json_schema is not None:
@@ -123,13 +136,13 @@ def _configured(before: Document, write: Write) -> Document:
 
 
 def _decoded(content: Content | None, document: Document) -> Content | None:
-    """Models often send an object as a string of JSON."""
+    """The content, parsed if it is a string and there is a schema. Models often send an object as a string."""
     return _json_object(content) if isinstance(content, str) and document.json_schema is not None else content
 
 
 def _json_object(text: str) -> dict[str, Any]:
     with suppress(ValueError, RecursionError):
-        if isinstance(value := clean_json(json.loads(text), 32), dict):
+        if isinstance(value := clean_json(json.loads(text), MAX_DEPTH), dict):
             return value
     raise InvalidArgument(
         'content: this working memory is JSON, so send an object. A PUT with "schema": null can make it Markdown.'
@@ -148,8 +161,8 @@ def _merged(base: Any, patch: dict[str, Any]) -> dict[str, Any]:
 
 
 def _refuse_blanking(before: Document, after: Document) -> None:
-    """Models sometimes send the empty form back, which would wipe what they had written."""
+    """Refuse to replace data with the blank template, which models sometimes send back by mistake."""
     template = one_line(after.template or "")
     had_data = before.content is not None and one_line(before.text) not in ("", one_line(before.template or ""))
-    if template and had_data and one_line(after.text) == template != one_line(before.text):
+    if template and had_data and one_line(after.text) == template and one_line(before.text) != template:
         raise InvalidArgument("content: is the blank template, and would wipe the data. DELETE it to start again.")

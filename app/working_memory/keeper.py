@@ -4,6 +4,8 @@ from collections.abc import Callable, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
+from asyncpg import Record
+
 from app.access.authorised import AuthorisedId
 from app.access.grant import Grant
 from app.citations.stored import CitationTable, CitedSpan, check_evidence, with_losses
@@ -32,19 +34,22 @@ from app.working_memory.schemas import (
 )
 
 _CITATIONS = CitationTable("working_memory_citations", "subject")
-_OWN = "user_id = $1 AND subject = $2"
 _COLUMNS = f"""user_id, nullif(subject, '') AS conversation_id, version, operation, content, template, json_schema,
     ttl_seconds, updated_at, expires_at, cited, {_CITATIONS.column("w")}"""
-_SELECT = f"SELECT {_COLUMNS} FROM quoth.working_memory w WHERE {_OWN}"
-# Parsed, JSON of many small values takes several times its length.
+_SELECT = f"SELECT {_COLUMNS} FROM quoth.working_memory w"
+_ERASE = "DELETE FROM quoth.working_memory WHERE user_id = $1 AND subject = $2"
+# A revision's size in memory. Once parsed, JSON of many small values takes several times its length.
 _BYTES = f"4 * octet_length(concat(content::text, template, json_schema::text)) + {_CITATIONS.size('chosen')}"
-_ORDINARY_CHARS = 20_000  # Measuring a document would be as much work as editing it.
-_UP_TO = "($3::timestamptz IS NULL OR updated_at <= $3)"
+# The size that `in_thread` is told for every edit, because measuring a document would be as much work as editing it.
+_ORDINARY_CHARS = 20_000
+_LARGEST_VERSION = 2**31 - 1
 
 Key = tuple[AuthorisedId, str]  # The user, and the conversation or ''.
 
 
 class Stamp(NamedTuple):
+    """Which revision a row is, what made it, and its times."""
+
     version: int
     operation: Operation
     updated_at: datetime
@@ -62,7 +67,7 @@ class WorkingMemory:
     async def latest(
         self, user_id: AuthorisedId, conversation_id: str | None, as_of: datetime | None
     ) -> MemoryRevision | None:
-        """It may have expired, or be a deletion."""
+        """The newest revision, even if it has expired or is a deletion."""
         return await _latest(self._db, (user_id, conversation_id or ""), as_of)
 
     async def read(self, user_id: AuthorisedId, query: ReadQuery) -> MemoryRevision:
@@ -71,18 +76,20 @@ class WorkingMemory:
         return revision
 
     async def live(self, user_id: AuthorisedId, query: ReadQuery) -> MemoryRevision | None:
+        """The newest revision, unless it has expired or is a deletion."""
         revision = await self.latest(user_id, query.conversation_id, query.as_of)
         return revision if revision and revision.is_live(query.as_of or datetime.now(UTC)) else None
 
     async def history(self, user_id: AuthorisedId, query: HistoryQuery) -> Page[MemoryRevision]:
         key = (user_id, query.conversation_id or "")
         scope = ["working memory", key, query.as_of]
-        below = self._cursors.open(scope, query.cursor) if query.cursor else 2**31 - 1
-        newest = f"SELECT * FROM quoth.working_memory WHERE {_OWN} AND {_UP_TO} AND version < $4 ORDER BY version DESC"
-        fitting = leading_rows(f"{newest} LIMIT $5", _BYTES, "version DESC")
+        below = self._cursors.open(scope, query.cursor) if query.cursor else _LARGEST_VERSION
+        newest = """SELECT * FROM quoth.working_memory WHERE user_id = $1 AND subject = $2
+            AND ($3::timestamptz IS NULL OR updated_at <= $3) AND version < $4 ORDER BY version DESC LIMIT $5"""
+        fitting = leading_rows(newest, _BYTES, "version DESC")
         sql = f"SELECT {_COLUMNS}, selected FROM ({fitting}) w ORDER BY version DESC"
         rows = await self._db.fetch(sql, *key, query.as_of, below, query.page_size + 1)
-        items = [MemoryRevision(**with_losses(dict(row))) for row in rows[: query.page_size]]
+        items = [_revision(row) for row in rows[: query.page_size]]
         cursor = self._cursors.seal(scope, items[-1].version) if rows and rows[0]["selected"] > len(items) else None
         return Page(items=items, next_cursor=cursor)
 
@@ -103,7 +110,7 @@ class WorkingMemory:
     async def revert(self, user_id: AuthorisedId, conversation_id: str | None, request: Revert) -> MemoryRevision:
         key = self._key(user_id, conversation_id)
         async with self._transactions.writing(user_id) as connection:
-            if not (current := await _begin(connection, key, request)):
+            if not (current := await _latest_as_expected(connection, key, request)):
                 raise _missing(None)
             has_expired = current.content is not None and not current.is_live(datetime.now(UTC))
             version = current.version if has_expired and request.version is None else request.version
@@ -116,36 +123,41 @@ class WorkingMemory:
         query.check_allowed(grant)
         key = self._key(user_id, query.conversation_id)
         async with self._transactions.writing(user_id) as connection:
-            current = await _begin(connection, key, query)
+            current = await _latest_as_expected(connection, key, query)
             if not current or (current.content is None and not query.erase):
                 raise _missing(current)
             deletion = await _append(connection, key, current, "delete", Document(), [])
             if query.erase:
-                await connection.execute(f"DELETE FROM quoth.working_memory WHERE {_OWN}", *key)
+                await connection.execute(_ERASE, *key)
             return deletion
 
     async def follow(self, connection: Connection, change: LogChange) -> None:
+        """Erase a conversation's working memory together with the conversation."""
         if change.erased_whole and change.erased_whole.kind == "conversation":
-            sql = f"DELETE FROM quoth.working_memory WHERE {_OWN}"
-            await connection.execute(sql, change.user_id, change.erased_whole.id)
+            await connection.execute(_ERASE, change.user_id, change.erased_whole.id)
 
     async def _edit(
         self, key: Key, operation: Operation, change: Write | Replace, edit: Callable[[Document], Document]
     ) -> MemoryRevision:
-        """A schema can take a second to apply, so the new document is made before the transaction."""
+        """Apply `edit` to the document, and store the result as a revision unless nothing changes.
+
+        A schema can take a second to apply, so the new document is made before the transaction. If another process
+        wrote meanwhile, the edit starts again.
+        """
+        user_id, _ = key
         dry_run = isinstance(change, Write) and change.dry_run
         renews = change.evidence or (isinstance(change, Write) and change.ttl_seconds is not None)
         async with self._editors.taken(key):
             while True:
-                read = await _begin(self._db, key, change)
-                before = Document.of(read, datetime.now(UTC))
+                current = await _latest_as_expected(self._db, key, change)
+                before = Document.of(current, datetime.now(UTC))
                 after = await _edited(before, change, edit)
-                if read and after.same_as(before) and not renews:
-                    return read
-                async with self._transactions.writing(key[0], dry_run=dry_run) as connection:
-                    if await _begin(connection, key, change) == read:  # Or else another process came between.
-                        sources = await check_evidence(connection, key[0], change.evidence)
-                        return await _append(connection, key, read, operation, after, sources)
+                if current and after.same_as(before) and not renews:
+                    return current
+                async with self._transactions.writing(user_id, dry_run=dry_run) as connection:
+                    if await _latest_as_expected(connection, key, change) == current:
+                        sources = await check_evidence(connection, user_id, change.evidence)
+                        return await _append(connection, key, current, operation, after, sources)
 
     def _key(self, user_id: AuthorisedId, conversation_id: str | None) -> Key:
         check_id_length(user_id, "user_id", self._settings)
@@ -162,11 +174,17 @@ async def _edited(before: Document, change: Write | Replace, edit: Callable[[Doc
 
 
 async def _latest(db: Fetcher, key: Key, as_of: datetime | None = None) -> MemoryRevision | None:
-    rows = await db.fetch(f"{_SELECT} AND {_UP_TO} ORDER BY version DESC LIMIT 1", *key, as_of)
-    return MemoryRevision(**with_losses(dict(rows[0]))) if rows else None
+    sql = f"""{_SELECT} WHERE user_id = $1 AND subject = $2 AND ($3::timestamptz IS NULL OR updated_at <= $3)
+        ORDER BY version DESC LIMIT 1"""
+    rows = await db.fetch(sql, *key, as_of)
+    return _revision(rows[0]) if rows else None
 
 
-async def _begin(connection: Fetcher, key: Key, change: Change) -> MemoryRevision | None:
+async def _latest_as_expected(connection: Fetcher, key: Key, change: Change) -> MemoryRevision | None:
+    """The newest revision, once the version that the caller expects is checked.
+
+    To expect version 0 is to expect no document, which also holds after a deletion or an expiry.
+    """
     current = await _latest(connection, key)
     if change.expected_version != 0 or (current and current.is_live(datetime.now(UTC))):
         check_version(change.expected_version, current.version if current else 0)
@@ -176,14 +194,18 @@ async def _begin(connection: Fetcher, key: Key, change: Change) -> MemoryRevisio
 async def _revert_target(
     connection: Connection, key: Key, current: MemoryRevision, version: int | None
 ) -> MemoryRevision:
-    test, bound = ("<", current.version) if version is None else ("=", version)
-    skip_deletions = "AND content IS NOT NULL" if version is None else ""
-    sql = f"{_SELECT} AND version {test} $3 {skip_deletions} ORDER BY version DESC LIMIT 1"
-    if not (row := await connection.fetchrow(sql, *key, bound)):
-        raise NotFound("There is no earlier version." if version is None else f"There is no version {version}.")
-    if row["content"] is None:
+    """The revision to go back to: that of `version`, or else the last earlier one that is not a deletion."""
+    if version is None:
+        sql = f"""{_SELECT} WHERE user_id = $1 AND subject = $2 AND version < $3 AND content IS NOT NULL
+            ORDER BY version DESC LIMIT 1"""
+        if not (row := await connection.fetchrow(sql, *key, current.version)):
+            raise NotFound("There is no earlier version.")
+        return _revision(row)
+    if not (target := await read_version(connection, key, version)):
+        raise NotFound(f"There is no version {version}.")
+    if target.content is None:
         raise InvalidArgument(f"version: {version} is a deletion, which has no content to go back to")
-    return MemoryRevision(**with_losses(dict(row)))
+    return target
 
 
 async def _append(
@@ -193,18 +215,24 @@ async def _append(
     operation: Operation,
     document: Document,
     sources: Sequence[CitedSpan],
-    lost: int = 0,
+    erased_citations: int = 0,
 ) -> MemoryRevision:
-    version, now = (current.version + 1 if current else 1), next_moment(current.updated_at if current else None)
+    version = current.version + 1 if current else 1
+    now = next_moment(current.updated_at if current else None)
     expires_at = now + timedelta(seconds=document.ttl_seconds) if document.ttl_seconds else None
-    await insert(connection, key, Stamp(version, operation, now, expires_at), document, sources, lost)
+    await insert(connection, key, Stamp(version, operation, now, expires_at), document, sources, erased_citations)
     stored = await read_version(connection, key, version)
     assert stored
     return stored
 
 
 async def insert(
-    connection: Connection, key: Key, stamp: Stamp, document: Document, sources: Sequence[CitedSpan], lost: int
+    connection: Connection,
+    key: Key,
+    stamp: Stamp,
+    document: Document,
+    sources: Sequence[CitedSpan],
+    erased_citations: int,
 ) -> None:
     await connection.execute(
         """INSERT INTO quoth.working_memory (user_id, subject, version, operation, updated_at, expires_at,
@@ -216,14 +244,18 @@ async def insert(
         document.template,
         document.json_schema,
         document.ttl_seconds,
-        len(sources) + lost,
+        len(sources) + erased_citations,
     )
     await _CITATIONS.insert(connection, (*key, stamp.version), sources)
 
 
 async def read_version(db: Fetcher, key: Key, version: int) -> MemoryRevision | None:
-    rows = await db.fetch(f"{_SELECT} AND version = $3", *key, version)
-    return MemoryRevision(**with_losses(dict(rows[0]))) if rows else None
+    rows = await db.fetch(f"{_SELECT} WHERE user_id = $1 AND subject = $2 AND version = $3", *key, version)
+    return _revision(rows[0]) if rows else None
+
+
+def _revision(row: Record) -> MemoryRevision:
+    return MemoryRevision(**with_losses(dict(row)))
 
 
 def _missing(revision: MemoryRevision | None) -> NotFound:

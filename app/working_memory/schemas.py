@@ -11,19 +11,19 @@ from app.log.schemas import PageQuery
 from app.search.schemas import example
 from app.text.clean import clean_json
 
-_MAX_DEPTH = 32
+MAX_DEPTH = 32
 MAX_TTL_SECONDS = 100 * 366 * 86_400
 
 
 def _content(value: Any) -> Any:
     if not isinstance(value, str | dict):
         raise ValueError("must be Markdown as a string, or a JSON object")
-    return clean_json(value, _MAX_DEPTH)
+    return clean_json(value, MAX_DEPTH)
 
 
 Content = str | dict[str, Any]
 GivenContent = Annotated[Content, BeforeValidator(_content)]
-GivenSchema = Annotated[dict[str, Any], BeforeValidator(lambda value: clean_json(value, _MAX_DEPTH))]
+GivenSchema = Annotated[dict[str, Any], BeforeValidator(lambda value: clean_json(value, MAX_DEPTH))]
 Operation = Literal["put", "patch", "replace", "revert", "delete"]
 
 

@@ -170,7 +170,7 @@ async def test_of_writers_who_expect_one_version_only_one_wins(user):
     for version in (0, 1):
         bodies = [{"content": f"{version} {n}", "expected_version": version} for n in range(5)]
         responses = await asyncio.gather(*(user.try_send("PUT", WM, body) for body in bodies))
-        assert sorted(each.status_code for each in responses) == [200, 409, 409, 409, 409]
+        assert sorted(response.status_code for response in responses) == [200, 409, 409, 409, 409]
 
 
 async def test_writers_who_patch_different_fields_at_once_all_survive(user):
@@ -188,7 +188,7 @@ async def test_history_revert_and_as_of(user):
     assert (await user.send("POST", f"{WM}:revert", {"version": 1}))["version"] == 5
     page = await user.get(f"{WM}/history", page_size=3)
     rest = await user.get(f"{WM}/history", page_size=3, cursor=page["next_cursor"])
-    assert [(each["operation"], each["content"]) for each in page["items"] + rest["items"]] == [
+    assert [(revision["operation"], revision["content"]) for revision in page["items"] + rest["items"]] == [
         ("revert", "one"), ("revert", "two"), ("delete", None), ("put", "two"), ("put", "one"),
     ]  # fmt: skip
     assert await content(user, as_of=revisions[1]["updated_at"]) == "two"
@@ -226,7 +226,8 @@ async def test_it_goes_with_its_conversation_or_user_and_cannot_be_updated(user)
 objects = st.dictionaries(
     st.sampled_from("abc"),
     st.recursive(
-        st.none() | st.integers() | st.lists(st.integers()), lambda v: st.dictionaries(st.sampled_from("abc"), v)
+        st.none() | st.integers() | st.lists(st.integers()),
+        lambda values: st.dictionaries(st.sampled_from("abc"), values),
     ),
 )
 
