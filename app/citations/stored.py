@@ -96,23 +96,23 @@ class CitationTable:
         self._name = name
         self._owner = owner
 
-    def column(self, alias: str) -> str:
-        """SQL for the `evidence` of the revision `alias`. The statement's $1 must be the user."""
+    def column(self, user: str, alias: str) -> str:
+        """SQL for the `evidence` of the revision `alias`. `user` is SQL for the user's id."""
         return f"""CASE WHEN {alias}.cited = 0 THEN '[]' ELSE (
             SELECT coalesce(json_agg(json_build_object(
                 'message_id', m.message_id, 'start', c.span_start, 'end', c.span_end,
-                'retracted', {is_retracted("$1", "m")},
+                'retracted', {is_retracted(user, "m")},
                 'quote', substr(m.content, c.span_start + 1, c.span_end - c.span_start)
             ) ORDER BY c.place), '[]')
             FROM quoth.{self._name} c JOIN quoth.messages m USING (user_id, seq)
-            WHERE user_id = $1 AND c.{self._owner} = {alias}.{self._owner} AND c.version = {alias}.version
+            WHERE user_id = {user} AND c.{self._owner} = {alias}.{self._owner} AND c.version = {alias}.version
         ) END AS evidence"""
 
-    def size(self, alias: str) -> str:
-        """SQL for the length of that evidence, which it does not read. The statement's $1 must be the user."""
+    def size(self, user: str, alias: str) -> str:
+        """SQL for the length of that evidence, which it does not read. `user` is SQL for the user's id."""
         return f"""CASE WHEN {alias}.cited = 0 THEN 0 ELSE (
             SELECT coalesce(sum(span_end - span_start), 0) FROM quoth.{self._name} c
-            WHERE user_id = $1 AND c.{self._owner} = {alias}.{self._owner} AND c.version = {alias}.version
+            WHERE user_id = {user} AND c.{self._owner} = {alias}.{self._owner} AND c.version = {alias}.version
         ) END"""
 
     async def insert(self, connection: Connection, key: tuple[str, str, int], sources: Sequence[CitedSpan]) -> None:

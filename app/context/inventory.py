@@ -15,13 +15,14 @@ class Inventory(NamedTuple):
 
 
 async def read_inventory(db: Database, user_id: AuthorisedId) -> Inventory:
+    # Erasures are timed by the coordinator's clock. On Citus, a statement that names a user would read a worker's.
+    read_at = await db.fetchval("SELECT clock_timestamp()")
     [row] = await db.fetch(_INVENTORY, user_id)
-    return Inventory(**row)
+    return Inventory(read_at, **row)
 
 
 _INVENTORY = """
-SELECT clock_timestamp() AS read_at,
-    EXISTS (SELECT FROM quoth.users WHERE user_id = $1 AND note_seq > 0) AS has_notes,
+SELECT EXISTS (SELECT FROM quoth.users WHERE user_id = $1 AND note_seq > 0) AS has_notes,
     EXISTS (SELECT FROM quoth.observed_streams WHERE user_id = $1) AS has_observations,
     EXISTS (SELECT FROM quoth.working_memory WHERE user_id = $1) AS has_working_memory
 """

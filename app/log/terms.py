@@ -24,8 +24,6 @@ from app.text.indexing import IndexRow, Text, index_texts, unpack
 
 # A migration requests this job for every user when the analyser has changed.
 REINDEX_JOB = "reindex_terms"
-# SQL for the rows of the user $1 whose seqs are in $2.
-CHOSEN = f"user_id = $1 AND seq = {among('$2')}"
 
 _CHARS_AT_ONCE = 250_000
 _KEPT_IN_MEMORY_BYTES = 4 * MIB

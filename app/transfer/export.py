@@ -57,7 +57,7 @@ async def _revisions(
         if memory := await keeper.read_version(db, (user_id, row["subject"]), row["version"]):
             yield _line("working_memory", memory.model_dump(mode="json", exclude={"user_id", "format"}))
     for row in note_keys:
-        for note in await notes.read_revisions(db, user_id, row["note_id"], "version = $3", row["version"]):
+        if note := await notes.read_revision(db, user_id, row["note_id"], row["version"]):
             yield _line("note", note.model_dump(mode="json") | {"settled": note.settled})
 
 

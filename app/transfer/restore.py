@@ -124,9 +124,7 @@ class Restorer:
     async def _restore_note(self, revision: _Note) -> bool:
         user_id = self._user_id
         async with self._writing() as connection:
-            for stored in await store.read_revisions(
-                connection, user_id, revision.note_id, "version = $3", revision.version
-            ):
+            if stored := await store.read_revision(connection, user_id, revision.note_id, revision.version):
                 _check_same(stored.updated_at == revision.updated_at and stored.content == revision.content)
                 return False
             self._notebook.check_size(revision.content)

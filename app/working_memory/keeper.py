@@ -34,12 +34,13 @@ from app.working_memory.schemas import (
 )
 
 _CITATIONS = CitationTable("working_memory_citations", "subject")
+# Every statement in this module has the user as its first parameter.
 _COLUMNS = f"""user_id, nullif(subject, '') AS conversation_id, version, operation, content, template, json_schema,
-    ttl_seconds, updated_at, expires_at, cited, {_CITATIONS.column("w")}"""
+    ttl_seconds, updated_at, expires_at, cited, {_CITATIONS.column("$1", "w")}"""
 _SELECT = f"SELECT {_COLUMNS} FROM quoth.working_memory w"
 _ERASE = "DELETE FROM quoth.working_memory WHERE user_id = $1 AND subject = $2"
 # A revision's size in memory. Once parsed, JSON of many small values takes several times its length.
-_BYTES = f"4 * octet_length(concat(content::text, template, json_schema::text)) + {_CITATIONS.size('chosen')}"
+_BYTES = f"4 * octet_length(concat(content::text, template, json_schema::text)) + {_CITATIONS.size('$1', 'chosen')}"
 # The size that `in_thread` is told for every edit, because measuring a document would be as much work as editing it.
 _ORDINARY_CHARS = 20_000
 _LARGEST_VERSION = 2**31 - 1

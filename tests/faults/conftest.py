@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from tests.support.endpoints import ChatEndpoint, note_each
+from tests.support.endpoints import ChatEndpoint, observe_each
 
 
 @pytest.fixture
@@ -25,7 +25,7 @@ def rng(request):
 def models(embeddings):
     """Variables for scripted models, which keep up with writers that never pause."""
     with ChatEndpoint() as chat:
-        chat.play(note_each)
+        chat.play(observe_each)
         yield {
             "QUOTH_EMBEDDING_BASE_URL": embeddings.url,
             "QUOTH_EMBEDDING_MODEL": "scripted",

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from app.observations.stream import Arrival, Stream
 from app.text.tokens import count_tokens
-from tests.support.endpoints import ChatEndpoint, claim, completion, failure, note_each, submit
+from tests.support.endpoints import ChatEndpoint, claim, completion, failure, observe_each, submit
 from tests.support.quoth import eventually, ids
 
 SMALL = {"observe_tokens": 1000, "reflect_tokens": 5000, "embedding_model": "none"}
@@ -37,7 +37,7 @@ def talk(first, count, conversation_id="c", words=30):
 @pytest.fixture
 def chat():
     with ChatEndpoint() as endpoint:
-        endpoint.play(lambda body: note_each(body, every=2))
+        endpoint.play(lambda body: observe_each(body, every=2))
         yield endpoint
 
 
@@ -130,7 +130,7 @@ async def test_a_failing_model_fails_no_turn_and_the_job_stays_pending(start, ch
         await eventually(reported)
         page = await user.get("/observations")
         assert page["items"] == [] and page["pending"] and str(fault.status) in page["error"]
-        chat.play(note_each)
+        chat.play(observe_each)
         await quoth.service.queue.hurry("observe")
         assert {item["mode"] for item in await settled(user)} == {"model"}
 
@@ -200,7 +200,7 @@ async def test_reflections_condense_observations_and_cite_the_messages(start, ch
 async def test_a_late_message_with_an_old_time_is_observed_and_the_newest_turn_stays(start, chat):
     async with start(**SMALL, **chat.settings) as quoth:
         user = quoth.user()
-        chat.play(note_each)
+        chat.play(observe_each)
         await user.say(*talk(1000, 30))
         await user.context(observations=True)
         await settled(user)
@@ -230,7 +230,7 @@ async def test_under_user_scope_observations_cross_conversations(start):
 async def test_all_that_was_written_with_an_erased_message_in_view_goes(start, chat):
     def leaky(body):
         """It repeats a word from one message in an observation that cites another."""
-        reply = note_each(body, every=2)
+        reply = observe_each(body, every=2)
         function = reply.body["choices"][0]["message"]["tool_calls"][0]["function"]
         function["arguments"] = function["arguments"].replace("Noted", "quokka" if "quokka" in str(body) else "Noted")
         return reply
@@ -256,7 +256,7 @@ async def test_a_job_under_way_writes_nothing_back_even_if_the_ids_return(start,
         user = quoth.user()
         # By request and not in turn: after the erasure, a second job may be answered first.
         secret = submit(claim("About the secret", "c0", "Topic 0"))
-        chat.play(lambda body: secret if body is chat.requests[0] else note_each(body))
+        chat.play(lambda body: secret if body is chat.requests[0] else observe_each(body))
         chat.open.clear()
         await user.say(*talk(0, 5))
         await user.context(observations=True)
@@ -299,7 +299,7 @@ async def test_300_000_tokens_stay_within_every_budget_and_the_first_fact_is_rec
     fact = "My locker code is 4417, and the locker is in Tromsø."
     async with start(embedding_model="none", **(chat.settings if by_model else {})) as quoth:
         user, tokens_said, number = quoth.user(), 0, 1
-        chat.play(note_each)
+        chat.play(observe_each)
         await user.say({**talk(0, 1)[0], "content": fact})
         while tokens_said < 300_000:
             await user.say(*(messages := talk(number, 40, words=300)))

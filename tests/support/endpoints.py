@@ -144,7 +144,7 @@ def submit(*claims, **fields):
     return completion(call("submit_view", claims=list(claims), **fields))
 
 
-def note_each(body, every=1):
+def observe_each(body, every=1):
     """An honest observer and reflector: a note on the first sentence of what each line cites."""
     found = re.findall(r'\[(\S+)\] [^"\n]*"…?([^".]+)', body["messages"][1]["content"])
     return submit(*(claim(f"Noted {label}", label, quote) for label, quote in found[::every]))

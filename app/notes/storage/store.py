@@ -23,8 +23,9 @@ CITATIONS = CitationTable("note_citations", "note_id")
 ANY_STATUS = NoteFilter(status="all")
 _COLUMNS = """note_id, version, operation, number, seq, content, type, tags, confidence, source, tier, state,
     reinforced, sources, settled, cited, created_at, updated_at"""
-_READ = f"SELECT {_COLUMNS}, state AS status, {CITATIONS.column('n')}"
-_BYTES = f"octet_length(content) + {CITATIONS.size('chosen')}"
+# Every statement in this module that reads evidence has the user as its first parameter.
+_READ = f"SELECT {_COLUMNS}, state AS status, {CITATIONS.column('$1', 'n')}"
+_BYTES = f"octet_length(content) + {CITATIONS.size('$1', 'chosen')}"
 # Citus lets an UPDATE apply only immutable functions to a column. Adding the interval in UTC makes the sum immutable.
 _JUST_AFTER = "timezone('UTC', timezone('UTC', updated_at) + interval '1 microsecond')"
 
@@ -52,7 +53,8 @@ async def read_page(
 
 
 async def read_revision(db: Fetcher, user_id: AuthorisedId, note_id: str, version: int) -> NoteRevision | None:
-    revisions = await read_revisions(db, user_id, note_id, "version = $3", version)
+    chosen = "SELECT * FROM quoth.note_revisions WHERE user_id = $1 AND note_id = $2 AND version = $3"
+    revisions = await _fetch_revisions(db, chosen, user_id, note_id, version)
     return revisions[0] if revisions else None
 
 
@@ -71,14 +73,6 @@ async def read_history(
     chosen = """SELECT * FROM quoth.note_revisions WHERE user_id = $1 AND note_id = $2 AND version <= $3
         ORDER BY version DESC LIMIT $4"""
     return await _fetch_revisions(db, chosen, user_id, note_id, last_version, limit)
-
-
-async def read_revisions(
-    db: Fetcher, user_id: AuthorisedId, note_id: str, test: str, *args: object
-) -> list[NoteRevision]:
-    """The note's revisions that meet the SQL condition `test`, whose arguments begin at $3."""
-    chosen = f"SELECT * FROM quoth.note_revisions WHERE user_id = $1 AND note_id = $2 AND {test}"
-    return await _fetch_revisions(db, chosen, user_id, note_id, *args)
 
 
 async def _fetch_revisions(db: Fetcher, chosen: str, user_id: AuthorisedId, *args: object) -> list[NoteRevision]:
