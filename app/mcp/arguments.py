@@ -1,4 +1,7 @@
-"""What each tool takes. The descriptions are for the host's model to read."""
+"""What each tool takes.
+
+The descriptions are for the host's model to read. A class's docstring would reach it too, so none has one.
+"""
 
 from typing import Literal
 
@@ -12,7 +15,7 @@ from app.recall.sources import SearchKind
 from app.working_memory.schemas import GivenContent
 
 
-class Said(Request):
+class MessageArgument(Request):
     role: Role
     content: Text = Field(description="Word for word.")
     ts: Time | None = Field(None, description="When it was said, if not just now.")
@@ -21,40 +24,40 @@ class Said(Request):
     conversation_id: Id | None = None
 
 
-class Storing(Request):
-    messages: list[Said]
+class AppendMessagesArguments(Request):
+    messages: list[MessageArgument]
     conversation_id: Id | None = Field(None, description="Any id that stays the same for one chat.")
 
 
-class Asking(Request):
+class RecallArguments(Request):
     question: QueryText
     skill: Text | None = Field(None, description="Such as user-profile or timeline.")
     max_tokens: int = Field(1500, ge=1, le=20_000)
     conversation_id: Id | None = Field(None, description='Where it was asked, to settle "she" or "that one".')
 
 
-class ProfileArguments(Request):
+class GetProfileArguments(Request):
     max_tokens: ProfileTokens = DEFAULT_TOKENS
 
 
-class Narrowing(TimeRange):
+class MessageFilterArguments(TimeRange):
     role: Role | None = None
     conversation_id: Id | None = None
     limit: int = Field(10, ge=1, le=50)
 
 
-class Searching(Narrowing):
+class SearchMessagesArguments(MessageFilterArguments):
     query: QueryText
     by: SearchKind = Field("rank", description='keyword takes "phrases", AND, OR and -word.')
 
 
-class Listing(Narrowing):
+class ListMessagesArguments(MessageFilterArguments):
     order: Literal["desc", "asc"] = "desc"
     cursor: Text | None = None
     include_retracted: bool = False
 
 
-class Around(Request):
+class GetNeighborsArguments(Request):
     message_id: Id
     before: int = Field(3, ge=0, le=30)
     after: int = Field(3, ge=0, le=30)
@@ -65,24 +68,24 @@ class Quote(Request):
     quote: Text = Field(description="One unbroken run of the message's words, copied exactly.")
 
 
-class Statement(Request):
+class ClaimArgument(Request):
     text: Text
     citations: list[Quote] = Field(max_length=30)
 
 
-class Checking(Request):
-    claims: list[Statement] = Field(max_length=200)
+class CheckCitationsArguments(Request):
+    claims: list[ClaimArgument] = Field(max_length=200)
 
 
-class Placing(Request):
+class WorkingMemoryArguments(Request):
     conversation_id: Id | None = Field(None, description="For a conversation's own. Without it, the user's.")
 
 
-class Updating(Placing, Change):
+class UpdateWorkingMemoryArguments(WorkingMemoryArguments, Change):
     content: GivenContent
 
 
-class Noting(Request):
+class WriteNoteArguments(Request):
     content: QueryText
     type: NoteType | None = None
     tags: Tags = Field([])
@@ -91,18 +94,18 @@ class Noting(Request):
     evidence: list[Quote] = Field([], max_length=50)
 
 
-class Finding(Request):
+class SearchNotesArguments(Request):
     query: QueryText
     limit: int = Field(10, ge=1, le=50)
 
 
-class Naming(Request):
+class NoteIdArguments(Request):
     note_id: Id
 
 
-class Rewording(Naming):
+class UpdateNoteArguments(NoteIdArguments):
     content: QueryText
 
 
-class Resolving(Naming):
+class ResolveConflictArguments(NoteIdArguments):
     keep: Literal["this", "other", "both"]

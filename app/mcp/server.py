@@ -45,14 +45,14 @@ class UserServer:
             on_list_prompts=self._list_prompts,
             on_get_prompt=self._get_prompt,
         )
-        self._server.middleware.clear()  # It would trace each call, if an exporter were ever installed.
+        self._server.middleware.clear()  # The SDK's default would trace calls, if an exporter were installed.
 
     async def serve_stdio(self) -> None:
-        async with stdio_server() as (reading, writing):
-            await self._server.run(reading, writing, self._server.create_initialization_options())
+        async with stdio_server() as (read_stream, write_stream):
+            await self._server.run(read_stream, write_stream, self._server.create_initialization_options())
 
     async def serve_request(self, scope: Scope, receive: Receive, send: Send) -> None:
-        """No state outlives the request, so any server can take the next. Access was checked at the gate."""
+        """Answer one HTTP request, whose key the gate has checked. With no state, any server can take the next."""
         limit = self._core.settings.max_body_bytes
         manager = StreamableHTTPSessionManager(
             self._server, json_response=True, stateless=True, max_request_body_size=limit
@@ -63,11 +63,11 @@ class UserServer:
     async def _list_tools(self, *_: object) -> types.ListToolsResult:
         may_write = self._grant.allows("write")
         return types.ListToolsResult(
-            tools=[each for each in _definitions() if may_write or not TOOLS[each.name].writes]
+            tools=[tool for tool in _definitions() if may_write or not TOOLS[tool.name].writes]
         )
 
     async def _call_tool(self, _: object, params: types.CallToolRequestParams) -> types.CallToolResult:
-        """A mistake goes back to the model as a result, so that it can correct it."""
+        """Run a tool. A mistake in the call goes back as a result, so that the model can correct it."""
         if not (tool := TOOLS.get(params.name)):
             raise MCPError(types.INVALID_PARAMS, f"There is no tool {clean_text(params.name[:60])}.")
         try:
@@ -86,7 +86,9 @@ class UserServer:
 
     async def _list_prompts(self, *_: object) -> types.ListPromptsResult:
         skills = self._core.skills.catalogue().skills.values()
-        prompts = [types.Prompt(name=each.name, description=each.description, arguments=[_QUESTION]) for each in skills]
+        prompts = [
+            types.Prompt(name=skill.name, description=skill.description, arguments=[_QUESTION]) for skill in skills
+        ]
         return types.ListPromptsResult(prompts=prompts)
 
     async def _get_prompt(self, _: object, params: types.GetPromptRequestParams) -> types.GetPromptResult:
@@ -117,15 +119,15 @@ def _definitions() -> list[types.Tool]:
 
 
 def _schema(arguments: type[BaseModel]) -> dict[str, Any]:
-    """Without references, which several hosts cannot follow, and without titles, which only cost tokens."""
+    """A tool's JSON Schema, without references, which several hosts cannot follow, or titles, which cost tokens."""
     schema = without_keyword(arguments.model_json_schema(), "title", str)
     definitions = schema.pop("$defs", {})
 
     def inlined(node: Any) -> Any:
         if isinstance(node, dict):
-            target = definitions[node["$ref"].rpartition("/")[2]] if "$ref" in node else node
+            target = definitions[node["$ref"].removeprefix("#/$defs/")] if "$ref" in node else node
             return {key: inlined(value) for key, value in target.items()}
-        return [inlined(each) for each in node] if isinstance(node, list) else node
+        return [inlined(item) for item in node] if isinstance(node, list) else node
 
     flat: dict[str, Any] = inlined(schema)
     return flat
