@@ -76,7 +76,7 @@ def create_app(opener: Callable[[], AbstractAsyncContextManager[Service]]) -> Fa
 
 
 def _document_key(app: FastAPI) -> None:
-    """The gate checks the key, so no route declares it. The page still needs its Authorize button."""
+    """Add the API key to the OpenAPI document, for the Authorize button. The gate checks it, so no route has it."""
     generate = app.openapi
 
     def openapi() -> dict[str, Any]:

@@ -19,9 +19,9 @@ PARSING_SPEED = 10
 
 
 async def json_bytes(request: Request, settings: Settings) -> bytearray:
-    """A body that is safe to parse, in UTF-8."""
+    """Read the body, and return it in UTF-8. Raises TooLarge if it has too many bytes or JSON values to parse."""
     body = bytearray()  # It grows in place, where joining the chunks would hold them twice.
-    async for chunk in _bounded(request, settings.max_body_bytes, "QUOTH_MAX_BODY_BYTES"):
+    async for chunk in _bounded_stream(request, settings.max_body_bytes, "QUOTH_MAX_BODY_BYTES"):
         body += chunk
     return await in_thread(len(body) // PARSING_SPEED, lambda: _checked(body, settings))
 
@@ -29,7 +29,8 @@ async def json_bytes(request: Request, settings: Settings) -> bytearray:
 def _checked(body: bytearray, settings: Settings) -> bytearray:
     if (encoding := json.detect_encoding(body)) != "utf-8":
         body = bytearray(_decoded(body, encoding), "utf-8", "surrogatepass")
-    if _has_more_values(body, limit := settings.max_body_values):
+    limit = settings.max_body_values
+    if _has_more_values(body, limit):
         raise TooLarge(f"The request body holds over {limit} JSON values (QUOTH_MAX_BODY_VALUES).")
     return body
 
@@ -42,23 +43,31 @@ def _decoded(body: bytearray, encoding: str) -> str:
 
 
 def _has_more_values(body: bytearray, limit: int) -> bool:
-    """Parsed, `[{},{},…]` takes 25 times its size, and each of its faults a kilobyte more."""
+    """Whether the JSON holds over `limit` values, judged without parsing it.
+
+    Parsed, `[{},{},…]` takes 25 times its size, and each validation error in it a kilobyte more.
+    """
     if _count_values(body) <= limit:
         return False
-    most_quotes = 4 * limit  # Around a key and its value.
-    parts = body.replace(b"\\\\", b"").replace(b'\\"', b"").split(b'"', most_quotes)
-    return len(parts) > most_quotes or _count_values(bytearray().join(parts[::2])) > limit
+    # That count included the punctuation inside strings, so drop escapes, split at quotes, and count again.
+    max_quotes = 4 * limit  # A value has at most two quotes around its key, and two around itself.
+    parts = body.replace(b"\\\\", b"").replace(b'\\"', b"").split(b'"', max_quotes)
+    if len(parts) > max_quotes:
+        return True
+    outside_strings = bytearray().join(parts[::2])
+    return _count_values(outside_strings) > limit
 
 
 def _count_values(body: bytearray) -> int:
-    """Each comes after one of these marks."""
-    return sum(map(body.count, b",[{"))
+    """An upper bound on the nested values, since every one comes after a comma or an opening bracket."""
+    return body.count(b",") + body.count(b"[") + body.count(b"{")
 
 
 def parse_json(body: bytearray) -> Any:
-    """The json module would first decode the whole body, which with one emoji in it takes four times its size.
+    """Parse with pydantic's parser, or with the json module if that refuses, as it does a lone surrogate.
 
-    So it gets only what the other parser refuses, such as a lone surrogate, which Quoth accepts and cleans.
+    The json module comes second because it first decodes the whole body, which with one emoji takes four times its
+    size. Quoth accepts lone surrogates, and cleans them.
     """
     with suppress(ValueError):
         return from_json(body, cache_strings=False)
@@ -71,10 +80,11 @@ def parse_json(body: bytearray) -> Any:
 
 
 async def refuse_body(request: Request) -> None:
-    """For a route that takes none. A bound that was ignored there could make an erasure wider than was meant."""
+    """Raise unless the body is empty, for a route that takes none. An ignored filter could widen an erasure."""
     body = b""
     async for chunk in request.stream():
-        if (body := (body + chunk).strip()) not in (b"", b"{", b"{}", b"null"):
+        body = (body + chunk).strip()
+        if body not in (b"", b"{", b"{}", b"null"):  # A lone brace may be the first chunk of `{}`.
             raise InvalidArgument(
                 "body: this route takes none, so nothing was done. Any options go in the query string."
             )
@@ -87,21 +97,22 @@ async def spooled_body(request: Request, limit: int) -> IO[bytes]:
     with ExitStack() as stack:
         try:
             spool = stack.enter_context(tempfile.TemporaryFile())
-            async for chunk in _bounded(request, limit, "QUOTH_MAX_IMPORT_BYTES"):
+            async for chunk in _bounded_stream(request, limit, "QUOTH_MAX_IMPORT_BYTES"):
                 await asyncio.to_thread(spool.write, chunk)
             spool.flush()
         except OSError as error:
             raise Unavailable(f"The upload cannot be kept ({error.strerror}). Free some space in TMPDIR.") from None
-        stack.pop_all()
+        stack.pop_all()  # From here on, the caller closes the file.
     return spool
 
 
-async def _bounded(request: Request, limit: int, setting: str) -> AsyncIterator[bytes]:
+async def _bounded_stream(request: Request, limit: int, setting: str) -> AsyncIterator[bytes]:
     too_large = TooLarge(f"The request body is over {limit} bytes ({setting}).")
     if int(request.headers.get("content-length", 0)) > limit:
         raise too_large
+    received = 0
     async for chunk in request.stream():
-        limit -= len(chunk)
-        if limit < 0:
+        received += len(chunk)
+        if received > limit:
             raise too_large
         yield chunk

@@ -32,7 +32,9 @@ ERROR_RESPONSES: dict[int | str, dict[str, Any]] = {
 
 
 def error_body(error: QuothError) -> dict[str, Any]:
-    detail = {"code": error.code, "message": error.message} | ({"details": error.details} if error.details else {})
+    detail: dict[str, Any] = {"code": error.code, "message": error.message}
+    if error.details:
+        detail["details"] = error.details
     body: dict[str, Any] = clean_json({"error": detail, "detail": error.message}, max_depth=16)
     return body
 
@@ -46,19 +48,19 @@ def error_response(error: QuothError) -> JSONResponse:
 
 def install_error_handlers(app: FastAPI) -> None:
     @app.exception_handler(QuothError)
-    async def ours(_: Request, error: QuothError) -> Response:
+    async def on_quoth_error(_: Request, error: QuothError) -> Response:
         return error_response(error)
 
     @app.exception_handler(RequestValidationError)
-    async def invalid(_: Request, error: RequestValidationError) -> Response:
+    async def on_invalid_request(_: Request, error: RequestValidationError) -> Response:
         # The first step of a location only says body, query or path.
-        problems = [{**each, "loc": each["loc"][1:] or each["loc"]} for each in error.errors()]
+        problems = [{**problem, "loc": problem["loc"][1:] or problem["loc"]} for problem in error.errors()]
         return error_response(invalid_fields(problems))
 
     @app.exception_handler(HTTPException)
-    async def framework(request: Request, error: HTTPException) -> Response:
-        ours = QuothError(f"{error.detail}: {request.method} {request.scope['path'][:300]}. See /docs.")
-        ours.status, ours.code = error.status_code, HTTPStatus(error.status_code).name
-        response = error_response(ours)
+    async def on_framework_error(request: Request, error: HTTPException) -> Response:
+        converted = QuothError(f"{error.detail}: {request.method} {request.scope['path'][:300]}. See /docs.")
+        converted.status, converted.code = error.status_code, HTTPStatus(error.status_code).name
+        response = error_response(converted)
         response.headers.update(error.headers or {})
         return response

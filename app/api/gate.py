@@ -23,19 +23,19 @@ logger = logging.getLogger(__name__)
 
 _REQUEST_ID = re.compile(r"[!-~][ -~]{0,255}")
 _METHODS = frozenset(["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"])
-_OWN_ROUTES = frozenset(["/", "/mcp"])  # The framework does not name them.
-_POLLED = frozenset(["/healthz", "/readyz", "/metrics"])
-_CALLER_LEFT = 499
+_UNNAMED_ROUTES = frozenset(["/", "/mcp"])  # For these the framework puts no route in the scope.
+_POLLED_ROUTES = frozenset(["/healthz", "/readyz", "/metrics"])
+_CALLER_LEFT = 499  # The status that nginx logs for a caller who hung up before the response.
 _RESTART_SECONDS = 5
 
 
-class _Exchange:
-    """One request, and what becomes known of it on the way."""
+class _TrackedRequest:
+    """One request's id, key, status and timing. Its `send` wraps the server's, to see the response go by."""
 
     def __init__(self, scope: Scope, send: Send) -> None:
         self.headers = Headers(scope=scope)
-        given = self.headers.get("x-request-id", "")
-        self.id = given if _REQUEST_ID.fullmatch(given) else secrets.token_hex(16)
+        callers_id = self.headers.get("x-request-id", "")
+        self.id = callers_id if _REQUEST_ID.fullmatch(callers_id) else secrets.token_hex(16)
         self.key_id: str | None = None
         self.status: int | None = None
         self._is_streaming_events = False
@@ -51,20 +51,20 @@ class _Exchange:
         await self._send(message)
 
     async def fail(self, error: QuothError, receive: Receive) -> None:
-        """Any other response that has begun can only be broken off."""
+        """Send the error as the response, or as a stream's last event. Any other response under way breaks off."""
         if not self.status:
             await error_response(error)(self._scope, receive, self.send)
         elif self._is_streaming_events:
-            await self.send({"type": "http.response.body", "body": error_event(error).encode()})
+            await self.send({"type": "http.response.body", "body": error_event(error)})
 
     def report(self) -> None:
-        """It names the route's pattern and not the path, which holds ids and has no bound on its values."""
+        """Count and log the request, under its route's pattern. The path holds ids, and would make endless labels."""
         seconds, status = time.perf_counter() - self._began, self.status or _CALLER_LEFT
         method = self._scope["method"] if self._scope["method"] in _METHODS else "other"
         path = self._scope["path"]
-        route = path if path in _OWN_ROUTES else getattr(self._scope.get("route"), "path", "other")
+        route = path if path in _UNNAMED_ROUTES else getattr(self._scope.get("route"), "path", "other")
         REQUEST_SECONDS.labels(method, route, status).observe(seconds)
-        level = logging.DEBUG if route in _POLLED and status == 200 else logging.INFO
+        level = logging.DEBUG if route in _POLLED_ROUTES and status == 200 else logging.INFO
         if process_log.requests.isEnabledFor(level):
             fields = {"method": method, "route": route, "status": status, "ms": round(1000 * seconds, 1)}
             extra = {"fields": fields | {"key_id": self.key_id}}
@@ -78,25 +78,26 @@ class Gate:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
-        exchange = _Exchange(scope, send)
-        token = process_log.request_id.set(exchange.id)
+        request = _TrackedRequest(scope, send)
+        token = process_log.request_id.set(request.id)
         try:
-            if failure := await self._serve(scope, receive, exchange):
-                await exchange.fail(failure, receive)
+            if failure := await self._serve(scope, receive, request):
+                await request.fail(failure, receive)
         finally:
-            exchange.report()
+            request.report()
             process_log.request_id.reset(token)
         return None
 
-    async def _serve(self, scope: Scope, receive: Receive, exchange: _Exchange) -> QuothError | None:
+    async def _serve(self, scope: Scope, receive: Receive, request: _TrackedRequest) -> QuothError | None:
+        """Admit the caller and run the application. Returns the error that the caller is still to be told, if any."""
         core: Service = scope["app"].state.service
         try:
-            grant = await identify(core, scope, exchange.headers)
-            exchange.key_id = grant.key_id
+            grant = await identify(core, scope, request.headers)
+            request.key_id = grant.key_id
             core.rate_limiter.charge(grant)
             _keep_encoded_slashes(scope)
             scope["grant"] = grant
-            await self._app(scope, receive, exchange.send)
+            await self._app(scope, receive, request.send)
         except ClientDisconnect:
             pass
         except asyncio.CancelledError:  # Only a server that is stopping cancels a request.
@@ -106,8 +107,8 @@ class Gate:
         except QuothError as error:
             return error
         except Exception as error:  # noqa: BLE001 - the request boundary
-            logger.error("Request %s failed: %s", exchange.id, describe_bug(error))
-            return QuothError(f"Internal error. The server's log has it under request {exchange.id}.")
+            logger.error("Request %s failed: %s", request.id, describe_bug(error))
+            return QuothError(f"Internal error. The server's log has it under request {request.id}.")
         return None
 
 

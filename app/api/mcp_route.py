@@ -14,6 +14,7 @@ class McpEndpoint:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request, core = Request(scope, receive), scope["app"].state.service
         user_id = user_from_header(scope["grant"], request.headers.get("x-user-id"))
+        # The body is read here to apply Quoth's limits, and then handed to the SDK as if it were just arriving.
         unread = [bytes(await json_bytes(request, core.settings))]
 
         async def receive_again() -> Message:

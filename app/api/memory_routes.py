@@ -15,7 +15,7 @@ from app.working_memory.schemas import DeleteQuery, HistoryQuery, MemoryRevision
 router = make_router("Context", "/v1")
 
 _MEMORY = "/users/{user_id}/working-memory"
-InQuery = Annotated[Where, Query()]
+WhereParams = Annotated[Where, Query()]
 
 
 @router.post("/context", openapi_extra=needs("read"))
@@ -36,13 +36,13 @@ async def get_working_memory(core: Core, user_id: PathUser, query: Annotated[Rea
 
 
 @router.put(_MEMORY)
-async def put_working_memory(core: Core, user_id: PathUser, where: InQuery, body: Write) -> MemoryRevision:
+async def put_working_memory(core: Core, user_id: PathUser, where: WhereParams, body: Write) -> MemoryRevision:
     """Replace the content whole, or set the template, schema or time to live."""
     return await core.working_memory.write(user_id, where.conversation_id, body, merge=False)
 
 
 @router.patch(_MEMORY)
-async def patch_working_memory(core: Core, user_id: PathUser, where: InQuery, body: Write) -> MemoryRevision:
+async def patch_working_memory(core: Core, user_id: PathUser, where: WhereParams, body: Write) -> MemoryRevision:
     """Merge JSON: objects merge, null deletes, and arrays are replaced. Markdown is replaced whole."""
     return await core.working_memory.write(user_id, where.conversation_id, body, merge=True)
 
@@ -55,13 +55,13 @@ async def delete_working_memory(
 
 
 @router.post(f"{_MEMORY}:replace")
-async def replace_in_working_memory(core: Core, user_id: PathUser, where: InQuery, body: Replace) -> MemoryRevision:
+async def replace_in_working_memory(core: Core, user_id: PathUser, where: WhereParams, body: Replace) -> MemoryRevision:
     return await core.working_memory.replace(user_id, where.conversation_id, body)
 
 
 @router.post(f"{_MEMORY}:revert")
 async def revert_working_memory(
-    core: Core, user_id: PathUser, where: InQuery, body: Revert | None = None
+    core: Core, user_id: PathUser, where: WhereParams, body: Revert | None = None
 ) -> MemoryRevision:
     """Store an earlier version again, as a new one. It also undoes a deletion."""
     return await core.working_memory.revert(user_id, where.conversation_id, body or Revert())
@@ -84,6 +84,6 @@ async def list_observations(
 
 
 @router.delete("/users/{user_id}/observations")
-async def drop_observations(core: Core, user_id: PathUser, where: InQuery) -> Dropped:
+async def drop_observations(core: Core, user_id: PathUser, where: WhereParams) -> Dropped:
     """Drop a conversation's observations, or all of the user's. They are rebuilt when a context next asks."""
     return await core.observations.drop(user_id, where.conversation_id)

@@ -26,7 +26,7 @@ from app.notes.schemas import (
 router = make_router("Notes", "/v1/users/{user_id}")
 
 PathNote = Annotated[str, *path_id("note_id", "n1")]
-Relating = Annotated[RelationQuery, Query()]
+RelationParams = Annotated[RelationQuery, Query()]
 
 
 @router.post("/notes")
@@ -100,12 +100,12 @@ async def note_history(
 
 
 @router.get("/notes/{note_id}/relations")
-async def note_relations(core: Core, user_id: PathUser, note_id: PathNote, query: Relating) -> Relations:
+async def note_relations(core: Core, user_id: PathUser, note_id: PathNote, query: RelationParams) -> Relations:
     return await core.notes.graph.relations(user_id, note_id, query)
 
 
 @router.get("/notes/{note_id}/related")
-async def related_notes(core: Core, user_id: PathUser, note_id: PathNote, query: Relating) -> RelatedNotes:
+async def related_notes(core: Core, user_id: PathUser, note_id: PathNote, query: RelationParams) -> RelatedNotes:
     return await core.notes.graph.related(user_id, note_id, query)
 
 

@@ -27,7 +27,9 @@ class ChatRequest(BaseModel):
 @router.post("/chat/completions", include_in_schema=False)
 async def chat_completions(core: Core, grant: Caller, request: Request, body: ChatRequest) -> Response:
     proxy, fields = _proxy(core), {**(body.model_extra or {}), "messages": body.messages}
-    return _Relayed(lambda output: while_connected(request, proxy.complete(grant, request.headers, fields, output)))
+    return _RelayedResponse(
+        lambda output: while_connected(request, proxy.complete(grant, request.headers, fields, output))
+    )
 
 
 @router.get("/models", include_in_schema=False, openapi_extra=needs("write"))
@@ -41,10 +43,10 @@ def _proxy(core: Service) -> "Proxy":
     return core.proxy
 
 
-class _Relayed(Response):
+class _RelayedResponse(Response):
     """A response whose status and headers are not known until the upstream has answered."""
 
-    def __init__(self, relay: Callable[["_Relayed"], Coroutine[Any, Any, None]]) -> None:
+    def __init__(self, relay: Callable[["_RelayedResponse"], Coroutine[Any, Any, None]]) -> None:
         super().__init__()
         self._relay = relay
 
@@ -56,10 +58,10 @@ class _Relayed(Response):
         await self._start(status, {**headers, "Content-Length": str(len(body))})
         await self._send({"type": "http.response.body", "body": body})
 
-    async def stream(self, headers: Mapping[str, str], events: AsyncIterator[str]) -> None:
+    async def stream(self, headers: Mapping[str, str], events: AsyncIterator[bytes]) -> None:
         await self._start(200, {**headers, **UNBUFFERED})
         async for event in events:
-            await self._send({"type": "http.response.body", "body": event.encode(), "more_body": True})
+            await self._send({"type": "http.response.body", "body": event, "more_body": True})
         await self._send({"type": "http.response.body"})
 
     async def _start(self, status: int, headers: Mapping[str, str]) -> None:

@@ -23,7 +23,7 @@ class _JsonRequest(Request):
     """Reads the body as JSON whatever its Content-Type says, so that a bare `curl -d` works."""
 
     async def read(self, settings: Settings, model: TypeAdapter[Any]) -> None:
-        """The body is validated here, where that can be done off the event loop."""
+        """Read and validate the body, off the event loop if it is large, and leave it where FastAPI looks for it."""
         body = await json_bytes(self, settings)
         self._body = bytes(body[:1])  # FastAPI looks only at whether there is one.
         if body:
@@ -44,22 +44,23 @@ def needs(scope: Scope) -> dict[str, Any]:
 
 
 class StrictRoute(APIRoute):
+    """A route that checks the key's scope, and refuses any query key or body that it does not take."""
+
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
-        self.openapi_extra = needs("read" if self.methods in ({"GET"}, {"HEAD"}) else "write") | (
-            self.openapi_extra or {}
-        )
+        is_read = self.methods in ({"GET"}, {"HEAD"})
+        self.openapi_extra = needs("read" if is_read else "write") | (self.openapi_extra or {})
         scope = self.openapi_extra["x-scope"]
         # A route takes its whole query string as one model.
-        models: list[Any] = [each.field_info.annotation for each in self.dependant.query_params]
-        known = {key for model in models for key in model.model_fields}
-        body_type: Any = self.body_field and self.body_field.field_info.annotation
+        query_models: list[Any] = [param.field_info.annotation for param in self.dependant.query_params]
+        query_keys = {key for model in query_models for key in model.model_fields}
+        body_type: Any = self.body_field.field_info.annotation if self.body_field else None
         body_model = TypeAdapter(body_type) if body_type else None
-        takes_no_body = self.methods not in ({"GET"}, {"HEAD"}) and "requestBody" not in self.openapi_extra
+        takes_no_body = not is_read and "requestBody" not in self.openapi_extra
 
         async def handle_strictly(request: Request) -> Response:
             request.scope["grant"].require(scope)
-            _check_query_keys(request, known)
+            _check_query_keys(request, query_keys)
             if body_model:
                 headers = [(key, value) for key, value in request.scope["headers"] if key != b"content-type"]
                 request.scope["headers"] = [*headers, (b"content-type", b"application/json")]
@@ -87,6 +88,7 @@ def make_router(tag: str, prefix: str = "") -> APIRouter:
 
 
 def path_id(field: str, example: str) -> tuple[Any, AfterValidator]:
+    """The annotations of an id in a path: its example, and a validator that unescapes and checks it."""
     return Path(examples=[example]), AfterValidator(lambda value: checked_id(unquote(value), field))
 
 

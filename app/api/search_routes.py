@@ -59,6 +59,7 @@ async def enqueue_embeddings(
 
 
 def _render(result: BaseModel, request: SearchRequest) -> Response:
+    """The result as JSON, without the fields of its items that the request left out."""
     omitted = request.omitted_fields
     body = result.model_dump_json(exclude={"items": {"__all__": omitted}} if omitted else None)
     return Response(body, media_type="application/json")

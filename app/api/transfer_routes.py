@@ -15,11 +15,14 @@ from app.transfer.schemas import ImportQuery, ImportReport
 router = make_router("Transfer", "/v1/users/{user_id}")
 
 _JSON_LINES = "application/x-ndjson"
-_FILE = {"required": True, "content": {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}}
+_FILE_BODY = {
+    "required": True,
+    "content": {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}},
+}
 
 
-async def _admitted(core: Core, user_id: PathUser) -> AsyncIterator[Import]:
-    """A dependency lasts until its response is sent, so this also covers an import whose progress is streamed."""
+async def _admit_import(core: Core, user_id: PathUser) -> AsyncIterator[Import]:
+    """Hold a slot for an import. A dependency lasts until the response is sent, so it covers a streamed one too."""
     async with core.importer.admitted(user_id) as admitted:
         yield admitted
 
@@ -35,11 +38,11 @@ async def export_user(core: Core, user_id: PathUser) -> Response:
     "/import",
     response_model=ImportReport,
     responses={200: {"content": {EVENT_STREAM: {}}}},
-    openapi_extra={"requestBody": _FILE},
+    openapi_extra={"requestBody": _FILE_BODY},
 )
 async def import_file(
     core: Core,
-    admitted: Annotated[Import, Depends(_admitted)],
+    admitted: Annotated[Import, Depends(_admit_import)],
     query: Annotated[ImportQuery, Query()],
     request: Request,
 ) -> ImportReport | Response:

@@ -10,7 +10,7 @@ from app.turn.schemas import ChatTurn, ChatTurnRequest, Commit, CommittedTurn, P
 
 router = make_router("Turns", "/v1/users")
 
-_CALLERS_OWN = {"messages", "system"}
+_VERBATIM_FIELDS = {"messages", "system"}
 
 
 @router.post("/{user_id}/turns:prepare", openapi_extra=needs("read"), response_model=PreparedTurn)
@@ -18,7 +18,8 @@ async def prepare_turn(core: Core, grant: Caller, user_id: PathUser, body: TurnR
     """Turn what you are about to send to your model into a prompt with memory. It stores nothing."""
     prepared = await core.turn_preparer.prepare(user_id, grant, body)
     # The caller's messages go back untouched. They can be megabytes, or hold text that pydantic refuses to write.
-    fields = prepared.model_dump(mode="json", exclude=_CALLERS_OWN) | {key: vars(prepared)[key] for key in _CALLERS_OWN}
+    fields = prepared.model_dump(mode="json", exclude=_VERBATIM_FIELDS)
+    fields |= {name: getattr(prepared, name) for name in _VERBATIM_FIELDS}
     return Response(await in_thread(json_effort(fields), lambda: json.dumps(fields)), media_type="application/json")
 
 

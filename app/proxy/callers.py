@@ -29,8 +29,10 @@ _TITLE_PROMPTS = (
     "You are a professional conversation summarizer",
     "总结给出的会话，将其总结为",
 )
-# Open WebUI heads a real turn so too when documents are attached, and that one has <context> in place of these.
-_TASK_HEADING, _TASK_MARKS = "### Task:", ("<chat_history>", "You are an autocompletion system")
+# Open WebUI begins its side requests with this heading, and they hold one of these phrases. It gives a real turn the
+# same heading when documents are attached, but that turn holds <context>.
+_TASK_HEADING = "### Task:"
+_TASK_PHRASES = ("<chat_history>", "You are an autocompletion system")
 
 
 @dataclass(frozen=True)
@@ -41,16 +43,8 @@ class Chat:
 
 
 def find_chat(headers: Mapping[str, str], body: Json, grant: Grant, settings: Settings) -> Chat:
-    named = _header(headers, "x-user-id", *_APP_USER_HEADERS) or grant.user_id or body.get("user")
-    if not (user := named or settings.proxy_default_user):
-        raise InvalidArgument(
-            "Quoth cannot tell whose memory this is. Send the header X-User-Id, use a key that is bound to a user, "
-            "or set QUOTH_PROXY_DEFAULT_USER. In Open WebUI, set ENABLE_FORWARD_USER_INFO_HEADERS=true."
-        )
-    if type(user) not in (str, int) or _PLACEHOLDER.search(str(user)):  # All of the app's users would share it.
-        raise InvalidArgument("The user is not an id, or is a placeholder that the app has not filled in.")
-    check_id_length(str(user), "user_id", settings)
-    user_id = grant.authorise(checked_id(str(user), "user_id"))
+    """The user and the conversation that a request is for, and how much of the history the app sends."""
+    user_id = _find_user(headers, body, grant, settings)
     conversation = _header(headers, "x-conversation-id", *_APP_CHAT_HEADERS)
     if not conversation or conversation.lower() in _NO_CHAT or _PLACEHOLDER.search(conversation):
         return Chat(user_id, None, _sends(headers, "auto"))
@@ -59,10 +53,30 @@ def find_chat(headers: Mapping[str, str], body: Json, grant: Grant, settings: Se
     return Chat(user_id, checked_id(conversation, "X-Conversation-Id"), sends)
 
 
+def _find_user(headers: Mapping[str, str], body: Json, grant: Grant, settings: Settings) -> AuthorisedId:
+    user = (
+        _header(headers, "x-user-id", *_APP_USER_HEADERS)
+        or grant.user_id
+        or body.get("user")
+        or settings.proxy_default_user
+    )
+    if not user:
+        raise InvalidArgument(
+            "Quoth cannot tell whose memory this is. Send the header X-User-Id, use a key that is bound to a user, "
+            "or set QUOTH_PROXY_DEFAULT_USER. In Open WebUI, set ENABLE_FORWARD_USER_INFO_HEADERS=true."
+        )
+    # A placeholder is refused because all of the app's users would share the one memory under it.
+    if type(user) not in (str, int) or _PLACEHOLDER.search(str(user)):
+        raise InvalidArgument("The user is not an id, or is a placeholder that the app has not filled in.")
+    check_id_length(str(user), "user_id", settings)
+    return grant.authorise(checked_id(str(user), "user_id"))
+
+
 def _sends(headers: Mapping[str, str], default: Sends) -> Sends:
-    if (given := _header(headers, "x-quoth-sends") or default) not in get_args(Sends):
+    sends = _header(headers, "x-quoth-sends") or default
+    if sends not in get_args(Sends):
         raise InvalidArgument(f"X-Quoth-Sends: must be one of {', '.join(get_args(Sends))}")
-    return cast(Sends, given)
+    return cast(Sends, sends)
 
 
 def is_side_request(headers: Mapping[str, str], messages: list[Json]) -> bool:
@@ -76,12 +90,13 @@ def is_side_request(headers: Mapping[str, str], messages: list[Json]) -> bool:
 
 def _is_side_prompt(text: str) -> bool:
     if text.startswith(_TASK_HEADING):
-        return "<context>" not in text.partition("<chat_history>")[0] and any(mark in text for mark in _TASK_MARKS)
+        before_history, _, _ = text.partition("<chat_history>")
+        return "<context>" not in before_history and any(phrase in text for phrase in _TASK_PHRASES)
     return text.startswith(_TITLE_PROMPTS)
 
 
 def _header(headers: Mapping[str, str], *names: str) -> str | None:
-    """The first that has a value. The server has read its bytes as Latin-1."""
+    """The first of these headers that has a value, as percent-encoded UTF-8. The server has read it as Latin-1."""
     for name in names:
         if value := headers.get(name, "").strip():
             try:

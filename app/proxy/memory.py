@@ -45,7 +45,7 @@ class TurnMemory:
         self.headers = {STATE_HEADER: "on"}
 
     async def prompt(self, options: ContextOptions, evidence_in_system: bool) -> list[Json]:
-        """If memory fails, the caller's messages as they came."""
+        """The messages to send upstream, with memory added. If memory fails, they are the caller's, unchanged."""
         request = TurnRequest.model_construct(
             messages=self._messages,
             conversation_id=self._chat.conversation_id,
@@ -60,19 +60,20 @@ class TurnMemory:
         return self._prepared.messages
 
     async def store(self, reply: Json | None) -> None:
-        """A turn that is not stored now is caught up from the history that the app sends next."""
+        """Store the turn, if it was prepared and has a reply. If not, the app's next request brings it as history."""
         if self._prepared and reply:
             await self._attempt("stored", self._commit(self._prepared, reply))
 
     async def _commit(self, prepared: PreparedTurn, reply: Json) -> None:
-        said = [*(self._messages[index] for index in prepared.new), reply]
+        new_messages = [*(self._messages[index] for index in prepared.new), reply]
         try:
-            commit = Commit.model_validate({"turn": prepared.turn, "messages": said})
+            commit = Commit.model_validate({"turn": prepared.turn, "messages": new_messages})
         except ValidationError as error:
             raise invalid_fields(error.errors()) from None
         await self._committer.commit(self._chat.user_id, commit)
 
     async def _attempt(self, verb: str, work: Awaitable[Result]) -> Result | None:
+        """The result of `work`. If it fails or is too slow, None, and the response's headers say why."""
         try:
             async with asyncio.timeout(self._seconds):
                 return await work

@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import Any, Protocol
 
 import httpx
+from fastapi.sse import format_sse_event
 from httpx_sse import EventSource
 
 from app.access.grant import Grant
@@ -21,7 +22,8 @@ from app.turn.committer import TurnCommitter
 from app.turn.preparer import TurnPreparer
 
 # Some apps switch to another API when they see a model's real name, so the list has a neutral one.
-ALIAS, WITHOUT_MEMORY = "quoth", "-no-memory"
+_MODEL_ALIAS = "quoth"
+_NO_MEMORY_SUFFIX = "-no-memory"
 _DONE = "[DONE]"
 # The chat templates of Gemma and Mistral refuse two messages of the user's in a row.
 _MUST_ALTERNATE = re.compile(r"alternate|successive|consecutive", re.IGNORECASE)
@@ -32,7 +34,7 @@ class Output(Protocol):
 
     async def whole(self, status: int, headers: Mapping[str, str], body: bytes) -> None: ...
 
-    async def stream(self, headers: Mapping[str, str], events: AsyncIterator[str]) -> None: ...
+    async def stream(self, headers: Mapping[str, str], events: AsyncIterator[bytes]) -> None: ...
 
 
 class Proxy:
@@ -43,32 +45,44 @@ class Proxy:
         self._roles_must_alternate = False
 
     async def models(self) -> Json:
-        """With no model set, the upstream's own. Each is listed again without memory, for an app's side requests."""
-        own: list[Json] = [{"id": ALIAS, "object": "model", "created": 0, "owned_by": "quoth"}]
-        models = own if self._settings.proxy_model else await self._upstream.models()
+        """The alias if a model is set, or else the upstream's models. Each is listed a second time without memory."""
+        if self._settings.proxy_model:
+            models: list[Json] = [{"id": _MODEL_ALIAS, "object": "model", "created": 0, "owned_by": "quoth"}]
+        else:
+            models = await self._upstream.models()
         return {
             "object": "list",
-            "data": [*models, *(model | {"id": model["id"] + WITHOUT_MEMORY} for model in models)],
+            "data": [*models, *(model | {"id": model["id"] + _NO_MEMORY_SUFFIX} for model in models)],
         }
 
     async def complete(self, grant: Grant, headers: Mapping[str, str], body: Json, output: Output) -> None:
-        asked_for, messages = str(body.get("model") or ""), body["messages"]
-        body = body | {"model": self._settings.proxy_model or asked_for.removesuffix(WITHOUT_MEMORY)}
-        if asked_for.endswith(WITHOUT_MEMORY) or is_side_request(headers, messages):
+        """Forward one request, with memory unless it is an app's side request, and relay the answer to `output`."""
+        requested_model, messages = str(body.get("model") or ""), body["messages"]
+        body = body | {"model": self._settings.proxy_model or requested_model.removesuffix(_NO_MEMORY_SUFFIX)}
+        if requested_model.endswith(_NO_MEMORY_SUFFIX) or is_side_request(headers, messages):
             async with self._upstream.completion(body) as response:
-                return await self._relay(response, None, output)
-        chat = find_chat(headers, body, grant, self._settings)
-        memory = TurnMemory(self._preparer, self._committer, chat, grant, messages)
-        for evidence_in_system in (True,) if self._roles_must_alternate else (False, True):
-            prompt = await memory.prompt(self._context, evidence_in_system)
-            async with self._upstream.completion(body | {"messages": prompt}) as response:
-                if evidence_in_system or not await _wants_alternation(response):
-                    self._roles_must_alternate |= evidence_in_system and response.is_success
-                    return await self._relay(response, memory, output)
-        return None
+                await self._relay(response, None, output)
+        else:
+            chat = find_chat(headers, body, grant, self._settings)
+            memory = TurnMemory(self._preparer, self._committer, chat, grant, messages)
+            await self._complete_with_memory(body, memory, output)
 
     async def close(self) -> None:
         await self._upstream.close()
+
+    async def _complete_with_memory(self, body: Json, memory: TurnMemory, output: Output) -> None:
+        """If the model insists that roles alternate, the evidence moves to the system message, and stays there."""
+        if not self._roles_must_alternate:
+            prompt = await memory.prompt(self._context, evidence_in_system=False)
+            async with self._upstream.completion(body | {"messages": prompt}) as response:
+                if not await _wants_alternation(response):
+                    await self._relay(response, memory, output)
+                    return
+        prompt = await memory.prompt(self._context, evidence_in_system=True)
+        async with self._upstream.completion(body | {"messages": prompt}) as response:
+            if response.is_success:
+                self._roles_must_alternate = True
+            await self._relay(response, memory, output)
 
     async def _relay(self, response: httpx.Response, memory: TurnMemory | None, output: Output) -> None:
         def headers() -> dict[str, str]:
@@ -80,46 +94,60 @@ class Proxy:
         if not response.is_success:
             body = self._upstream.without_key(body)
         elif memory:
-            (reply := Reply()).take(_parsed(body))
+            reply = Reply()
+            reply.add(_json_or_none(body))
             await memory.store(reply.message())
         return await output.whole(response.status_code, headers(), body)
 
 
 async def _wants_alternation(response: httpx.Response) -> bool:
-    return response.is_error and bool(await response.aread() and _MUST_ALTERNATE.search(response.text))
+    if not response.is_error:
+        return False
+    await response.aread()
+    return bool(_MUST_ALTERNATE.search(response.text))
 
 
-async def _events(response: httpx.Response, memory: TurnMemory | None) -> AsyncIterator[str]:
-    """Text passes at once. The end is held until the turn is stored, since a caller may stop reading at it."""
-    reply, held = Reply(), []
+async def _events(response: httpx.Response, memory: TurnMemory | None) -> AsyncIterator[bytes]:
+    """Relay the upstream's events. The last are held until the turn is stored, since a caller may stop at them."""
+    reply = Reply()
+    held: list[bytes] = []
     try:
         async for event in EventSource(response).aiter_sse():
-            reply.take(chunk := _parsed(event.data))
-            reply.is_finished |= event.data == _DONE
-            name = f"event: {event.event}\n" if event.event != "message" else ""
-            held.append(name + "".join(f"data: {line}\n" for line in event.data.split("\n")) + "\n")
+            # An event that had no name is parsed as "message".
+            encoded = format_sse_event(event=None if event.event == "message" else event.event, data_str=event.data)
             if event.data == _DONE:
+                reply.is_finished = True
+                held.append(encoded)
                 break
-            if not (memory and reply.is_finished) or _is_of_another_choice(chunk):
-                yield held.pop()
+            chunk = _json_or_none(event.data)
+            reply.add(chunk)
+            if memory and reply.is_finished and not _is_of_another_choice(chunk):
+                held.append(encoded)
+            else:
+                yield encoded
     except httpx.HTTPError as error:
         if not reply.is_finished:
-            cause = ModelError(f"The upstream model's reply broke off ({type(error).__name__}).")
-            held.append(f"data: {json.dumps({'error': {'code': cause.code, 'message': cause.message}})}\n\n")
+            held.append(_broken_off_event(error))
     if memory:
         await memory.store(reply.message())
-        if memory.headers[STATE_HEADER] == "failed":  # The headers have gone, so a comment says it too.
-            held.insert(0, f": {STATE_HEADER}: failed\n\n")
-    yield "".join(held)
+        if memory.headers[STATE_HEADER] == "failed":  # The headers were sent before this failure, so a comment says it.
+            held.insert(0, format_sse_event(comment=f"{STATE_HEADER}: failed"))
+    yield b"".join(held)
+
+
+def _broken_off_event(cause: httpx.HTTPError) -> bytes:
+    error = ModelError(f"The upstream model's reply broke off ({type(cause).__name__}).")
+    return format_sse_event(data_str=json.dumps({"error": {"code": error.code, "message": error.message}}))
 
 
 def _is_of_another_choice(chunk: Any) -> bool:
-    with suppress(KeyError, IndexError, TypeError):
-        return all(choice["index"] for choice in chunk["choices"]) and bool(chunk["choices"][0])
+    """Whether the chunk has choices, and none of them is the first, which is the one that is stored."""
+    with suppress(KeyError, TypeError):
+        return bool(chunk["choices"]) and all(choice["index"] for choice in chunk["choices"])
     return False
 
 
-def _parsed(text: str | bytes) -> Any:
+def _json_or_none(text: str | bytes) -> Any:
     with suppress(ValueError, RecursionError):
         return json.loads(text)
     return None

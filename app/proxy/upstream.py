@@ -14,6 +14,7 @@ from app.offload import in_thread, json_effort
 from app.settings import Settings
 
 _CONNECT_SECONDS = 10
+_SHORTEST_REAL_KEY = 8  # A shorter one is a stand-in, for a server that needs no key.
 _PASSED_HEADERS = ("content-type", "retry-after", "x-should-retry", "x-ratelimit-")
 
 
@@ -33,11 +34,9 @@ class Upstream:
 
     @asynccontextmanager
     async def completion(self, body: Json) -> AsyncIterator[httpx.Response]:
-        """Leaving the block hangs up, which is how a provider is told to stop."""
-        content, headers = (
-            await in_thread(json_effort(body), lambda: json.dumps(body)),
-            {"Content-Type": "application/json"},
-        )
+        """Send the request, and yield its unread response. Leaving the block hangs up, which stops the provider."""
+        content = await in_thread(json_effort(body), lambda: json.dumps(body))
+        headers = {"Content-Type": "application/json"}
         with _as_model_errors():
             async with self._client.stream("POST", "/chat/completions", content=content, headers=headers) as response:
                 yield response
@@ -53,8 +52,8 @@ class Upstream:
             ) from None
 
     def without_key(self, body: bytes) -> bytes:
-        """Some providers quote the key in an error, and it is the operator's. A very short one is only a stand-in."""
-        return body.replace(self._key.encode(), b"***") if len(self._key) >= 8 else body
+        """Blot the operator's key out of an error's body, since some providers quote it there."""
+        return body.replace(self._key.encode(), b"***") if len(self._key) >= _SHORTEST_REAL_KEY else body
 
     async def close(self) -> None:
         await self._client.aclose()

@@ -110,7 +110,7 @@ async def test_the_examples_on_the_api_page_work(quoth):
     assert "https://" not in page and (await quoth.http.get("/docs-assets/swagger-ui.css")).status_code == 200
 
 
-async def test_marks_inside_strings_do_not_count_as_values(start):
+async def test_punctuation_inside_strings_does_not_count_as_values(start):
     async with start(embedding_model="none", max_body_values=20) as quoth:
         text = '{"a": [1, 2], "b": "\\"},' * 20 + "\\"
         await quoth.user().say(text, text)

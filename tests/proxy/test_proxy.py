@@ -13,12 +13,12 @@ from tests.support.quoth import contents, ok, refused
 ADA = {"X-User-Id": "ada"}
 
 
-class Proxied:
+class ProxyUnderTest:
     def __init__(self, quoth, upstream):
         self.quoth, self.upstream = quoth, upstream
 
     def body(self, *messages, **fields):
-        listed = [{"role": "user", "content": each} if isinstance(each, str) else each for each in messages]
+        listed = [{"role": "user", "content": message} if isinstance(message, str) else message for message in messages]
         return {"model": "quoth", "messages": listed, **fields}
 
     async def chat(self, *messages, headers=ADA, **fields):
@@ -35,7 +35,7 @@ def proxied(start):
         with ChatEndpoint() as upstream:
             upstream.play(completion(content="Hello"))
             async with start(**{"proxy": True, "embedding_model": "none", **upstream.settings, **settings}) as quoth:
-                yield Proxied(quoth, upstream)
+                yield ProxyUnderTest(quoth, upstream)
 
     return proxied
 
@@ -64,7 +64,7 @@ async def test_fields_pass_both_ways_and_the_callers_key_does_not(proxy):
     assert proxy.upstream.requests == [proxy.body("Hi", **fields) | {"model": "scripted"}]
     sent = proxy.upstream.headers[-1]
     assert sent["Authorization"] == "Bearer operators-key" and not (sent["Cookie"] or sent["X-User-Id"])
-    assert {each["conversation_id"] for each in await proxy.log()} == {response.headers["x-conversation-id"]}
+    assert {message["conversation_id"] for message in await proxy.log()} == {response.headers["x-conversation-id"]}
 
 
 @pytest.mark.parametrize("stream", [False, True])
@@ -100,7 +100,7 @@ async def test_a_stream_passes_whole_and_its_fragments_are_stored_merged(proxy):
             *deltas[2]["reasoning_details"],
         ],
         "thinking_blocks": [{"type": "thinking", "thinking": "xy", "signature": "s"}],
-        "tool_calls": [{key: each[key] for key in ("id", "type", "function")} for each in (first, second)],
+        "tool_calls": [{key: tool_call[key] for key in ("id", "type", "function")} for tool_call in (first, second)],
     }
 
 
@@ -108,6 +108,13 @@ async def test_a_stream_passes_whole_and_its_fragments_are_stored_merged(proxy):
 async def test_a_stream_that_fails_midway_is_not_stored(proxy, ending):
     proxy.upstream.play(sent := [chunk({"content": "Half"}), *ending])
     assert events(await proxy.chat("Hi", stream=True)) == sent and await proxy.log() == []
+
+
+async def test_a_stream_is_relayed_byte_for_byte(proxy):
+    sent = [chunk({"content": "Hi"}), chunk(finish="stop")]
+    proxy.upstream.play([*sent, "[DONE]"])
+    expected = "".join(f"data: {json.dumps(event, ensure_ascii=False)}\n\n" for event in sent) + "data: [DONE]\n\n"
+    assert (await proxy.chat("Hi", stream=True)).text == expected
 
 
 async def test_a_caller_that_leaves_stops_the_upstream(proxy):
@@ -148,14 +155,14 @@ async def test_the_chat_goes_on_when_memory_fails_and_is_caught_up_later(proxied
         unreadable = await proxy.chat({"role": "wizard", "content": "Hi"})
         assert "messages[0].role" in unreadable.headers["x-quoth-memory-error"] and ok(unreadable)
         await proxy.chat("Hi", hello, "Again")
-        assert [each["content"] for each in await proxy.log()] == ["Hi", "Hello", "Again", "Hello"]
+        assert [message["content"] for message in await proxy.log()] == ["Hi", "Hello", "Again", "Hello"]
 
 
 async def test_whose_memory_it_is(proxy):
     webui = {"X-OpenWebUI-User-Id": "w", "X-OpenWebUI-Chat-Id": "chat"}
     for text in ("I live in Paris", "I live in Rome"):
         await proxy.chat(text, headers=webui)
-    assert [(each["content"], each["conversation_id"]) for each in await proxy.log("w")][::2] == [
+    assert [(message["content"], message["conversation_id"]) for message in await proxy.log("w")][::2] == [
         ("I live in Rome", "chat")
     ]
     await proxy.chat("Hi", headers={"X-User-Id": "%E5%BC%A0", "X-Conversation-Id": "{{LIBRECHAT_BODY_CONVERSATIONID}}"})
@@ -196,18 +203,18 @@ async def test_an_apps_own_requests_are_not_stored(proxy):
 
 
 async def test_with_no_model_set_the_caller_chooses_among_the_upstreams(proxied):
-    with ChatEndpoint() as own:
-        own.play(completion(content="Hello"))
+    with ChatEndpoint() as upstream:
+        upstream.play(completion(content="Hello"))
         settings = {
-            "proxy_base_url": f"{own.url}?api-version=1",
+            "proxy_base_url": f"{upstream.url}?api-version=1",
             "proxy_default_user": "me",
             "llm_api_key": "not-for-it",
         }
         async with proxied(**settings) as proxy:
             listed = [model["id"] for model in ok(await proxy.quoth.http.get("/v1/models"))["data"]]
             assert ok(await proxy.chat("Hi", headers={}, model="llama")) and await proxy.log("me")
-    assert listed == ["scripted", "scripted-no-memory"] and own.requests[0]["model"] == "llama"
-    assert own.paths == ["/v1/chat/completions?api-version=1"] and own.headers[0]["Authorization"] is None
+    assert listed == ["scripted", "scripted-no-memory"] and upstream.requests[0]["model"] == "llama"
+    assert upstream.paths == ["/v1/chat/completions?api-version=1"] and upstream.headers[0]["Authorization"] is None
 
 
 async def test_a_model_whose_roles_must_alternate_gets_its_evidence_in_the_system_message(proxy):
