@@ -17,11 +17,13 @@ def _serve() -> None:
         signal.signal(signal.SIGPROF, _time_is_up)
     with suppress(EOFError, BrokenPipeError, pickle.UnpicklingError):  # The parent has gone.
         while True:
-            pickle.dump(_answer(*pickle.load(sys.stdin.buffer)), sys.stdout.buffer)
+            seconds, function, arguments = pickle.load(sys.stdin.buffer)
+            pickle.dump(_answer(seconds, function, arguments), sys.stdout.buffer)
             sys.stdout.buffer.flush()
 
 
 def _answer(seconds: float, function: Callable[..., Any], arguments: tuple[Any, ...]) -> tuple[Exception | None, Any]:
+    """Call the function, and return either its error or its result, with None in the other place."""
     try:
         _limit_processor_time(seconds)
         try:
@@ -33,7 +35,10 @@ def _answer(seconds: float, function: Callable[..., Any], arguments: tuple[Any, 
 
 
 def _limit_processor_time(seconds: float) -> None:
-    """Not the time on the clock, which a busy machine would use up. A signal also stops a regular expression."""
+    """Have a signal sent after this much processor time, or with 0 cancel the limit.
+
+    A busy machine would use up a limit on clock time. A signal is used because it also stops a regular expression.
+    """
     if sys.platform != "win32":
         signal.setitimer(signal.ITIMER_PROF, seconds)
 

@@ -8,11 +8,14 @@ from pydantic import ValidationError
 
 from app.settings import Settings
 
+_FIELDS_IN_DETAILS = 20
+_FIELDS_IN_MESSAGE = 3
+
 
 class QuothError(Exception):
     code = "INTERNAL"
     status = 500
-    retry_after: float = 0  # Seconds, where the cause is known to last that long.
+    retry_after: float = 0  # Seconds to wait before a retry, where it is known how long the cause lasts.
 
     def __init__(self, message: str, details: Mapping[str, Any] | None = None) -> None:
         super().__init__(message)
@@ -54,7 +57,7 @@ class Conflict(QuothError):
 
 
 class ErasedMeanwhile(Conflict):
-    """What a piece of work began from was erased before it could store its result."""
+    """The data that some work was based on was erased before the work could store its result."""
 
 
 class TooLarge(QuothError):
@@ -83,6 +86,7 @@ class Unavailable(QuothError):
 
 
 def check_version(expected: int | None, actual: int) -> None:
+    """Raise Conflict if the caller expected a version, and it is not the current one."""
     if expected not in (None, actual):
         raise Conflict(
             f"expected_version: {expected}, but the current version is {actual}. Read it again, and retry.",
@@ -97,9 +101,15 @@ def describe_bug(error: BaseException) -> str:
 
 def invalid_fields(problems: Sequence[Mapping[str, Any]]) -> InvalidArgument:
     """Turn pydantic's error list into one error that names the fields and omits their values."""
-    fields = [{"field": _path(each["loc"]), "problem": _problem(each)} for each in problems[:20]]
-    summary = "; ".join(f"{each['field']}: {each['problem']}".removeprefix(": ") for each in fields[:3])
-    more = f" (and {len(problems) - 3} more)" if len(problems) > 3 else ""
+    fields = [
+        {"field": _field_path(problem["loc"]), "problem": _problem_text(problem)}
+        for problem in problems[:_FIELDS_IN_DETAILS]
+    ]
+    summary = "; ".join(
+        f"{field['field']}: {field['problem']}".removeprefix(": ") for field in fields[:_FIELDS_IN_MESSAGE]
+    )
+    left_out = len(problems) - _FIELDS_IN_MESSAGE
+    more = f" (and {left_out} more)" if left_out > 0 else ""
     return InvalidArgument(summary + more, {"fields": fields})
 
 
@@ -110,17 +120,18 @@ def load_settings() -> Settings:
     except ValidationError as error:
         problem = error.errors()[0]
         variable = f"{Settings.variable(str(problem['loc'][0]))}: " if problem["loc"] else ""
-        raise SetupError(f"{variable}{_problem(problem)}. Correct it in the environment or .env.") from None
+        raise SetupError(f"{variable}{_problem_text(problem)}. Correct it in the environment or .env.") from None
     except (OSError, UnicodeError) as error:
         raise SetupError(f".env cannot be read ({error}). Save it as UTF-8, readable by you.") from None
 
 
-def _path(location: Sequence[str | int]) -> str:
+def _field_path(location: Sequence[str | int]) -> str:
+    """Pydantic's location as a caller would write it, such as `items[0].role`."""
     steps = (f"[{step}]" if isinstance(step, int) else f".{step[:100]}" for step in location)
     return "".join(steps).removeprefix(".")
 
 
-def _problem(problem: Mapping[str, Any]) -> str:
+def _problem_text(problem: Mapping[str, Any]) -> str:
     if problem["type"] == "extra_forbidden":
         return "unknown key"
     return str(problem["msg"]).removeprefix("Value error, ")

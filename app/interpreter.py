@@ -14,9 +14,10 @@ _TRIM_SECONDS = 1
 
 
 def tune_interpreter() -> None:
-    gc.freeze()  # What a start has made stays for good, and no collection need walk it again.
+    """Call it once, when the start is over. It also turns the garbage collector back on."""
+    gc.freeze()  # The objects made during the start live for good, so later collections can skip them.
     gc.enable()
-    # A request takes the interpreter back from a busy thread dozens of times, and waits this long for each.
+    # A request takes the GIL back from a busy thread dozens of times, and waits for this interval every time.
     sys.setswitchinterval(_SWITCH_SECONDS)
     # Left alone, glibc keeps large blocks for reuse once it has freed one, and one huge request's memory never returns.
     if platform.libc_ver()[0] == "glibc":
@@ -26,7 +27,7 @@ def tune_interpreter() -> None:
 
 
 def _keep_trimming(glibc: ctypes.CDLL) -> None:
-    """Smaller blocks that were freed lie between live ones, where glibc returns them only when it is asked."""
+    """Keep giving freed memory back to the system. glibc keeps small blocks between live ones unless it is asked."""
     while True:
         time.sleep(_TRIM_SECONDS)
         glibc.malloc_trim(0)

@@ -1,4 +1,4 @@
-"""Queues within this process, one for each key."""
+"""Locks within this process, one for each key."""
 
 import asyncio
 from collections.abc import AsyncIterator, Hashable
@@ -12,6 +12,6 @@ class KeyedLocks:
 
     @asynccontextmanager
     async def taken(self, key: Hashable) -> AsyncIterator[None]:
-        """Waits for those who asked earlier. A key is forgotten once nobody holds it or waits for it."""
+        """Hold the key's lock, after those who asked earlier. A lock is dropped once nobody holds or awaits it."""
         async with self._locks.setdefault(key, asyncio.Lock()):
             yield

@@ -30,12 +30,20 @@ async def _open_from_environment() -> AsyncIterator[Service]:
 
 @contextmanager
 def _interruptible() -> Iterator[None]:
-    """uvicorn acts on a signal only once the start is over, and a first start may download for minutes."""
+    """Let SIGINT and SIGTERM cancel the block.
+
+    uvicorn itself acts on a signal only once the start is over, and a first start may download for minutes.
+    """
     loop, task = asyncio.get_running_loop(), asyncio.current_task()
+    # Only the main thread may set signal handlers.
     numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
 
+    def cancel_once() -> None:
+        if task and not task.cancelling():
+            task.cancel()
+
     def interrupt(*_: object) -> None:
-        loop.call_soon_threadsafe(lambda: task and not task.cancelling() and task.cancel())
+        loop.call_soon_threadsafe(cancel_once)
 
     previous = {number: signal.signal(number, interrupt) for number in numbers}
     try:
@@ -48,7 +56,7 @@ def _interruptible() -> Iterator[None]:
 
 
 class _BriefSetupErrors:
-    """Starlette reports any failed start as a traceback. A SetupError's own line says all there is to say."""
+    """Cuts Starlette's traceback of a failed start down to the SetupError's message, if that was the cause."""
 
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
@@ -56,7 +64,8 @@ class _BriefSetupErrors:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_briefly(message: Message) -> None:
             if message["type"] == "lifespan.startup.failed":
-                message["message"] = message["message"].rpartition(_SETUP_ERROR)[2].strip()
+                _, _, cause = message["message"].rpartition(_SETUP_ERROR)
+                message["message"] = cause.strip()
             await send(message)
 
         await self._app(scope, receive, send_briefly if scope["type"] == "lifespan" else send)

@@ -27,13 +27,13 @@ disable_created_metrics()  # type: ignore[no-untyped-call]
 REGISTRY = CollectorRegistry()
 ProcessCollector(registry=REGISTRY)
 
-_SECONDS = (0.002, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60)
+_BUCKET_SECONDS = (0.002, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60)
 
 REQUEST_SECONDS = Histogram(
-    "quoth_request_seconds", "HTTP requests.", ["method", "route", "status"], buckets=_SECONDS, registry=REGISTRY
+    "quoth_request_seconds", "HTTP requests.", ["method", "route", "status"], buckets=_BUCKET_SECONDS, registry=REGISTRY
 )
 MODEL_CALL_SECONDS = Histogram(
-    "quoth_model_call_seconds", "Calls of a model.", ["kind", "outcome"], buckets=_SECONDS, registry=REGISTRY
+    "quoth_model_call_seconds", "Calls of a model.", ["kind", "outcome"], buckets=_BUCKET_SECONDS, registry=REGISTRY
 )
 MODEL_TOKENS = Counter("quoth_model_tokens", "Tokens that chat endpoints reported.", ["direction"], registry=REGISTRY)
 DROPPED_CITATIONS = Counter("quoth_dropped_citations", "A model's citations that failed the check.", registry=REGISTRY)
@@ -54,19 +54,21 @@ class _WorkerProcesses(Collector):
     """The `process_` metrics of each living worker, under its `pid`."""
 
     def __init__(self, folder: Path) -> None:
+        # prometheus_client names a process's files `<type>_<pid>.db`.
         self._pids = sorted({file.stem.rpartition("_")[2] for file in folder.glob("*_*.db")})
 
     def collect(self) -> Iterable[Metric]:
         families: dict[str, Metric] = {}
         for pid in self._pids:
-            for own in ProcessCollector(pid=partial(str, pid), registry=None).collect():
-                family = families.setdefault(own.name, Metric(own.name, own.documentation, own.type))
-                family.samples += [sample._replace(labels={"pid": pid}) for sample in own.samples]
+            for metric in ProcessCollector(pid=partial(str, pid), registry=None).collect():
+                family = families.setdefault(metric.name, Metric(metric.name, metric.documentation, metric.type))
+                family.samples += [sample._replace(labels={"pid": pid}) for sample in metric.samples]
         return families.values()
 
 
 @contextmanager
 def model_call(kind: str) -> Iterator[None]:
+    """Time the block as one call of a model, and count whether it raised."""
     began, outcome = time.perf_counter(), "error"
     try:
         yield

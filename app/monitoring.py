@@ -1,4 +1,4 @@
-"""What probes and scrapes are told."""
+"""The answers to a readiness probe and to a Prometheus scrape."""
 
 import asyncio
 from dataclasses import dataclass
@@ -17,19 +17,21 @@ _PATIENCE_SECONDS = 3  # Whoever polls wants an answer before its own timeout.
 
 
 async def check_ready(core: Service) -> list[str]:
-    """Raise unless requests can be served. Returns what is degraded all the same."""
-    # Not a timeout around it, which would wait for the driver to cancel on a server that is silent.
-    reading = asyncio.create_task(_revision(core))
-    await asyncio.wait([reading], timeout=_PATIENCE_SECONDS)
-    if reading.cancel():
+    """Raise Unavailable unless requests can be served. Returns warnings about parts that are degraded."""
+    # `asyncio.timeout` would wait for the driver to cancel the query, which hangs if the server is silent.
+    query = asyncio.create_task(_revision(core))
+    await asyncio.wait([query], timeout=_PATIENCE_SECONDS)
+    if not query.done():
+        query.cancel()
         raise Unavailable(f"The database did not answer within {_PATIENCE_SECONDS} seconds.")
-    if (revision := reading.result()) != (expected := known_revisions()[-1]):
+    revision, expected = query.result(), known_revisions()[-1]
+    if revision != expected:
         raise Unavailable(f"The database has schema {revision}, and this release needs {expected}.")
     return [core.model.problem] if core.model.problem else []
 
 
 async def scrape(core: Service, grant: Grant) -> bytes:
-    """The process's own counts are served while the database is away too, when they matter most."""
+    """All metrics, in Prometheus's text format. While the database is away, only those of jobs are left out."""
     grant.require_all_users()
     try:
         await check_ready(core)
@@ -37,11 +39,11 @@ async def scrape(core: Service, grant: Grant) -> bytes:
     except Unavailable:
         is_ready, jobs = False, []
     ready = GaugeMetricFamily("quoth_ready", "Whether /readyz would pass.", value=is_ready)
-    return metrics.server_metrics() + generate_latest(_Measured([ready, *jobs]))
+    return metrics.server_metrics() + generate_latest(_DatabaseMetrics([ready, *jobs]))
 
 
 @dataclass
-class _Measured(Collector):
+class _DatabaseMetrics(Collector):
     """Figures that were read from the database for one scrape, and so are the same on every server."""
 
     families: list[Metric]

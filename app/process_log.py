@@ -10,16 +10,16 @@ from app.errors import describe_bug
 from app.settings import Settings
 
 request_id: ContextVar[str | None] = ContextVar("request_id", default=None)
-# One line a request. Its records carry `fields`.
+# Logs one line for each request. A record's `fields` attribute is merged into its JSON line.
 requests = logging.getLogger("app.requests")
 
 _SHORTEST_SECRET = 6  # Anything shorter would blot out ordinary words.
 
 
 def configure_logging(settings: Settings, is_service: bool = True) -> None:
-    """By default a server or a worker writes JSON, unless a person is watching."""
-    chosen = settings.log_format
-    as_json = chosen == "json" or (chosen == "auto" and is_service and not sys.stderr.isatty())
+    """Send the log to standard error. By default a server or a worker writes JSON, unless that is a terminal."""
+    log_format = settings.log_format
+    as_json = log_format == "json" or (log_format == "auto" and is_service and not sys.stderr.isatty())
     handler = logging.StreamHandler()
     handler.setFormatter(_Formatter(as_json, settings.secrets()))
     logging.basicConfig(handlers=[handler])
@@ -32,7 +32,7 @@ class _Formatter(logging.Formatter):
     def __init__(self, as_json: bool, secrets: list[str]) -> None:
         super().__init__()
         self._as_json = as_json
-        self._secrets = [each for each in secrets if len(each) >= _SHORTEST_SECRET]
+        self._secrets = [secret for secret in secrets if len(secret) >= _SHORTEST_SECRET]
 
     def format(self, record: logging.LogRecord) -> str:
         message = record.getMessage()
@@ -51,7 +51,7 @@ class _Formatter(logging.Formatter):
         return json.dumps(line | getattr(record, "fields", {}))
 
     def _without_secrets(self, text: str) -> str:
-        """Quoth's own messages hold none. This is for those of libraries."""
+        """Blot out keys and passwords. Quoth's own log lines hold none, but those of libraries may."""
         for secret in self._secrets:
             text = text.replace(secret, "[secret]")
         return text

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -91,6 +91,8 @@ from app.working_memory.keeper import WorkingMemory
 if TYPE_CHECKING:
     from app.proxy.proxy import Proxy
 
+_RETRY_SECONDS = 5
+
 
 class _Secrets(NamedTuple):
     """Keys that all processes on one database share."""
@@ -101,18 +103,24 @@ class _Secrets(NamedTuple):
 
     @classmethod
     async def load(cls, db: Database) -> "_Secrets":
-        return cls(*[await secret_key(db, f"{name}_key") for name in cls._fields])
+        return cls(
+            cursor=await secret_key(db, "cursor_key"),
+            fence=await secret_key(db, "fence_key"),
+            erasure=await secret_key(db, "erasure_key"),
+        )
 
 
 class Service:
+    """Holds every part of the core. A door calls a part directly, or a method here where several parts are needed."""
+
     def __init__(self, settings: Settings, db: Database, secrets: _Secrets, tally: Tally) -> None:
         self.settings = settings
         self.db = db
         self.keys = Keys(db, settings)
         self.rate_limiter = RateLimiter(tally, settings.rate_limit)
-        most = settings.max_concurrent_recalls
-        refusal = f"{most} recalls are running, which is the limit (QUOTH_MAX_CONCURRENT_RECALLS)."
-        self._recalls = Slots(tally, "recall", most, refusal)
+        max_recalls = settings.max_concurrent_recalls
+        refusal = f"{max_recalls} recalls are running, which is the limit (QUOTH_MAX_CONCURRENT_RECALLS)."
+        self._recalls = Slots(tally, "recall", max_recalls, refusal)
         self.queue = queue = Queue(db)
         self.model = EmbeddingModel(db, settings)
         self.chat_model = _chat_model(settings)
@@ -180,13 +188,15 @@ class Service:
     async def semantic_search(self, user_id: AuthorisedId, request: SemanticRequest) -> SemanticResult:
         self._check_query("query_text", request.query_text or "")
         result = await self._semantic.search(request.visibility(user_id), request)
-        result.warnings += await attach(self.db, result.items) if request.wants_attachments else []
+        if request.wants_attachments:
+            result.warnings += await attach(self.db, result.items)
         return result
 
     async def search(self, user_id: AuthorisedId, request: RankedRequest) -> RankedResult:
         self._check_query("query_text", request.query_text)
         result = await self.ranker.search(request.visibility(user_id), request)
-        result.warnings += await attach(self.db, result.items) if request.wants_attachments else []
+        if request.wants_attachments:
+            result.warnings += await attach(self.db, result.items)
         return result
 
     async def recall(
@@ -200,8 +210,9 @@ class Service:
         return result
 
     async def enqueue_embeddings(self, user_id: AuthorisedId, request: EnqueueRequest) -> EnqueueResult:
-        """Its counts are of messages, but notes that failed are tried again too."""
-        if (result := await self.embeddings.enqueue(user_id, request)).enabled:
+        """Queue messages for embedding, and retry the notes that failed. The result counts only the messages."""
+        result = await self.embeddings.enqueue(user_id, request)
+        if result.enabled:
             await self.notes.vectors.retry_failed(user_id, request.limit)
         return result
 
@@ -221,7 +232,7 @@ class Service:
         return await self.notes.searcher.search(user_id, request)
 
     async def erase_messages(self, user_id: AuthorisedId, query: ErasureQuery) -> ErasedMessages:
-        """Undoing a whole import also erases the notes that it made."""
+        """Erase the messages that the query selects. If that is a whole import, its notes are erased too."""
         erased = await self.eraser.messages(user_id, query)
         if query.import_id and not (query.since or query.until or query.conversation_id):
             erased.notes = await self.notes.book.erase_imported(user_id, query.import_id, query.dry_run)
@@ -239,6 +250,7 @@ class Service:
 
     @property
     def handlers(self) -> dict[str, Handler]:
+        """The function that runs each kind of job. Kinds that the settings turn off are left out."""
         embedding = {EMBED_JOB: self.embeddings.run_job} if self.model.embedder else {}
         always = {
             OBSERVE_JOB: self._observer.run_job,
@@ -266,20 +278,22 @@ class Service:
             await self.notes.vectors.backfill()
 
     async def resume_jobs_when_able(self) -> None:
+        """Resume jobs as soon as the database answers, and again when an embedder that had failed has loaded."""
         while True:
-            with suppress(Unavailable):
+            try:
                 await self.resume_jobs()
                 if not (self.model.embedder and self.model.problem):
                     return
                 await self.model.wait_until_loaded()
-                continue
-            await asyncio.sleep(5)
+            except Unavailable:
+                await asyncio.sleep(_RETRY_SECONDS)
 
     async def close(self) -> None:
         await self.queue.bell.close()
         observer_model = self._condenser.model if self._condenser else None
-        for model in filter(None, [self.model.embedder, self.chat_model, self.judge_model, observer_model, self.proxy]):
-            await model.close()
+        for client in (self.model.embedder, self.chat_model, self.judge_model, observer_model, self.proxy):
+            if client:
+                await client.close()
 
     async def _rebuild_terms(self, job: Job) -> None:
         await rebuild_terms(self.db, self.transactions, job.user_id)
@@ -322,11 +336,16 @@ async def open_service(
     async with locate_database(settings) as address:
         await migrate(address)
         async with open_database(address, settings) as db:
-            service = Service(settings, db, await _Secrets.load(db), tally := Tally(tally_file))
+            secrets = await _Secrets.load(db)
+            tally = Tally(tally_file)
+            service = Service(settings, db, secrets, tally)
             tasks: list[asyncio.Task[None]] = []
             try:
                 service.skills.catalogue()  # Reports broken skills now, not at the first recall.
-                await (service.model.load() if embedder else service.model.read_space())
+                if embedder:
+                    await service.model.load()
+                else:
+                    await service.model.read_space()
                 if background:
                     tasks.append(asyncio.create_task(service.resume_jobs_when_able()))
                 if background and settings.run_worker:
@@ -339,7 +358,7 @@ async def open_service(
 
 
 async def _stop(tasks: list[asyncio.Task[None]]) -> None:
-    """Again and again, because a database error during cleaning up can take a cancellation's place."""
+    """Cancel the tasks until they end. Once may not do: a database error in a clean-up can replace a cancellation."""
     while running := [task for task in tasks if task.cancel()]:
-        await asyncio.wait(running, timeout=5)
+        await asyncio.wait(running, timeout=_RETRY_SECONDS)
     await asyncio.gather(*tasks, return_exceptions=True)

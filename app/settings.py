@@ -26,6 +26,7 @@ BIGMODEL_URL = "https://open.bigmodel.cn/api/paas/v4"
 MIB = 1024 * 1024
 MAX_RETENTION_DAYS = 100_000
 
+# What a template leaves where a key belongs: `<key>`, `${KEY}`, `sk-xxx`, `your_key`, Chinese text, or nothing.
 _PLACEHOLDER = re.compile(
     r"<.*>|\$\{.*\}|(sk-)?(x+|\.+|\*+)|(your|replace|change|put|insert)[-_ ].*|changeme|placeholder"
     r"|todo|none|null|.*[\u4e00-\u9fff].*|",
@@ -34,9 +35,9 @@ _PLACEHOLDER = re.compile(
 
 
 def _unless_placeholder(value: object) -> object:
-    if isinstance(value, str):
-        return None if _PLACEHOLDER.fullmatch(value.strip()) else value.strip()
-    return value
+    if not isinstance(value, str):
+        return value
+    return None if _PLACEHOLDER.fullmatch(value.strip()) else value.strip()
 
 
 def _http_url(value: str) -> str:
@@ -47,8 +48,9 @@ def _http_url(value: str) -> str:
 
 
 def _header_value(key: SecretStr) -> SecretStr:
-    """An HTTP library would refuse it later, with an error that quotes it."""
-    if not re.fullmatch(r"[ -~]+", value := key.get_secret_value().strip()):
+    """Refuse a key that no header can hold. An HTTP library would refuse it later, with an error that quotes it."""
+    value = key.get_secret_value().strip()
+    if not re.fullmatch(r"[ -~]+", value):
         raise ValueError("must be one line of ASCII, since it is sent in a header")
     return SecretStr(value)
 
@@ -168,10 +170,10 @@ class Settings(BaseSettings):
 
     @model_validator(mode="after")
     def _choose_embedder(self) -> Self:
-        named = "embedding_model" in self.model_fields_set
-        if self.embedding_base_url and not named:
+        is_model_named = "embedding_model" in self.model_fields_set
+        if self.embedding_base_url and not is_model_named:
             raise ValueError("QUOTH_EMBEDDING_BASE_URL needs QUOTH_EMBEDDING_MODEL: name the remote model")
-        if self.bigmodel_api_key and not named:
+        if self.bigmodel_api_key and not is_model_named:
             self.embedding_base_url, self.embedding_model = BIGMODEL_URL, "embedding-3"
         if self.embedding_base_url == BIGMODEL_URL:
             self.embedding_api_key = self.embedding_api_key or self.bigmodel_api_key
@@ -190,14 +192,15 @@ class Settings(BaseSettings):
 
     @model_validator(mode="after")
     def _check_observer(self) -> Self:
-        named = self.observer_model and self.observer_model.lower() != "none"
-        if (named or (self.observer_base_url and not self.observer_model)) and not self.for_role("observer"):
+        has_own_model = self.observer_model and self.observer_model.lower() != "none"
+        has_only_url = self.observer_base_url and not self.observer_model
+        if (has_own_model or has_only_url) and not self.for_role("observer"):
             raise ValueError("without a chat model, set both QUOTH_OBSERVER_BASE_URL and QUOTH_OBSERVER_MODEL")
         return self
 
     @model_validator(mode="after")
     def _choose_upstream(self) -> Self:
-        """An endpoint of the proxy's own gets neither the chat model's key nor its name."""
+        """The proxy forwards to the chat model by default. Another endpoint gets neither its key nor its name."""
         if not self.proxy_base_url or self.proxy_base_url == self.llm_base_url:
             self.proxy_base_url, self.proxy_model = self.llm_base_url, self.proxy_model or self.llm_model
             self.proxy_api_key = self.proxy_api_key or self.llm_api_key
@@ -209,12 +212,13 @@ class Settings(BaseSettings):
         """These settings with the role's own model as the chat model, or None if the role has no model."""
         model, base_url, api_key = (getattr(self, f"{role}_{name}") for name in ("model", "base_url", "api_key"))
         changes: dict[str, object] = {"llm_model": model or self.llm_model}
-        if base_url:  # Another endpoint gets neither the chat model's key nor its fields.
+        if base_url:  # Another endpoint gets neither the chat model's key nor its extra body.
             changes |= {"llm_base_url": base_url, "llm_api_key": None, "llm_extra_body": {}, "llm_api": "auto"}
         if api_key:
             changes["llm_api_key"] = api_key
-        own = self.model_copy(update=changes)
-        return own if own.llm_base_url and (own.llm_model or "none").lower() != "none" else None
+        settings = self.model_copy(update=changes)
+        has_model = settings.llm_base_url and settings.llm_model and settings.llm_model.lower() != "none"
+        return settings if has_model else None
 
     def secrets(self) -> list[str]:
         """Every key, and the password in every URL."""

@@ -35,10 +35,10 @@ class Diagnosis(BaseModel):
 
     @property
     def is_healthy(self) -> bool:
-        return all(each.status != "failed" for each in self.checks)
+        return all(check.status != "failed" for check in self.checks)
 
 
-class Reindexed(BaseModel):
+class ReindexResult(BaseModel):
     users: int = 0
     messages: int = 0
     notes: int = 0
@@ -47,30 +47,35 @@ class Reindexed(BaseModel):
 
 
 async def diagnose(core: Service) -> Diagnosis:
-    checks = [await _database(core), _embedder(core), await _chat_model(core.chat_model, core.settings.llm_model)]
-    checks += [await _backlog(core), await _index(core)]
+    checks = [
+        await _check_database(core),
+        _check_embedder(core),
+        await _check_chat_model(core.chat_model, core.settings.llm_model),
+        await _check_backlog(core),
+        await _check_index(core),
+    ]
     if days := core.retention.days:
         checks.append(Check(name="retention", status="ok", detail=f"Messages older than {days:g} days are erased"))
     return Diagnosis(checks=checks)
 
 
-async def reindex(core: Service, user_id: AuthorisedId | None, parts: Collection[str]) -> Reindexed:
-    """Vectors and observations are dropped, and their jobs requested."""
-    done = Reindexed()
-    async for each in _users(core, user_id):
-        done.users += 1
+async def reindex(core: Service, only_user: AuthorisedId | None, parts: Collection[str]) -> ReindexResult:
+    """Rebuild these parts for one user, or for all. Vectors and observations are dropped, and left to their jobs."""
+    result = ReindexResult()
+    async for user_id in _users(core, only_user):
+        result.users += 1
         with suppress(ErasedMeanwhile):
             if "terms" in parts:
-                done.messages += await rebuild_terms(core.db, core.transactions, each)
+                result.messages += await rebuild_terms(core.db, core.transactions, user_id)
             if "vectors" in parts:
-                await core.embeddings.rebuild(each)
+                await core.embeddings.rebuild(user_id)
             if "profile" in parts:
-                await core.marker.rebuild(each)
+                await core.marker.rebuild(user_id)
             if "observations" in parts:
-                await core.observations.rebuild(each)
+                await core.observations.rebuild(user_id)
             if "notes" in parts:
-                done.notes += await core.notes.rebuild(each)
-    return done
+                result.notes += await core.notes.rebuild(user_id)
+    return result
 
 
 async def work_until_done(core: Service, on_progress: Callable[[int], None]) -> list[str]:
@@ -79,8 +84,8 @@ async def work_until_done(core: Service, on_progress: Callable[[int], None]) -> 
     kinds = list(core.handlers)
     async with asyncio.TaskGroup() as group:
         working = group.create_task(core.work())
-        while due := (backlog := await core.queue.backlog(kinds)).due:
-            on_progress(due)
+        while (backlog := await core.queue.backlog(kinds)).due:
+            on_progress(backlog.due)
             await asyncio.sleep(0.2)
         working.cancel()
     return backlog.errors
@@ -94,14 +99,12 @@ async def _users(core: Service, only: AuthorisedId | None) -> AsyncIterator[Auth
             yield user_id
 
 
-async def _database(core: Service) -> Check:
-    version, vector = (
-        await core.db.fetchval("SHOW server_version"),
-        await core.db.fetchval("SELECT extversion FROM pg_extension WHERE extname = 'vector'"),
-    )
+async def _check_database(core: Service) -> Check:
+    version = await core.db.fetchval("SHOW server_version")
+    vector_version = await core.db.fetchval("SELECT extversion FROM pg_extension WHERE extname = 'vector'")
     settings = core.settings
     place = "at DATABASE_URL" if settings.database_url else f"embedded in {settings.data_dir}"
-    detail = f"PostgreSQL {version} with pgvector {vector}, {place}"
+    detail = f"PostgreSQL {version} with pgvector {vector_version}, {place}"
     if not settings.database_url and (free := shutil.disk_usage(settings.data_dir).free) < _LOW_DISK_BYTES:
         remedy = "Free some space, or move QUOTH_DATA_DIR."
         return Check(
@@ -110,7 +113,7 @@ async def _database(core: Service) -> Check:
     return Check(name="database", status="ok", detail=detail)
 
 
-def _embedder(core: Service) -> Check:
+def _check_embedder(core: Service) -> Check:
     model = core.model
     if not model.embedder:
         remedy = "To search by meaning, unset QUOTH_EMBEDDING_MODEL."
@@ -121,8 +124,8 @@ def _embedder(core: Service) -> Check:
     return Check(name="embedder", status="ok", detail=f"{model.embedder.name}, {model.space.dimensions} dimensions")
 
 
-async def _chat_model(model: ChatModel | None, name: str | None) -> Check:
-    """One small request, with a tool, since recall needs tool calls."""
+async def _check_chat_model(model: ChatModel | None, name: str | None) -> Check:
+    """Send the model one small request. It offers a tool, since recall needs tool calls."""
     if not model:
         remedy = "For the recall agent, set QUOTH_LLM_BASE_URL and QUOTH_LLM_MODEL."
         return Check(name="chat model", status="ok", detail="None, so recall is extractive", remedy=remedy)
@@ -140,7 +143,7 @@ async def _chat_model(model: ChatModel | None, name: str | None) -> Check:
     return Check(name="chat model", status="ok", detail=f"{name} answers and calls tools")
 
 
-async def _backlog(core: Service) -> Check:
+async def _check_backlog(core: Service) -> Check:
     backlog = await core.queue.backlog(list(core.handlers))
     if backlog.parked:
         cause = next(error for error in backlog.errors if "parked" in error)
@@ -159,7 +162,7 @@ async def _backlog(core: Service) -> Check:
     return Check(name="backlog", status="ok", detail=detail)
 
 
-async def _index(core: Service) -> Check:
+async def _check_index(core: Service) -> Check:
     if await core.db.fetchval("SELECT true FROM quoth.terms WHERE analyser <> $1 LIMIT 1", analysis.VERSION):
         detail = "Some messages were indexed by another release"
         remedy = "After an upgrade the server renews them by itself. If this stays, run `quoth reindex --only terms`."

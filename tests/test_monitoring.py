@@ -11,13 +11,19 @@ from app.settings import Settings
 from tests.support.databases import run_sql
 from tests.support.endpoints import ChatEndpoint, claim, failure, submit
 from tests.support.processes import Server
-from tests.support.quoth import eventually, ok, refused
+from tests.support.quoth import contents, eventually, ok, refused
 
 
 async def scraped(quoth):
     text = (await quoth.http.get("/metrics")).text
-    samples = [each for family in text_string_to_metric_families(text) for each in family.samples]
-    return lambda name, **labels: sum(s.value for s in samples if s.name == name and labels.items() <= s.labels.items())
+    samples = [sample for family in text_string_to_metric_families(text) for sample in family.samples]
+
+    def total(name, **labels):
+        return sum(
+            sample.value for sample in samples if sample.name == name and labels.items() <= sample.labels.items()
+        )
+
+    return total
 
 
 async def test_metrics_count_requests_model_calls_tokens_and_dropped_citations(start):
@@ -67,7 +73,7 @@ async def test_a_slow_statement_is_cancelled_and_the_probes_say_so(start, monkey
         await blocker.close()
         ok(await quoth.http.get("/readyz"))
         await quoth.user().say("third")
-        assert [each["content"] for each in (await quoth.user().get("/messages"))["items"]] == ["third", "first"]
+        assert contents(await quoth.user().get("/messages")) == ["third", "first"]
 
 
 async def test_the_log_is_json_with_request_ids_and_holds_no_key_and_no_text(start, tmp_path):
@@ -90,4 +96,7 @@ async def test_the_log_is_json_with_request_ids_and_holds_no_key_and_no_text(sta
 def test_a_provider_key_that_no_header_could_hold_is_refused():
     with pytest.raises(ValidationError, match="one line of ASCII"):
         Settings(embedding_api_key="sk-first\nsecond")
+
+
+def test_the_password_in_a_url_counts_as_a_secret():
     assert "p@ss word" in Settings(database_url="postgres://u:p%40ss%20word@h/db").secrets()

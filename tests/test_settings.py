@@ -49,6 +49,5 @@ def test_the_docs_name_every_setting():
 
 
 def test_uv_and_pip_are_given_the_same_pins():
-
     for_uv = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["uv"]["constraint-dependencies"]
     assert for_uv == (ROOT / "constraints.txt").read_text().splitlines()

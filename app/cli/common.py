@@ -23,11 +23,15 @@ Result = TypeVar("Result")
 Model = TypeVar("Model", bound="BaseModel")
 
 _QUIET_SECONDS = 5
-# A terminal would obey these.
+_LAST_COLUMN_MIN_WIDTH = 30
+_PIPED_TABLE_WIDTH = 200
+# Control and text-direction characters, which a terminal would obey instead of showing.
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 def checked(field: str) -> Callable[[str | None], str | None]:
+    """An option's callback, which checks that its value is a valid id, and names `field` if it is not."""
+
     def check(value: str | None) -> str | None:
         from app.log.fields import checked_id
 
@@ -37,6 +41,7 @@ def checked(field: str) -> Callable[[str | None], str | None]:
 
 
 def operators_user(user_id: str) -> AuthorisedId:
+    """Parse `--user`. Whoever can run a command is the operator, who may reach every user."""
     from app.access.grant import OPERATOR
     from app.log.fields import checked_id
 
@@ -56,7 +61,7 @@ DryRun = Annotated[bool, typer.Option("--dry-run", help="Report what would happe
 
 
 def request(model: type[Model], **fields: Any) -> Model:
-    """Options that were not given keep the request's own defaults."""
+    """Build and validate a request from a command's options. Those that are None keep the request's defaults."""
     from pydantic import ValidationError
 
     from app.errors import invalid_fields
@@ -70,7 +75,7 @@ def request(model: type[Model], **fields: Any) -> Model:
 def with_core(
     work: Callable[["Service"], Awaitable[Result]], embedder: bool = False, is_service: bool = False
 ) -> Result:
-    """Opens the same database as a server would, and joins the embedded one if a server has it running."""
+    """Open the service, and return what `work` does with it. It joins the embedded database if that is running."""
     from app.cli.running import run_until_stopped
     from app.errors import load_settings
     from app.service import open_service
@@ -85,6 +90,7 @@ def with_core(
 
 
 def show(result: Model, as_json: bool, for_people: Callable[[Model], None]) -> None:
+    """Print the result as JSON, or else with `for_people` and then its warnings."""
     if as_json:
         print(result.model_dump_json(indent=2))
         return
@@ -98,6 +104,7 @@ def counted(count: int, noun: str) -> str:
 
 
 def plain(text: object) -> str:
+    """The text, made safe to print on a terminal."""
     return _CONTROL.sub("\ufffd", str(text).replace("\r\n", "\n"))
 
 
@@ -107,43 +114,50 @@ def say(text: object, err: bool = False) -> None:
 
 @contextmanager
 def progress(description: str) -> Iterator[Callable[..., None]]:
-    """A bar on standard error. Where that is no terminal, a line now and then."""
+    """Show a bar on standard error, or a line now and then if that is no terminal. Yields the bar's `update`."""
     from rich.console import Console
     from rich.progress import Progress
 
-    console, told = Console(stderr=True), time.monotonic()
+    console, last_printed = Console(stderr=True), time.monotonic()
     with Progress(console=console, transient=True, disable=not console.is_terminal, redirect_stdout=False) as bar:
-        task = bar.add_task(description, total=None)
+        task_id = bar.add_task(description, total=None)
 
         def update(**state: Any) -> None:
-            nonlocal told
-            bar.update(task, **state)
-            if bar.disable and time.monotonic() - told > _QUIET_SECONDS:
-                shown, told = bar.tasks[0], time.monotonic()
-                say(shown.description + (f" ({shown.percentage:.0f}%)" if shown.total else ""), err=True)
+            nonlocal last_printed
+            bar.update(task_id, **state)
+            if bar.disable and time.monotonic() - last_printed > _QUIET_SECONDS:
+                last_printed = time.monotonic()
+                [task] = bar.tasks
+                say(task.description + (f" ({task.percentage:.0f}%)" if task.total else ""), err=True)
 
         yield update
 
 
 def table(headers: Sequence[str], rows: Iterable[Sequence[object]], empty: str = "None.") -> None:
-    """The last column wraps. The others never do, so that an id can be copied."""
+    """Print the rows, or `empty` if there are none. Only the last column wraps, so that an id can be copied."""
     from rich.console import Console
     from rich.table import Table
     from rich.text import Text
 
     grid = Table(box=None, pad_edge=False)
     for header in headers:
-        grid.add_column(header, no_wrap=header != headers[-1], overflow="fold", min_width=30 * (header == headers[-1]))
+        is_last = header == headers[-1]
+        grid.add_column(
+            header, no_wrap=not is_last, overflow="fold", min_width=_LAST_COLUMN_MIN_WIDTH if is_last else 0
+        )
     for row in rows:
         grid.add_row(*(Text(plain("" if cell is None else cell)) for cell in row))
     console = Console()
-    console.width = console.width if console.is_terminal else 200
+    console.width = console.width if console.is_terminal else _PIPED_TABLE_WIDTH
     console.print(grid if grid.row_count else empty, crop=False)
 
 
 @contextmanager
-def written(path: Path | None) -> Iterator[IO[bytes]]:
-    """A file that exists is replaced only by a whole one, and only its owner can read the new one."""
+def open_output(path: Path | None) -> Iterator[IO[bytes]]:
+    """Open a file to write, or standard output for None or `-`.
+
+    A file that exists is replaced only by a whole one, and only its owner can read the new one.
+    """
     if path is None or str(path) == "-":
         yield sys.stdout.buffer
     elif path.exists() and not path.is_file():

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
 
-from app.cli.common import AsJson, progress, say, show, written
+from app.cli.common import AsJson, open_output, progress, say, show
 
 if TYPE_CHECKING:
     from app.db.address import Address
@@ -31,7 +31,7 @@ def backup(
     """Write every user, key and vector to one file. Servers can go on meanwhile."""
     from app.db.backup import back_up
 
-    with written(file) as output, progress("Backing up"):
+    with open_output(file) as output, progress("Backing up"):
         summary = _with_database(lambda address: back_up(address, output))
     show(summary, as_json and str(file) != "-", lambda _: say(f"Backed up {_counts(summary)}.", err=True))
 
@@ -79,15 +79,15 @@ def _with_database(work: Callable[[Address], Awaitable[Result]]) -> Result:
 
 
 def _counts(summary: BackupSummary) -> str:
-    counted = (
+    counts = (
         f"{summary.rows.get(name, 0)} {name.removeprefix('api_')}"
         for name in ("users", "messages", "notes", "api_keys")
     )
-    return f"{', '.join(counted)} (schema {summary.revision})"
+    return f"{', '.join(counts)} (schema {summary.revision})"
 
 
-def _print_distribution(done: Distribution) -> None:
+def _print_distribution(distribution: Distribution) -> None:
     say(
-        f"{len(done.tables)} tables lie in {done.shards} shards on {done.nodes} nodes. "
-        f"{len(done.newly_distributed)} of them were distributed now."
+        f"{len(distribution.tables)} tables lie in {distribution.shards} shards on {distribution.nodes} nodes. "
+        f"{len(distribution.newly_distributed)} of them were distributed now."
     )

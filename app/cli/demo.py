@@ -11,7 +11,7 @@ from app.service import Service
 
 USER = OPERATOR.authorise("demo")
 _QUESTIONS = ("When is my trip to Kyoto?", "我有哪些饮食偏好？")
-# Each conversation has its start, then turns that alternate between the user and the assistant.
+# Each conversation has its start time, then messages that alternate between the user and the assistant.
 _HISTORY = {
     "hello": (
         "2026-01-20T08:40:00+08:00",
@@ -69,13 +69,13 @@ def _batch() -> Batch:
     # The ids are fixed, so a second start adds nothing.
     items = [
         NewMessage(
-            message_id=f"{conversation}-{turn + 1}",
-            ts=datetime.fromisoformat(start) + timedelta(minutes=turn),
-            role="assistant" if turn % 2 else "user",
+            message_id=f"{conversation}-{index + 1}",
+            ts=datetime.fromisoformat(start) + timedelta(minutes=index),
+            role="assistant" if index % 2 else "user",
             content=content,
             conversation_id=conversation,
         )
-        for conversation, (start, *turns) in _HISTORY.items()
-        for turn, content in enumerate(turns)
+        for conversation, (start, *texts) in _HISTORY.items()
+        for index, content in enumerate(texts)
     ]
     return Batch(items=items)

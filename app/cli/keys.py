@@ -43,9 +43,8 @@ def create(
     as_json: AsJson = False,
 ) -> None:
     """Print a new key. Only its hash is stored, so it cannot be shown again."""
-    show(
-        with_core(lambda core: core.keys.create(name, scope.value, user, rate_limit, user_prefix)), as_json, _print_key
-    )
+    new_key = with_core(lambda core: core.keys.create(name, scope.value, user, rate_limit, user_prefix))
+    show(new_key, as_json, _print_key)
 
 
 @commands.command("list")
@@ -73,9 +72,14 @@ def _print_key(new: NewKey) -> None:
 def _print_keys(keys: KeyList) -> None:
     rows = (
         [
-            *(each.key_id, each.scope, _bound_to(each) or "(all)", each.rate_limit, f"{each.created_at:%Y-%m-%d}"),
-            *(each.revoked_at and f"{each.revoked_at:%Y-%m-%d}", each.name),
+            key.key_id,
+            key.scope,
+            _bound_to(key) or "(all)",
+            key.rate_limit,
+            f"{key.created_at:%Y-%m-%d}",
+            f"{key.revoked_at:%Y-%m-%d}" if key.revoked_at else None,
+            key.name,
         ]
-        for each in keys.items
+        for key in keys.items
     )
     table(["id", "scope", "user", "a minute", "created", "revoked", "name"], rows, "No keys.")

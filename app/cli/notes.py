@@ -45,8 +45,8 @@ def write(
     from app.notes.schemas import NewNote
 
     fields = {"type": kind, "tags": tags, "confidence": confidence, "source": source, "tier": tier}
-    new = request(NewNote, content=_text(content), note_id=note_id, evidence=_evidence(cite), **fields)
-    show(with_core(lambda core: core.notes.book.write(user, new)), as_json, tables.note)
+    new = request(NewNote, content=_text_or_stdin(content), note_id=note_id, evidence=_parse_citations(cite), **fields)
+    show(with_core(lambda core: core.notes.book.write(user, new)), as_json, tables.print_note)
 
 
 @commands.command()
@@ -55,7 +55,7 @@ def read(note_id: NoteId, user: User, as_of: AsOf = None, as_json: AsJson = Fals
     from app.notes.schemas import NoteQuery
 
     query = request(NoteQuery, as_of=as_of)
-    show(with_core(lambda core: core.notes.book.read(user, note_id, query)), as_json, tables.note)
+    show(with_core(lambda core: core.notes.book.read(user, note_id, query)), as_json, tables.print_note)
 
 
 @commands.command("list")
@@ -76,7 +76,7 @@ def list_notes(
     query = request(
         NoteListQuery, tag=tag, type=kind, tier=tier, status=status, as_of=as_of, page_size=limit, cursor=cursor
     )
-    show(with_core(lambda core: core.notes.book.page(user, query)), as_json, tables.notes)
+    show(with_core(lambda core: core.notes.book.page(user, query)), as_json, tables.print_notes)
 
 
 @commands.command()
@@ -97,8 +97,8 @@ def update(
     from app.notes.schemas import NoteUpdate
 
     fields = {"type": kind, "tags": tags, "confidence": confidence, "source": source, "tier": tier, "status": status}
-    change = request(NoteUpdate, content=content and _text(content), evidence=_evidence(cite), **fields)
-    show(with_core(lambda core: core.notes.book.update(user, note_id, change)), as_json, tables.note)
+    change = request(NoteUpdate, content=content and _text_or_stdin(content), evidence=_parse_citations(cite), **fields)
+    show(with_core(lambda core: core.notes.book.update(user, note_id, change)), as_json, tables.print_note)
 
 
 @commands.command()
@@ -132,9 +132,9 @@ def search(
     """Search notes by meaning and keyword."""
     from app.notes.schemas import NoteSearch
 
-    wanted = {"tag": tag, "type": kind, "tier": tier, "status": status, "as_of": as_of}
-    asked = request(NoteSearch, query_text=query, min_score=min_score, top_k=limit, **wanted)
-    show(_with_vectors(user, lambda core: core.search_notes(user, asked)), as_json, tables.hits)
+    filters = {"tag": tag, "type": kind, "tier": tier, "status": status, "as_of": as_of}
+    options = request(NoteSearch, query_text=query, min_score=min_score, top_k=limit, **filters)
+    show(_with_vectors(user, lambda core: core.search_notes(user, options)), as_json, tables.print_hits)
 
 
 @commands.command()
@@ -143,7 +143,7 @@ def history(note_id: NoteId, user: User, as_json: AsJson = False) -> None:
     from app.notes.schemas import NoteHistoryQuery
 
     query = NoteHistoryQuery(page_size=200)
-    show(with_core(lambda core: core.notes.book.history(user, note_id, query)), as_json, tables.history)
+    show(with_core(lambda core: core.notes.book.history(user, note_id, query)), as_json, tables.print_history)
 
 
 @commands.command()
@@ -156,8 +156,8 @@ def revert(
     """Go back to an earlier version."""
     from app.log.fields import Revert
 
-    asked = request(Revert, version=version)
-    show(with_core(lambda core: core.notes.book.revert(user, note_id, asked)), as_json, tables.note)
+    options = request(Revert, version=version)
+    show(with_core(lambda core: core.notes.book.revert(user, note_id, options)), as_json, tables.print_note)
 
 
 @commands.command()
@@ -165,7 +165,7 @@ def reinforce(note_id: NoteId, user: User, as_json: AsJson = False) -> None:
     """Mark a note as one that matters."""
     from app.log.fields import Change
 
-    show(with_core(lambda core: core.notes.book.reinforce(user, note_id, Change())), as_json, tables.note)
+    show(with_core(lambda core: core.notes.book.reinforce(user, note_id, Change())), as_json, tables.print_note)
 
 
 @commands.command()
@@ -176,7 +176,11 @@ def relations(
     from app.notes.relations.graph import RelationQuery
 
     query = request(RelationQuery, type=kind, limit=limit)
-    show(_with_vectors(user, lambda core: core.notes.graph.relations(user, note_id, query)), as_json, tables.relations)
+    show(
+        _with_vectors(user, lambda core: core.notes.graph.relations(user, note_id, query)),
+        as_json,
+        tables.print_relations,
+    )
 
 
 @commands.command()
@@ -187,7 +191,9 @@ def related(
     from app.notes.relations.graph import RelationQuery
 
     query = request(RelationQuery, type=kind, limit=limit)
-    show(_with_vectors(user, lambda core: core.notes.graph.related(user, note_id, query)), as_json, tables.related)
+    show(
+        _with_vectors(user, lambda core: core.notes.graph.related(user, note_id, query)), as_json, tables.print_related
+    )
 
 
 @commands.command()
@@ -196,7 +202,7 @@ def graph(user: User, kind: RelationType = None, limit: Limit = None, as_json: A
     from app.notes.relations.graph import GraphQuery
 
     query = request(GraphQuery, type=kind, limit=limit)
-    show(_with_vectors(user, lambda core: core.notes.graph.graph(user, query)), as_json, tables.graph)
+    show(_with_vectors(user, lambda core: core.notes.graph.graph(user, query)), as_json, tables.print_graph)
 
 
 @commands.command()
@@ -214,9 +220,8 @@ def resolve(
     """Settle a conflict."""
     from app.notes.schemas import Resolution
 
-    versions = dict(each.rpartition("=")[::2] for each in saw) if saw else None
-    asked = request(Resolution, keep="both" if both else keep, expected_versions=versions)
-    show(with_core(lambda core: core.notes.book.resolve(user, note_id, asked)), as_json, tables.note)
+    options = request(Resolution, keep="both" if both else keep, expected_versions=_parse_versions(saw))
+    show(with_core(lambda core: core.notes.book.resolve(user, note_id, options)), as_json, tables.print_note)
 
 
 @commands.command()
@@ -229,8 +234,8 @@ def dream(
     """Find duplicates, promote the notes that proved useful, and propose reflections."""
     from app.notes.dreams.schemas import DreamRequest
 
-    asked = request(DreamRequest, dry_run=dry_run, accept=accept)
-    show(_with_vectors(user, lambda core: core.notes.dreamer.dream(user, asked)), as_json, tables.dream)
+    options = request(DreamRequest, dry_run=dry_run, accept=accept)
+    show(_with_vectors(user, lambda core: core.notes.dreamer.dream(user, options)), as_json, tables.print_dream)
 
 
 @commands.command()
@@ -243,31 +248,31 @@ def expire(
     """Archive old notes that were seldom used."""
     from app.notes.dreams.schemas import ExpireRequest
 
-    asked = request(ExpireRequest, max_age_days=max_age_days, dry_run=dry_run)
-    show(with_core(lambda core: core.notes.dreamer.expire(user, asked)), as_json, tables.expired)
+    options = request(ExpireRequest, max_age_days=max_age_days, dry_run=dry_run)
+    show(with_core(lambda core: core.notes.dreamer.expire(user, options)), as_json, tables.print_expired)
 
 
 @commands.command()
 def status(user: User, as_json: AsJson = False) -> None:
     """Count notes by type, tier and state."""
-    show(with_core(lambda core: core.notes.status(user)), as_json, tables.status)
+    show(with_core(lambda core: core.notes.status(user)), as_json, tables.print_status)
 
 
 def _with_vectors(user: User, work: Callable[["Service"], Awaitable[Result]]) -> Result:
-    """With no server running, nothing else would embed the notes that commands wrote."""
+    """Run `work` once the user's notes are embedded. With no server running, nothing else would embed them."""
 
-    async def caught_up(core: "Service") -> Result:
+    async def embed_then_work(core: "Service") -> Result:
         await core.notes.vectors.embed_for(user, math.inf)
         return await work(core)
 
-    return with_core(caught_up, embedder=True)
+    return with_core(embed_then_work, embedder=True)
 
 
-def _text(given: str) -> str:
+def _text_or_stdin(argument: str) -> str:
     from app.decoding import text_encoding
 
-    if given != "-":
-        return given
+    if argument != "-":
+        return argument
     data = sys.stdin.buffer.read()
     try:
         return data.decode(text_encoding(data)).replace("\r\n", "\n").strip()
@@ -275,7 +280,20 @@ def _text(given: str) -> str:
         raise typer.BadParameter(f"the standard input is not text: {error}") from None
 
 
-def _evidence(cites: list[str] | None) -> list[dict[str, str]] | None:
-    if cites and not all("=" in each for each in cites):
-        raise typer.BadParameter("write it as MESSAGE_ID=QUOTE", param_hint="--cite")
-    return [dict(zip(("message_id", "quote"), each.split("=", 1), strict=True)) for each in cites] if cites else None
+def _parse_citations(cites: list[str] | None) -> list[dict[str, str]] | None:
+    if not cites:
+        return None
+    citations = []
+    for cite in cites:
+        message_id, separator, quote = cite.partition("=")
+        if not separator:
+            raise typer.BadParameter("write it as MESSAGE_ID=QUOTE", param_hint="--cite")
+        citations.append({"message_id": message_id, "quote": quote})
+    return citations
+
+
+def _parse_versions(pairs: list[str] | None) -> dict[str, str] | None:
+    """Split each ID=VERSION at its last `=`, since an id may hold one."""
+    if not pairs:
+        return None
+    return {note_id: version for note_id, _, version in (pair.rpartition("=") for pair in pairs)}

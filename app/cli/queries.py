@@ -45,9 +45,9 @@ def recall(
     """Answer a question with checked quotes."""
     from app.recall.schemas import RecallRequest
 
-    scope = _scope(role, conversation, since, until, as_of)
-    asked = request(RecallRequest, question=question, skill=skill, mode=mode, max_tokens=max_tokens, **scope)
-    show(_with_vectors(user, lambda core: core.recall(user, asked)), as_json, _print_view)
+    filters = _filter_fields(role, conversation, since, until, as_of)
+    options = request(RecallRequest, question=question, skill=skill, mode=mode, max_tokens=max_tokens, **filters)
+    show(_with_vectors(user, lambda core: core.recall(user, options)), as_json, _print_view)
 
 
 @commands.command()
@@ -84,18 +84,18 @@ def search(
     """Search a user's messages."""
     from app.search.schemas import LexicalRequest, RankedRequest, SemanticRequest
 
-    fields = {"user_id": user, "query_text": query, **_scope(role, conversation, since, until, as_of)}
-    found: LexicalResult | SemanticResult | RankedResult
+    fields = {"user_id": user, "query_text": query, **_filter_fields(role, conversation, since, until, as_of)}
+    result: LexicalResult | SemanticResult | RankedResult
     if by == "keyword":
         lexical = request(LexicalRequest, page_size=limit, **fields)
-        found = with_core(lambda core: core.lexical_search(user, lexical))
+        result = with_core(lambda core: core.lexical_search(user, lexical))
     elif by == "meaning":
         semantic = request(SemanticRequest, top_k=limit, **fields)
-        found = _with_vectors(user, lambda core: core.semantic_search(user, semantic))
+        result = _with_vectors(user, lambda core: core.semantic_search(user, semantic))
     else:
         ranked = request(RankedRequest, top_k=limit, **fields)
-        found = _with_vectors(user, lambda core: core.search(user, ranked))
-    show(found, as_json, lambda _: _print_messages(found.items))
+        result = _with_vectors(user, lambda core: core.search(user, ranked))
+    show(result, as_json, lambda _: _print_messages(result.items))
 
 
 @commands.command()
@@ -121,7 +121,7 @@ def messages(
     show(with_core(lambda core: core.reader.range(query.visibility(user), query)), as_json, _print_page)
 
 
-def _scope(
+def _filter_fields(
     role: str | None, conversation: str | None, since: str | None, until: str | None, as_of: str | None
 ) -> dict[str, Any]:
     times = {"since": since, "until": until} if since or until else None
@@ -129,25 +129,28 @@ def _scope(
 
 
 def _with_vectors(user: User, work: Callable[[Service], Awaitable[Result]]) -> Result:
-    """With no server running, nothing else would embed what was imported. The result says what is still pending."""
+    """Embed and mark the user's new messages for a limited time, and then run `work`.
 
-    async def caught_up(core: Service) -> Result:
+    With no server running, nothing else would embed what was imported. The result says what is still pending.
+    """
+
+    async def embed_then_work(core: Service) -> Result:
         with progress("Embedding new messages"):
             await core.embeddings.embed_for(user, _EMBEDDING_SECONDS)
             await core.marker.mark_for(user, _EMBEDDING_SECONDS)
         return await work(core)
 
-    return with_core(caught_up, embedder=True)
+    return with_core(embed_then_work, embedder=True)
 
 
 def _print_view(result: RecallResult) -> None:
     say("\n\n".join(filter(None, [result.answer, result.memory_view])))
 
 
-def _print_profile(found: Profile) -> None:
+def _print_profile(profile: Profile) -> None:
     from app.text.clean import one_line
 
-    rows = ((item.topic, f"{item.ts:%F}", one_line(item.quote), item.message_id) for item in found.items)
+    rows = ((item.topic, f"{item.ts:%F}", one_line(item.quote), item.message_id) for item in profile.items)
     table(["Topic", "Said (UTC)", "Quote", "Id"], rows, "This user has said nothing lasting about themselves.")
 
 
@@ -157,12 +160,15 @@ def _print_page(page: Page[Message]) -> None:
         say(f"More: --cursor {page.next_cursor}")
 
 
-def _print_messages(found: Sequence[Message]) -> None:
+def _print_messages(messages: Sequence[Message]) -> None:
     from app.citations.lines import attribution
     from app.text.clean import one_line
 
     def opening(message: Message) -> str:
-        text = one_line(message.content[:_SHOWN_CHARS]) + "…" * (len(message.content) > _SHOWN_CHARS)
+        text = one_line(message.content[:_SHOWN_CHARS])
+        if len(message.content) > _SHOWN_CHARS:
+            text += "…"
         return f"(retracted) {text}" if message.retracted else text
 
-    table(["Id", "Said", "Content"], ((m.message_id, attribution(m), opening(m)) for m in found), "No messages.")
+    rows = ((message.message_id, attribution(message), opening(message)) for message in messages)
+    table(["Id", "Said", "Content"], rows, "No messages.")

@@ -49,11 +49,8 @@ def erase(
     """Erase a user, a conversation, a message, or the messages of a time or an import, for good. It asks first."""
     from app.log.schemas import ErasureQuery
 
-    bounds = {
-        name: value
-        for name, value in {"since": since, "until": until, "import_id": import_id}.items()
-        if value is not None
-    }
+    options = {"since": since, "until": until, "import_id": import_id}
+    bounds = {name: value for name, value in options.items() if value is not None}
     if message and (conversation or bounds):
         raise typer.BadParameter("give --message alone, or --conversation, times or --import-id, not both")
     if (dry_run or bounds) and until is None and import_id is None:
@@ -67,12 +64,14 @@ def erase(
             return core.eraser.message(user, message)
         return core.eraser.conversation(user, conversation) if conversation else core.eraser.user(user)
 
-    if query and not (yes or dry_run):
-        found = with_core(lambda core: core.erase_messages(user, query.model_copy(update={"dry_run": True})))
-        _confirm(f"{_amount(found)} of user {user}{_times(query)}")
-    elif not (yes or dry_run):
-        _confirm(f"{_described(message, conversation)} of user {user}")
-    erased, times = with_core(run), _times(query) if query else ""
+    must_ask = not (yes or dry_run)
+    if must_ask and query:
+        preview = with_core(lambda core: core.erase_messages(user, query.model_copy(update={"dry_run": True})))
+        _confirm(f"{_amount(preview)} of user {user}{_time_bounds(query)}")
+    elif must_ask:
+        _confirm(f"{_target(message, conversation)} of user {user}")
+    erased = with_core(run)
+    times = _time_bounds(query) if query else ""
     show(erased, as_json, lambda _: say(f"{_verb(dry_run)} {_amount(erased)}{times}."))
 
 
@@ -91,31 +90,31 @@ def retention(
     if age is None or not 0 < age <= MAX_RETENTION_DAYS:
         raise typer.BadParameter(f"give --days, above 0 and up to {MAX_RETENTION_DAYS}, or set QUOTH_RETENTION_DAYS")
     if not (yes or dry_run):
-        found = with_core(lambda core: core.retention.apply(age, dry_run=True))
-        _confirm(f"EVERY user's messages that are older than {age:g} days: {_retained(found)}")
-    show(
-        with_core(lambda core: core.retention.apply(age, dry_run)),
-        as_json,
-        lambda done: say(f"{_verb(dry_run)} {_retained(done)}."),
-    )
+        preview = with_core(lambda core: core.retention.apply(age, dry_run=True))
+        _confirm(f"EVERY user's messages that are older than {age:g} days: {_retention_summary(preview)}")
+    result = with_core(lambda core: core.retention.apply(age, dry_run))
+    show(result, as_json, lambda _: say(f"{_verb(dry_run)} {_retention_summary(result)}."))
 
 
 def _change(user: User, operation: RetractionOperation, message_ids: list[str], as_json: bool) -> None:
     from app.log.schemas import MessageIds
 
-    given = request(MessageIds, message_ids=message_ids)
-    done = with_core(lambda core: core.retractor.change(user, operation, given))
+    ids = request(MessageIds, message_ids=message_ids)
+    result = with_core(lambda core: core.retractor.change(user, operation, ids))
     verb = "Retracted" if operation == "retract" else "Reinstated"
-    show(done, as_json, lambda _: say(f"{verb} {counted(done.changed, 'message')}. {done.unchanged} needed no change."))
+    summary = f"{verb} {counted(result.changed, 'message')}. {result.unchanged} needed no change."
+    show(result, as_json, lambda _: say(summary))
 
 
-def _times(query: ErasureQuery) -> str:
+def _time_bounds(query: ErasureQuery) -> str:
     bounds = {"from": query.since, "before": query.until}
     return "".join(f", {word} {moment.astimezone(UTC):%F %H:%M} UTC" for word, moment in bounds.items() if moment)
 
 
-def _described(message: str | None, conversation: str | None) -> str:
-    return f"message {message}" if message else f"conversation {conversation}" if conversation else "EVERYTHING"
+def _target(message: str | None, conversation: str | None) -> str:
+    if message:
+        return f"message {message}"
+    return f"conversation {conversation}" if conversation else "EVERYTHING"
 
 
 def _confirm(what: str) -> None:
@@ -126,8 +125,10 @@ def _verb(dry_run: bool) -> str:
     return "Would erase" if dry_run else "Erased"
 
 
-def _retained(done: Retained) -> str:
-    return f"{counted(done.messages, 'message')} of {counted(done.users, 'user')}, before {done.until:%F %H:%M} UTC"
+def _retention_summary(result: Retained) -> str:
+    return (
+        f"{counted(result.messages, 'message')} of {counted(result.users, 'user')}, before {result.until:%F %H:%M} UTC"
+    )
 
 
 def _amount(erased: Erased) -> str:

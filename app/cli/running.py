@@ -14,19 +14,32 @@ _STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP
 
 
 def on_stop_signal(stop: Callable[[], object]) -> None:
+    """Have the running event loop call `stop` whenever a signal asks the process to end."""
     loop = asyncio.get_running_loop()
+
+    def handle(*_: object) -> None:
+        if not loop.is_closed():
+            loop.call_soon_threadsafe(stop)
+
     for number in _STOP_SIGNALS:
-        if signal.getsignal(number) != signal.SIG_IGN or number == signal.SIGINT:  # Honour nohup.
-            signal.signal(number, lambda *_: loop.is_closed() or loop.call_soon_threadsafe(stop))
+        # A signal that is ignored, as SIGHUP is under nohup, stays so. SIGINT is always handled.
+        if signal.getsignal(number) != signal.SIG_IGN or number == signal.SIGINT:
+            signal.signal(number, handle)
+
+
+def cancel_once(task: asyncio.Task[Any]) -> None:
+    """Cancel the task unless that has been done, so that a second signal does not interrupt the cleaning up."""
+    if not task.cancelling():
+        task.cancel()
 
 
 def run_until_stopped(settings: Settings, work: Coroutine[Any, Any, Result], is_service: bool = False) -> Result:
-    """A signal is how a service is meant to end, and an interruption of any other command."""
+    """Run `work` until it ends or a signal cancels it. After a signal a service exits with 0, and others with 130."""
 
     async def run() -> Result:
         task = asyncio.current_task()
         assert task
-        on_stop_signal(lambda: task.cancelling() or task.cancel())  # A second signal must not end the cleaning up.
+        on_stop_signal(lambda: cancel_once(task))
         return await work
 
     configure_logging(settings, is_service)

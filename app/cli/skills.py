@@ -37,13 +37,16 @@ def validate(
     from app.recall.skills.library import validate_skills
     from app.settings import bundled
 
-    problems = validate_skills(paths or [each for each in (bundled("skills"), load_settings().skills_dir) if each])
+    problems_by_path = validate_skills(
+        paths or [folder for folder in (bundled("skills"), load_settings().skills_dir) if folder]
+    )
     if as_json:
-        print(json.dumps([{"path": str(path), "problems": found} for path, found in problems.items()], indent=2))
+        report = [{"path": str(path), "problems": problems} for path, problems in problems_by_path.items()]
+        print(json.dumps(report, indent=2))
     else:
-        for path, found in problems.items():
-            print("\n".join(f"{path}: {problem}" for problem in found or ["ok"]))
-    raise typer.Exit(int(any(problems.values())))
+        for path, problems in problems_by_path.items():
+            print("\n".join(f"{path}: {problem}" for problem in problems or ["ok"]))
+    raise typer.Exit(1 if any(problems_by_path.values()) else 0)
 
 
 @commands.command()

@@ -12,7 +12,7 @@ from typing import IO, TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from app.cli.common import AsJson, DryRun, User, progress, request, say, show, with_core, written
+from app.cli.common import AsJson, DryRun, User, open_output, progress, request, say, show, with_core
 
 if TYPE_CHECKING:
     from app.service import Service
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 commands = typer.Typer()
 
 
-def _mapping(meaning: str) -> Any:
+def _field_option(meaning: str) -> Any:
     return typer.Option(help=meaning, rich_help_panel="For other JSON and CSV")
 
 
@@ -41,13 +41,15 @@ def import_files(
     redact: Annotated[
         bool | None, typer.Option(help="Mask credentials and card numbers.", show_default="for coding sessions")
     ] = None,
-    content_field: Annotated[str | None, _mapping("The field with the text.")] = None,
-    reply_field: Annotated[str | None, _mapping("The field with the assistant's reply, in the same row.")] = None,
-    speaker_field: Annotated[str | None, _mapping("The field with the role or the speaker's name, or none.")] = None,
-    time_field: Annotated[str | None, _mapping("The field with the time, or none.")] = None,
-    conversation_field: Annotated[str | None, _mapping("The field with the conversation's id, or none.")] = None,
-    id_field: Annotated[str | None, _mapping("The field with the message's id, or none.")] = None,
-    assistant: Annotated[str | None, _mapping("The speaker's name that is the assistant's.")] = None,
+    content_field: Annotated[str | None, _field_option("The field with the text.")] = None,
+    reply_field: Annotated[str | None, _field_option("The field with the assistant's reply, in the same row.")] = None,
+    speaker_field: Annotated[
+        str | None, _field_option("The field with the role or the speaker's name, or none.")
+    ] = None,
+    time_field: Annotated[str | None, _field_option("The field with the time, or none.")] = None,
+    conversation_field: Annotated[str | None, _field_option("The field with the conversation's id, or none.")] = None,
+    id_field: Annotated[str | None, _field_option("The field with the message's id, or none.")] = None,
+    assistant: Annotated[str | None, _field_option("The speaker's name that is the assistant's.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Import an export of chats, coding sessions, JSON or CSV. A repeat adds only what is missing.
@@ -56,26 +58,41 @@ def import_files(
     """
     from app.transfer.schemas import ImportOptions
 
-    reading = {"date_order": date_order, "timezone": timezone, "encoding": encoding, "source_user": source_user}
-    reading |= {"me": me, "assistant": assistant, "content_field": content_field, "speaker_field": speaker_field}
-    reading |= {"time_field": time_field, "conversation_field": conversation_field, "id_field": id_field}
-    reading |= {"reply_field": reply_field}
-    options = request(ImportOptions, dry_run=dry_run, conversation_id=conversation, redact=redact, **reading)
+    options = request(
+        ImportOptions,
+        dry_run=dry_run,
+        conversation_id=conversation,
+        redact=redact,
+        date_order=date_order,
+        timezone=timezone,
+        encoding=encoding,
+        source_user=source_user,
+        me=me,
+        assistant=assistant,
+        content_field=content_field,
+        speaker_field=speaker_field,
+        time_field=time_field,
+        conversation_field=conversation_field,
+        id_field=id_field,
+        reply_field=reply_field,
+    )
     with ExitStack() as stack:
         uploads = [(str(path), path if path.is_dir() else _open(stack, path)) for path in files]
 
         async def run(core: Service) -> ImportReport:
             with progress("Importing") as update:
 
-                def tell(at: ImportProgress) -> None:
-                    update(completed=at.bytes_read, total=at.bytes_total, description=f"{at.messages} messages")
+                def show_progress(state: ImportProgress) -> None:
+                    update(
+                        completed=state.bytes_read, total=state.bytes_total, description=f"{state.messages} messages"
+                    )
 
                 async with core.importer.admitted(user) as admitted:
-                    return await admitted.run(uploads, options, tell)
+                    return await admitted.run(uploads, options, show_progress)
 
         report = with_core(run)
     show(report, as_json, lambda _: _print_report(report, user))
-    raise typer.Exit(int(bool(report.failed)))
+    raise typer.Exit(1 if report.failed else 0)
 
 
 @commands.command()
@@ -89,7 +106,7 @@ def export(
     async def run(core: Service) -> None:
         if not (await user_state(core.db, user)).epoch:
             say(f"warning: there is no user {user}, so the export is empty", err=True)
-        with written(output) as file:
+        with open_output(output) as file:
             async for block in await core.export(user):
                 file.write(block)
 
@@ -97,7 +114,7 @@ def export(
 
 
 def _open(stack: ExitStack, path: Path) -> IO[bytes]:
-    """Importing reads a file more than once, so a pipe is kept in a temporary one."""
+    """Open a file, or standard input for `-`. A pipe is copied to a temporary file, which an import can reread."""
     data = sys.stdin.buffer if str(path) == "-" else stack.enter_context(path.open("rb"))
     if data.seekable():
         return data
@@ -107,16 +124,19 @@ def _open(stack: ExitStack, path: Path) -> IO[bytes]:
 
 
 def _print_report(report: ImportReport, user: str) -> None:
-    verb, formats = "Would import" if report.dry_run else "Imported", ", ".join(report.formats) or "no records"
+    verb = "Would import" if report.dry_run else "Imported"
+    formats = ", ".join(report.formats) or "no records"
     say(f"{verb} {report.inserted} messages ({formats}). {report.ignored} were already there.")
     if (report.inserted or report.revisions_inserted) and report.import_id:
         say(f"To undo it: quoth erase --user {shlex.quote(user)} --import-id {report.import_id}")
     if report.revisions_inserted or report.revisions_ignored:
         say(f"{verb} {report.revisions_inserted} revisions. {report.revisions_ignored} were already there.")
-    for each in report.preview if report.dry_run else []:
-        role = "another person" if each.third_party else each.role
-        when, who = (each.local_time or "undated").replace("T", " "), f"{each.name} ({role})" if each.name else role
-        say(f"  {when} {who}: {' '.join(each.content.split())}")
+    if report.dry_run:
+        for message in report.preview:
+            role = "another person" if message.third_party else message.role
+            when = (message.local_time or "undated").replace("T", " ")
+            who = f"{message.name} ({role})" if message.name else role
+            say(f"  {when} {who}: {' '.join(message.content.split())}")
     if report.masked:
         say(f"Masked {report.masked} credentials or card numbers.")
     for reason, count in report.skipped.items():

@@ -10,7 +10,7 @@ from app.cli.common import AnyUser, AsJson, progress, say, show, with_core
 
 if TYPE_CHECKING:
     from app.service import Service
-    from app.upkeep import Diagnosis, Reindexed
+    from app.upkeep import Diagnosis, ReindexResult
 
 commands = typer.Typer()
 
@@ -25,17 +25,18 @@ def worker(
     """Run background jobs without serving: embedding, observing and dreaming."""
     import asyncio
 
-    async def for_ever(core: Service) -> None:
+    async def work_for_ever(core: Service) -> None:
         if metrics_port:
             _serve_metrics(core.settings.host, metrics_port)
         say("The Quoth worker is running.")
         await asyncio.gather(core.resume_jobs_when_able(), core.work())
 
     if not until_done:
-        return with_core(for_ever, embedder=True, is_service=True)
-    if errors := with_core(_finish_jobs, embedder=True):
+        with_core(work_for_ever, embedder=True, is_service=True)
+    elif errors := with_core(_finish_jobs, embedder=True):
         raise SystemExit(f"quoth: some jobs are failing. {errors[0]}")
-    return say("No job is due.")
+    else:
+        say("No job is due.")
 
 
 @commands.command()
@@ -52,23 +53,22 @@ def reindex(
 
     if unknown := set(only or []) - set(upkeep.PARTS):
         raise typer.BadParameter(f"{min(unknown)} is not one of {', '.join(upkeep.PARTS)}", param_hint="--only")
-    wait = wait and set(only or upkeep.PARTS) != {"terms"}
+    parts = only or upkeep.PARTS
+    wait = wait and set(parts) != {"terms"}  # Terms are rebuilt at once, and leave no job to wait for.
 
-    async def rebuild(core: Service) -> Reindexed:
+    async def rebuild(core: Service) -> ReindexResult:
         with progress("Reindexing"):
-            done = await upkeep.reindex(core, user, only or upkeep.PARTS)
-        done.warnings = await _finish_jobs(core) if wait else []
-        done.jobs_left = (await core.queue.backlog(list(core.handlers))).due
-        return done
+            result = await upkeep.reindex(core, user, parts)
+        result.warnings = await _finish_jobs(core) if wait else []
+        result.jobs_left = (await core.queue.backlog(list(core.handlers))).due
+        return result
 
-    done = with_core(rebuild, embedder=wait)
-    counts = {"messages": done.messages, "notes": done.notes}
+    result = with_core(rebuild, embedder=wait)
+    counts = {"messages": result.messages, "notes": result.notes}
     indexed = "".join(f" The terms of {count} {things} are new." for things, count in counts.items() if count)
-    summary = (
-        f"Reindexed {done.users} users: {', '.join(only or upkeep.PARTS)}.{indexed} {done.jobs_left} jobs are left."
-    )
-    show(done, as_json, lambda _: say(summary))
-    raise typer.Exit(int(bool(done.warnings)))
+    summary = f"Reindexed {result.users} users: {', '.join(parts)}.{indexed} {result.jobs_left} jobs are left."
+    show(result, as_json, lambda _: say(summary))
+    raise typer.Exit(1 if result.warnings else 0)
 
 
 @commands.command()
@@ -84,7 +84,7 @@ def doctor(as_json: AsJson = False) -> None:
         failed = upkeep.Check(name="settings and database", status="failed", detail=cause, remedy=remedy or None)
         diagnosis = upkeep.Diagnosis(checks=[failed])
     show(diagnosis, as_json, _print_checks)
-    raise typer.Exit(int(not diagnosis.is_healthy))
+    raise typer.Exit(0 if diagnosis.is_healthy else 1)
 
 
 def _serve_metrics(host: str, port: int) -> None:
@@ -104,4 +104,6 @@ async def _finish_jobs(core: Service) -> list[str]:
 
 def _print_checks(diagnosis: Diagnosis) -> None:
     for check in diagnosis.checks:
-        say(f"{check.status:8}{check.name}: {check.detail}" + (f"\n{'':8}{check.remedy}" if check.remedy else ""))
+        say(f"{check.status:8}{check.name}: {check.detail}")
+        if check.remedy:
+            say(f"{'':8}{check.remedy}")

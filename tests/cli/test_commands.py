@@ -39,16 +39,18 @@ async def test_import_query_export_and_erase(start, embeddings, tmp_path):
 async def test_reindex_rebuilds_all_that_is_derived(start, embeddings):
     async def derived(user):
         await user.embedded()
-        found = (
+        results = (
             await user.lexical("bees"),
             await user.semantic("bees"),
             await Notes(user).search("rent", count_use=False),
         )
-        return found, [each["text"] for each in (await user.get("/observations"))["items"]]
+        return results, [observation["text"] for observation in (await user.get("/observations"))["items"]]
 
     async with start(**embeddings.settings, observe_tokens=100, run_worker=False) as service:
         user, quoth = service.user(), with_embedder(start, embeddings, QUOTH_OBSERVE_TOKENS="100")
-        await user.say(*({"content": f"I keep {n} bees in hive {n}", "conversation_id": "c"} for n in range(20)))
+        await user.say(
+            *({"content": f"I keep {number} bees in hive {number}", "conversation_id": "c"} for number in range(20))
+        )
         await user.context(observations=True)
         for text in ("The rent is 900", "The rent is 950"):
             await Notes(user).write(text)
@@ -58,14 +60,15 @@ async def test_reindex_rebuilds_all_that_is_derived(start, embeddings):
             await run_sql(start.url, f"DELETE FROM quoth.{table}")
         assert await quoth.json("reindex") == {"users": 1, "messages": 20, "notes": 2, "jobs_left": 0, "warnings": []}
         assert await derived(user) == before and before[1]
+        assert "Reindexed 1 users: terms." in await quoth("reindex", "--only", "terms")
 
 
 async def test_doctor_gives_each_fault_a_remedy(start, embeddings):
     async def checks(quoth, code):
         status, printed = await quoth.run("doctor", "--json")
-        found = json.loads(printed[printed.index("{\n") :])["checks"]
-        assert status == code and all(each["remedy"] for each in found if each["status"] != "ok")
-        return {each["name"]: each["status"] for each in found if each["status"] != "ok"}
+        reported = json.loads(printed[printed.index("{\n") :])["checks"]
+        assert status == code and all(check["remedy"] for check in reported if check["status"] != "ok")
+        return {check["name"]: check["status"] for check in reported if check["status"] != "ok"}
 
     with ChatEndpoint() as chat:
         quoth = with_embedder(start, embeddings, QUOTH_LLM_BASE_URL=chat.url, QUOTH_LLM_MODEL="m")

@@ -20,7 +20,7 @@ MESSAGES = "/v1/users/ada/messages"
 
 
 def say(server, *texts):
-    ok(server.http.post(f"{MESSAGES}:batch", json={"items": [{"role": "user", "content": each} for each in texts]}))
+    ok(server.http.post(f"{MESSAGES}:batch", json={"items": [{"role": "user", "content": text} for text in texts]}))
 
 
 @pytest.fixture
@@ -60,8 +60,8 @@ def test_after_kill_9_nothing_is_lost_and_vectors_finish(open_folder, data, embe
     variables = {"QUOTH_DATA_DIR": data, "QUOTH_EMBEDDING_BASE_URL": embeddings.url, "QUOTH_EMBEDDING_MODEL": "m"}
     with Server(open_folder, **variables).ready() as server:
         embeddings.open.clear()
-        say(server, *(f"note {n}" for n in range(200)))
-        wait_for(lambda: "note 199" in embeddings.texts)
+        say(server, *(f"message {number}" for number in range(200)))
+        wait_for(lambda: "message 199" in embeddings.texts)
         server.stop(signal.SIGKILL)
     if kill_postgres:
         postgres_processes(data)[0].kill()
@@ -129,7 +129,7 @@ def test_a_private_parent_folder_is_refused_and_left_as_it_was(open_folder):
 
 @pytest.mark.parametrize("accept", ["application/json", "text/event-stream"])
 def test_sigterm_during_a_long_import_gives_a_503_in_the_usual_format(open_folder, data, accept):
-    file = "".join(f'{{"role": "user", "content": "line {n}"}}\n' for n in range(400_000))
+    file = "".join(f'{{"role": "user", "content": "line {number}"}}\number' for number in range(400_000))
     with Server(open_folder, QUOTH_DATA_DIR=data, **QUICK).ready() as server, ThreadPoolExecutor() as threads:
         importing = threads.submit(server.http.post, "/v1/users/ada/import", content=file, headers={"Accept": accept})
         wait_for(lambda: ok(server.http.get(MESSAGES))["items"])

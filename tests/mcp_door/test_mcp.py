@@ -31,10 +31,13 @@ async def use(client, tool, **arguments):
 
 
 async def use_every_tool(client):
-    said = [{"role": "user", "content": "I am allergic to peanuts"}, {"role": "assistant", "content": "Noted. " * 3000}]
-    [first, _] = (await use(client, "append_messages", messages=said, conversation_id="c"))["message_ids"]
+    messages = [
+        {"role": "user", "content": "I am allergic to peanuts"},
+        {"role": "assistant", "content": "Noted. " * 3000},
+    ]
+    [first, _] = (await use(client, "append_messages", messages=messages, conversation_id="c"))["message_ids"]
     assert "peanuts" in (await use(client, "recall", question="What am I allergic to?"))["memory_view"]
-    assert contents(await use(client, "search_messages", query="peanuts", by="keyword")) == [said[0]["content"]]
+    assert contents(await use(client, "search_messages", query="peanuts", by="keyword")) == [messages[0]["content"]]
     assert len((await use(client, "list_messages", role="user"))["items"]) == 1
     assert len(contents(await use(client, "get_neighbors", message_id=first))[1]) < 2000
     assert (await use(client, "retract_messages", message_ids=[first]))["changed"] == 1
@@ -42,7 +45,7 @@ async def use_every_tool(client):
     assert (await use(client, "reinstate_messages", message_ids=[first]))["changed"] == 1
     quotes = [{"message_id": first, "quote": text} for text in ("allergic to peanuts", "allergic to wasps")]
     checked = await use(
-        client, "check_citations", claims=[{"text": "An allergy", "citations": [each]} for each in quotes]
+        client, "check_citations", claims=[{"text": "An allergy", "citations": [citation]} for citation in quotes]
     )
     assert len(checked["claims"]) == 1 and "wasps" not in checked["memory_view"] and "claim 2" in checked["problems"][0]
     assert (await use(client, "get_working_memory"))["content"] is None
@@ -56,9 +59,9 @@ async def use_every_tool(client):
     assert (await use(client, "delete_note", note_id=old["note_id"]))["status"] == "deleted"
     assert "health" in [item["topic"] for item in (await use(client, "get_profile"))["items"]]
     tools = (await client.list_tools()).tools
-    assert len(tools) == 16 and all(each.description for each in tools)
-    assert not any(word in json.dumps(each.input_schema) for each in tools for word in ("user_id", "$ref"))
-    assert "user-profile" in [each.name for each in (await client.list_prompts()).prompts]
+    assert len(tools) == 16 and all(tool.description for tool in tools)
+    assert not any(word in json.dumps(tool.input_schema) for tool in tools for word in ("user_id", "$ref"))
+    assert "user-profile" in [prompt.name for prompt in (await client.list_prompts()).prompts]
     prompt = (await client.get_prompt("user-profile", {"question": "我是谁？"})).messages[0].content.text
     assert "check_citations" in prompt and "schema" in prompt and prompt.endswith('"我是谁？"')
 

@@ -24,6 +24,7 @@ def run_server(host: str | None, port: int | None, demo: bool, workers: int | No
 
             supervise(settings, listener, workers, demo)
         else:
-            from app.cli.server.launcher import Launcher  # A supervisor is spared the memory of all that it imports.
+            # Imported only here, since it brings in the whole core, which would waste a supervisor's memory.
+            from app.cli.server.launcher import Launcher
 
             Launcher(settings, listener, on_ready=partial(announce, listener, settings)).run(demo)

@@ -11,7 +11,7 @@ import uvicorn
 
 from app.api.protocol import BoundedHead
 from app.cli.demo import show_demo
-from app.cli.running import on_stop_signal
+from app.cli.running import cancel_once, on_stop_signal
 from app.cli.server.listener import start_listening, url_of
 from app.interpreter import tune_interpreter
 from app.service import Service, open_service
@@ -25,7 +25,7 @@ _KEEP_ALIVE_SECONDS = 75
 class _Server(uvicorn.Server):
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
-        """uvicorn would raise the signal again once it has stopped, before the database has."""
+        """Leave signals to the launcher. uvicorn would raise one again on stopping, before the database has stopped."""
         yield
 
 
@@ -52,7 +52,7 @@ class Launcher:
         task = asyncio.current_task()
         assert task
         on_stop_signal(lambda: self._stop(task))
-        # Building the routes and loading the embedder each take a second, and the latter leaves Python free.
+        # Building the routes and loading the embedder each take a second. The latter releases the GIL, so they overlap.
         importing = asyncio.create_task(asyncio.to_thread(import_module, "app.api.application"))
         async with open_service(self._settings, tally_file=self._tally_file) as service:
             await importing
@@ -62,11 +62,12 @@ class Launcher:
             await self._serve(service)
 
     def _stop(self, task: asyncio.Task[None]) -> None:
+        """Cancel a start, or have the server finish its requests and stop. A second signal stops it without waiting."""
         if self._server:
             self._server.force_exit = self._server.should_exit
             self._server.should_exit = True
-        elif not task.cancelling():  # A second signal must not interrupt the cleaning up.
-            task.cancel()
+        else:
+            cancel_once(task)
 
     async def _serve(self, service: Service) -> None:
         from app.api.application import create_app

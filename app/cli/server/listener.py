@@ -33,11 +33,11 @@ def for_workers(listener: socket.socket, count: int) -> list[socket.socket]:
     if sys.platform != "linux":
         return [listener] * count
     sockets = [listener, *(socket.socket(listener.family, proto=listener.proto) for _ in range(count - 1))]
-    for own in sockets:
-        own.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, 1)
-        if own is not listener:
-            own.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-            own.bind(listener.getsockname())
+    for worker_socket in sockets:
+        worker_socket.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, 1)
+        if worker_socket is not listener:
+            worker_socket.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            worker_socket.bind(listener.getsockname())
     return sockets
 
 
@@ -47,6 +47,7 @@ def start_listening(listener: socket.socket, backlog: int) -> None:
 
 
 def url_of(listener: socket.socket) -> str:
+    """The URL at which a program on this machine reaches the socket."""
     host, port = listener.getsockname()[:2]
     host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"

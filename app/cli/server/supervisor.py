@@ -48,7 +48,7 @@ class _Supervisor:
         async with locate_database(self._settings) as address:
             if not self._settings.database_url:
                 await _check_connections(address, len(self._listeners), self._settings.database_pool_size)
-            Tally(self._tally_file).close()
+            Tally(self._tally_file).close()  # Creates the file, so that the workers do not race to.
             try:
                 async with asyncio.TaskGroup() as workers:
                     ready = [asyncio.Event() for _ in self._listeners]
@@ -61,9 +61,10 @@ class _Supervisor:
                 raise failures.exceptions[0] from None
 
     async def _keep_running(self, number: int, was_ready: asyncio.Event, demo: bool) -> None:
+        """Run a worker, and replace it whenever it ends. Raises SetupError if it ends before it was ever ready."""
         while True:
-            async with self._worker(number, demo and not was_ready.is_set()) as (process, line):
-                if await asyncio.get_running_loop().sock_recv(line, 1):
+            async with self._worker(number, demo and not was_ready.is_set()) as (process, channel):
+                if await asyncio.get_running_loop().sock_recv(channel, 1):
                     was_ready.set()
                 status = await process.wait()
             if not was_ready.is_set():
@@ -75,9 +76,9 @@ class _Supervisor:
 
     @asynccontextmanager
     async def _worker(self, number: int, demo: bool) -> AsyncIterator[tuple[asyncio.subprocess.Process, socket.socket]]:
-        """A process, and the line on which it says that it is ready. Closing the line asks it to stop."""
-        line, far_end = socket.socketpair()
-        line.setblocking(False)
+        """Start a worker. Yields it, and the channel on which it says that it is ready. Closing that stops it."""
+        channel, far_end = socket.socketpair()
+        channel.setblocking(False)
         inherited = [self._listeners[number].fileno(), far_end.fileno()]
         arguments = [*map(str, inherited), str(self._tally_file), *(["--demo"] if demo else [])]
         with far_end:
@@ -89,14 +90,14 @@ class _Supervisor:
                 start_new_session=True,
             )
         try:
-            yield process, line
+            yield process, channel
         finally:
-            line.close()
+            channel.close()
             await _wait_or_kill(process)
 
     def _environment(self, number: int) -> dict[str, str]:
-        """Only the first runs background jobs, since embedding in one process already uses several cores."""
-        jobs = {"QUOTH_RUN_WORKER": "false"} if number else {}
+        """A worker's environment. Only the first runs jobs, since one process embeds on several cores."""
+        jobs = {"QUOTH_RUN_WORKER": "false"} if number > 0 else {}
         return {**os.environ, SHARED_FOLDER_VARIABLE: str(self._shared_folder), **jobs}
 
 
