@@ -129,7 +129,7 @@ def test_a_private_parent_folder_is_refused_and_left_as_it_was(open_folder):
 
 @pytest.mark.parametrize("accept", ["application/json", "text/event-stream"])
 def test_sigterm_during_a_long_import_gives_a_503_in_the_usual_format(open_folder, data, accept):
-    file = "".join(f'{{"role": "user", "content": "line {number}"}}\n' for number in range(400_000))
+    file = "".join(f'{{"role": "user", "content": "line {number}"}}\n' for number in range(120_000))
     with Server(open_folder, QUOTH_DATA_DIR=data, **QUICK).ready() as server, ThreadPoolExecutor() as threads:
         importing = threads.submit(server.http.post, "/v1/users/ada/import", content=file, headers={"Accept": accept})
         wait_for(lambda: ok(server.http.get(MESSAGES))["items"])
