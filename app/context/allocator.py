@@ -26,7 +26,8 @@ class Demand(NamedTuple):
 
 def allocate(demands: Sequence[Demand], budget: int) -> None:
     """Fits every part, in order of priority, so that together they keep within `budget`."""
-    # A second pass is needed after a cut, since other parts then want to show what stands in for the cut messages.
+    # If some of the last messages are cut, observations and evidence want more room to cover for them. So a cut
+    # calls for a second pass.
     for _ in range(2):
         room, all_fitted = budget, True
         for _, group in groupby(sorted(demands, key=lambda demand: demand.priority), lambda demand: demand.priority):
@@ -34,7 +35,7 @@ def allocate(demands: Sequence[Demand], budget: int) -> None:
             wants = [demand.part.wanted(room + 1) for demand in equals]
             used = _fit_each(equals, fair_shares(wants, [demand.share for demand in equals], room), room)
             if sum(wants) > room:
-                # Lines are whole, so a later part may leave some of its grant, which an earlier one can use.
+                # A part shows only whole lines, and so may not use all its room. Fitting again hands that to others.
                 all_fitted, used = False, _fit_each(equals, used, room)
             room -= sum(used)
         if all_fitted:

@@ -20,7 +20,7 @@ _FURTHER_LINE_DISCOUNT = 0.25
 _USUAL_TOKENS = 30  # A longer quote is worth less for its room.
 # A plan that was stated this long before the newest mark is probably over.
 _PLAN_LIFE, _PAST_PLAN_WORTH = timedelta(days=180), 0.3
-_STEM_CHARS = 6  # "allergic" and "allergy" have different stems.
+_STEM_CHARS = 6  # Only so many letters of a word are compared, since "allergic" and "allergy" have different stems.
 _FEW_MORE_WORDS = 2
 _DENIAL = re.compile(r"\b(?:not?|never|\w+n['’]t|dont|cant)\b|[不没沒别別]")
 _OTHER_PEOPLE = re.compile(
@@ -59,7 +59,8 @@ def select(marks: Sequence[Mark], max_tokens: int) -> ProfileSelection:
 def _credible(marks: Sequence[Mark]) -> Iterator[Mark]:
     """The likely marks, and the doubtful ones that share words with an earlier likely mark on their topic.
 
-    An update such as "The trip has moved" says little of anyone by itself, so it takes the earlier mark's chance.
+    Read alone, an update such as "The trip has moved" hardly seems to be about the user, and so scores low. If it
+    shares words with an earlier mark that is credible, it is given that mark's chance.
     """
     likely = [mark for mark in marks if mark.chance >= _CREDIBLE_CHANCE]
     yield from likely
@@ -87,7 +88,7 @@ def _split_off_repeats(marks: Sequence[Mark]) -> tuple[list[Mark], list[Mark]]:
 
 
 def _is_repeated_by(mark: Mark, later: Mark) -> bool:
-    """Whether the later mark has all its words, is about the same people, and denies no more and no less."""
+    """Whether the later mark has all its words, is about the same people, and is a denial only if this one is."""
     words, later_words = _words(mark.quote), _words(later.quote)
     return words <= later_words and _is_safe_to_merge(mark, words, later_words) and _stance(mark) == _stance(later)
 

@@ -111,3 +111,16 @@ def test_shares_never_exceed_the_room_waste_none_and_starve_no_one(parts, room):
     assert min(room, sum(wants)) - len(parts) <= sum(grants) <= room
     for grant, want, share in zip(grants, wants, shares, strict=True):
         assert min(want, room * share // sum(shares)) <= grant <= want
+
+
+@pytest.mark.parametrize(
+    ("fact", "query", "opening"),
+    [
+        ("I am allergic to peanuts.", "Am I allergic to peanuts?", "I am allergic to"),
+        ("我对花生和海鲜过敏。", "我对什么过敏？", "我对花生和海"),
+    ],
+)
+async def test_a_quote_in_the_profile_is_pointed_to_by_whole_words(user, fact, query, opening):
+    await user.say({"content": fact, "conversation_id": "earlier"})
+    await user.embedded()
+    assert f'the quote above that begins "{opening}")' in (await user.context(query=query))["text"]

@@ -1,5 +1,6 @@
 import json
 import random
+import re
 
 import pytest
 
@@ -210,11 +211,19 @@ def _with_one_value_changed(value, rng):
     return changed
 
 
-@pytest.mark.parametrize("name", [*WITH_AN_ASSISTANT, "telegram", "telegram, an account"])
+JSON_FILES = {
+    name: file
+    for name, (_, file, *_) in (WITH_AN_ASSISTANT | BETWEEN_PEOPLE).items()
+    if isinstance(file, str) and re.match(r'[\[{\s]+"', file)
+} | {
+    "gemini": json.dumps(exports.gemini()),
+    "chatgpt and claude": json.dumps([chatgpt(), *exports.claude_without_parents()]),
+}
+
+
+@pytest.mark.parametrize("name", JSON_FILES)
 async def test_no_value_of_another_shape_is_a_crash(user, name):
-    format, file = (WITH_AN_ASSISTANT | BETWEEN_PEOPLE)[name][:2]
-    if format in ("gemini", "copilot"):
-        file = json.dumps(exports.gemini() if format == "gemini" else [chatgpt(), *exports.claude_without_parents()])
+    file = JSON_FILES[name]
     values, rng = [json.loads(line) for line in (file.splitlines() if "\n{" in file else [file])], random.Random(name)
     for _ in range(40):
         changed = _with_one_value_changed(values, rng)

@@ -16,7 +16,7 @@ from app.text.traits import Trait
 _SAME_TEXT_COSINE = 0.98
 _REWORDED_COSINE = 0.85
 _STATES_NOTHING = 0.3
-_ASKS_OF_LIFE = 0.4
+_ASKS_OF_LIFE = 0.4  # From this probability on, a message counts as the user asking about their own past.
 # A longer reply may open with an apology and still go on to answer.
 _LONGEST_EMPTY_REPLY = 70
 _UNRELATED_COSINE = 0.1  # Between a question and a statement, by the tuned model.

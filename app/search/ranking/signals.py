@@ -17,7 +17,7 @@ Signals = Iterator[tuple[str, Floats]]
 
 DAY_SECONDS = 86_400
 _NEIGHBOURS = {-2: "two_before", -1: "before", 1: "after", 2: "two_after"}
-# The cosine of a good match lies about this many spreads above the usual one.
+# A good match's cosine lies about this many standard deviations above the mean for the user's messages.
 _SPREADS = 4
 _SHORT_QUESTION_TOKENS = 12
 _ALL_WORDS = 0.999  # A share of 1, but for rounding.
@@ -29,7 +29,8 @@ def measure(candidates: Candidates, echoes: Bools) -> dict[str, Floats]:
     timeline = Timeline(pool)
     words = _over_best(pool.words.bm25)
     signals = dict([*_words(pool, question, timeline), *_mentions(pool), *_around("words", words, pool, timeline)])
-    # Holding the only known word of a question is not the same as holding all of its words.
+    # `words.share` ignores the question's words that no message has, so one word of five could make it 1.
+    # `words.share_of_all` counts those too.
     known_share = sum(pool.words.weights.values()) / (sum(candidates.weights.values()) or 1)
     signals["words.share_of_all"] = signals["words.share"] * known_share
     signals["words.rare_full_match"] = _rare_full_match(signals["words.share_of_all"])
@@ -81,7 +82,7 @@ def _answers_a_match(pool: Pool, words: Floats) -> Floats:
 def _answers_an_echo(pool: Pool, echoes: Bools) -> Floats:
     """For a reply to an echo, how well that echo matches by words.
 
-    An echo lends nothing else to its neighbours, but a real reply to the same question may hold its answer.
+    Other signals treat an echo as matching nothing. Yet the reply to the same question, asked earlier, may answer it.
     """
     answers: Floats = np.roll(echoes * _over_best(pool.words.bm25), 1) * pool.replies
     return answers
