@@ -28,7 +28,7 @@ export function quothMemory(options: MemoryOptions): LanguageModelMiddleware {
     try {
       await quoth.commitTurn(userId, { turn: prepared.turn, messages });
     } catch (error) {
-      // The reply has been paid for, and the next turn's history brings this one along.
+      // Throwing would lose a reply that has been paid for. The next turn's history holds this turn, and stores it.
       if (!(error instanceof Unavailable || error instanceof RateLimited)) throw error;
       console.warn(`Quoth: the turn may not have been stored. ${error.message}`);
     }
@@ -41,8 +41,10 @@ export function quothMemory(options: MemoryOptions): LanguageModelMiddleware {
       const given = params.prompt;
       const request = { ...turnOptions, format: "ai_sdk" as const, messages: given, conversation_id: conversationId };
       const prepared = await quoth.prepareTurn(userId, request, { signal: params.abortSignal });
-      // The caller's own messages are taken from here, since their bytes and URLs do not survive JSON.
-      const prompt = prepared.messages.map((message, at) => given[prepared.sources[at] ?? -1] ?? withUrls(message));
+      // The caller's own message objects are reused, because their bytes and URLs do not survive the trip through JSON.
+      const prompt = prepared.messages.map(
+        (message, index) => given[prepared.sources[index] ?? -1] ?? withUrls(message),
+      );
       const withMemory = { ...params, prompt: prompt as typeof given };
       turns.set(withMemory, { prepared, given });
       return withMemory;
@@ -69,6 +71,7 @@ export function quothMemory(options: MemoryOptions): LanguageModelMiddleware {
   };
 }
 
+/** Joins the deltas of a stream into the parts that an unstreamed reply would have. */
 class StreamedReply {
   readonly parts: Part[] = [];
   hasFailed = false;
@@ -95,13 +98,13 @@ class StreamedReply {
 /** A part of a reply, as the SDK would send it back in the next prompt. */
 function asPromptPart({ providerMetadata, ...fields }: Part): Part[] {
   const part = { ...fields, providerOptions: providerMetadata };
-  if (part.type === "tool-call") return [{ ...part, input: parsed(String(fields.input)) }];
+  if (part.type === "tool-call") return [{ ...part, input: parseToolInput(String(fields.input)) }];
   if (part.type === "tool-result")
     return [{ ...part, result: undefined, output: { type: "json", value: fields.result } }];
   return ["text", "reasoning", "file"].includes(part.type) ? [part] : [];
 }
 
-function parsed(input: string): unknown {
+function parseToolInput(input: string): unknown {
   try {
     return JSON.parse(input);
   } catch {

@@ -27,7 +27,7 @@ export class Quoth extends Routes {
 
   /** A repeat adds only what is missing. In Node, `fs.openAsBlob` gives a file without reading it into memory. */
   async importFile(userId: string, file: Blob, args: ImportArguments = {}, options?: CallOptions) {
-    // As events, so that a long import is never silent for long enough to be timed out.
+    // Progress events keep the connection busy, so a long import is not timed out.
     const body = await this.stream(IMPORT, userId, args, { ...options, accept: EVENTS, file });
     let report!: Schemas["ImportReport"];
     for await (const { event, data } of eventsOf<unknown, Schemas["ImportReport"]>(body)) {
@@ -39,7 +39,7 @@ export class Quoth extends Routes {
 
 type ImportArguments = Arguments<"import_file">;
 
-/** Steps, and then one result. An error event is thrown. */
+/** Yields the steps, and then one result. An error event is thrown as an error. */
 async function* eventsOf<Step, Result>(body: ReadableStream<Uint8Array>): AsyncGenerator<Event<Step, Result>> {
   const reader = body.getReader();
   const decoder = new TextDecoder();

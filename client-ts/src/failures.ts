@@ -21,7 +21,7 @@ export function failureFrom(status: number, body: ErrorBody, requestId?: string)
   if (typeof body?.error?.message === "string") {
     return new Kind(body.error.message, { status, code: body.error.code, details: body.error.details, requestId });
   }
-  // It is not Quoth's answer, but that of a gateway in front of it.
+  // An answer without Quoth's error body comes from a gateway in front of it, whose 502 or 504 says nothing of a model.
   const GatewayKind = status === 502 || status === 504 ? errors.Unavailable : Kind;
   return new GatewayKind(`The server answered ${status}.`, { status, requestId });
 }

@@ -8,7 +8,7 @@ export interface QuothOptions {
   baseUrl?: string;
   /** By default QUOTH_API_KEY. */
   apiKey?: string;
-  /** For each attempt. A stream has this long to begin. */
+  /** The time limit of each attempt. A stream has this long to begin, and no limit after that. */
   timeoutMs?: number;
   retries?: number;
   headers?: Record<string, string>;
@@ -138,7 +138,7 @@ function requestFor(route: Route, userId: string | null, given: object, options:
   const headers: Record<string, string> = options.accept ? { Accept: options.accept } : {};
   if (route.user === "header") headers["X-User-Id"] = segment("user_id", userId);
   else if (route.user) fields.user_id = userId;
-  // Every such write carries a key, so that its retry is known for one.
+  // The key lets the server recognise a retry, and so apply the write only once.
   if (route.hasKey)
     headers["Idempotency-Key"] = encodeURIComponent(String(take(fields, "idempotency_key") ?? crypto.randomUUID()));
   const path = route.path.replace(/\{(\w+)\}/g, (_, name: string) => segment(name, take(fields, name)));
@@ -158,7 +158,7 @@ function take(fields: Fields, name: string): unknown {
   return value;
 }
 
-/** An empty id or a dot would make the path another route's, such as that which erases the whole user. */
+/** Refuses an empty id or dots. They would turn the path into another route's, such as the one that erases the user. */
 function segment(name: string, value: unknown): string {
   if (value == null || ["", ".", ".."].includes(String(value).trim())) {
     throw new InvalidArgument(`${name}: may not be blank, '.' or '..'`);

@@ -1,4 +1,5 @@
-// The page's state is its address: #/view?user=…. It lies behind the #, so no question reaches a server's log.
+// The page keeps its state in its address, as #/view?user=…. A browser does not send the part after the #, so no
+// question reaches a server's log.
 
 export function current() {
   const [view, ...query] = location.hash.replace(/^#\/?/, "").split("?");
@@ -10,10 +11,10 @@ export function link({ view, ...state }) {
   return `#/${view}?${new URLSearchParams(given)}`;
 }
 
-/** Another view of the same user. */
+/** The address of another view of the same user. */
 export const linkTo = (view, state = {}) => link({ view, user: current().user, ...state });
 
-/** This view, with some of its state changed. */
+/** The address of this view, with some of its state changed. */
 export const linkWith = (changes) => link({ ...current(), ...changes });
 
 export function go(address) {
@@ -23,7 +24,7 @@ export function go(address) {
 
 export const refresh = () => dispatchEvent(new Event("hashchange"));
 
-/** For slow work: the function that it returns goes to an address, unless the person has moved on meanwhile. */
+/** Call this before slow work. It returns a `go` that does nothing if the person has left the view meanwhile. */
 export function goLater() {
   const from = location.hash;
   return (address) => location.hash === from && go(address);

@@ -1,31 +1,31 @@
 // Calls to the public API.
 //
-// A read is for the user on screen, and ends when the view is left. A write names its user in its path, which
-// an action builds before it first waits, so that it lands where it was aimed whatever the person does next.
+// A read is for the user on screen, and is cancelled when the view is left. A write names its user in its path. An
+// action builds that path before its first `await`, so the write reaches the right user even if the person switches.
 
 import { current } from "./address.js";
 import { t } from "./i18n.js";
 import { parseJson } from "./json.js";
 import { failure } from "./problems.js";
 
-const KEY = "quoth-key";
-let leaving = new AbortController();
+const KEY_STORAGE_NAME = "quoth-key";
+let viewReads = new AbortController();
 let askForKey = () => Promise.resolve(null);
 
 export const onMissingKey = (ask) => (askForKey = ask);
-export const hasKey = () => Boolean(sessionStorage.getItem(KEY));
-export const forgetKey = () => sessionStorage.removeItem(KEY);
+export const hasKey = () => Boolean(sessionStorage.getItem(KEY_STORAGE_NAME));
+export const forgetKey = () => sessionStorage.removeItem(KEY_STORAGE_NAME);
 
-/** Ends the reads of the view that is being left. A write is never given up. */
+/** Cancels the reads of the view that is being left. Writes are never cancelled. */
 export function leaveView() {
-  leaving.abort();
-  leaving = new AbortController();
+  viewReads.abort();
+  viewReads = new AbortController();
 }
 
 export const userPath = (path = "", user = current().user) => `v1/users/${segment(user)}${path}`;
 
 export function segment(id) {
-  // The browser would resolve these, and the path would then be another route's.
+  // The browser removes "." and ".." from a path, so the request would reach another route.
   if (["", ".", ".."].includes(id ?? "")) throw new Error(t("That is not a valid id."));
   return encodeURIComponent(id);
 }
@@ -36,7 +36,7 @@ export function url(path, query = {}) {
 }
 
 export function headers({ accept, user }) {
-  const key = sessionStorage.getItem(KEY);
+  const key = sessionStorage.getItem(KEY_STORAGE_NAME);
   const bytes = (text) => String.fromCharCode(...new TextEncoder().encode(text));
   return {
     ...(key && { Authorization: `Bearer ${bytes(key)}` }),
@@ -55,16 +55,17 @@ export async function request(address, { method = "GET", body, accept, user, sig
     const error = failure(response.status, await response.json().catch(() => null));
     const key = response.status === 401 && (await askForKey(hasKey()));
     if (!key) throw error;
-    sessionStorage.setItem(KEY, key);
+    sessionStorage.setItem(KEY_STORAGE_NAME, key);
   }
 }
 
-const forView = () => ({ user: current().user, signal: leaving.signal });
-const answer = async (address, options) => parseJson(await (await request(address, options)).text());
+const forView = () => ({ user: current().user, signal: viewReads.signal });
+const readJson = async (address, options) => parseJson(await (await request(address, options)).text());
 
-export const get = (path, query) => answer(url(path, query), forView());
-export const ask = (path, body) => answer(path, { method: "POST", body, ...forView() });
-export const write = (method, path, body, query) => answer(url(path, query), { method, body });
+export const get = (path, query) => readJson(url(path, query), forView());
+/** A POST that only reads, such as a search. */
+export const ask = (path, body) => readJson(path, { method: "POST", body, ...forView() });
+export const write = (method, path, body, query) => readJson(url(path, query), { method, body });
 
 const unconfirmedIds = new Map();
 
@@ -77,12 +78,12 @@ export async function once(subject, send) {
   return result;
 }
 
-/** Not crypto.randomUUID, which a page served over plain HTTP lacks. */
+/** crypto.randomUUID cannot be used, because a page served over plain HTTP does not have it. */
 export const randomId = () => [...crypto.getRandomValues(new Uint32Array(3))].map((part) => part.toString(36)).join("");
 
 export const unless404 = (reading) => reading.catch((error) => (error.status === 404 ? null : Promise.reject(error)));
 
-/** Reads server-sent events from text that arrives in pieces. */
+/** Reads server-sent events from text that arrives in pieces. The browser's EventSource cannot POST or send a key. */
 export function eventReader(onStep) {
   let rest = "";
   let result = null;
@@ -108,6 +109,6 @@ export async function stream(path, body, onStep) {
   const response = await request(path, { method: "POST", body, accept: "text/event-stream", ...forView() });
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
   const events = eventReader(onStep);
-  for (let piece; !(piece = await reader.read()).done;) events.take(piece.value);
+  for (let piece = await reader.read(); !piece.done; piece = await reader.read()) events.take(piece.value);
   return events.finish();
 }

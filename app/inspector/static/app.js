@@ -20,32 +20,36 @@ import search from "./views/search.js";
 import { empty, load } from "./widgets.js";
 
 const VIEWS = new Map([
-  ["playground", [t("Playground"), playground]],
-  ["recall", [t("Recall"), recall]],
-  ["profile", [t("Profile"), profile]],
-  ["history", [t("History"), history]],
-  ["search", [t("Search"), search]],
-  ["context", [t("Context"), context]],
-  ["memory", [t("Working memory"), memory]],
-  ["notes", [t("Notes"), notes]],
-  ["data", [t("Data"), data]],
+  ["playground", { title: t("Playground"), build: playground }],
+  ["recall", { title: t("Recall"), build: recall }],
+  ["profile", { title: t("Profile"), build: profile }],
+  ["history", { title: t("History"), build: history }],
+  ["search", { title: t("Search"), build: search }],
+  ["context", { title: t("Context"), build: context }],
+  ["memory", { title: t("Working memory"), build: memory }],
+  ["notes", { title: t("Notes"), build: notes }],
+  ["data", { title: t("Data"), build: data }],
 ]);
 const FIRST_USER = "me";
 
 const main = document.querySelector("main");
 const updateHeader = buildHeader();
 let shownView = null;
-let asking = null;
+let keyDialog = null;
 
-/** It is built once and then updated, so that a click which also ends the typing of a user's id is not lost. */
+/**
+ * Builds the header once, and returns a function that updates it. Clicking a tab also applies a user id that was being
+ * typed, and that click would be lost if the header were then built again.
+ */
 function buildHeader() {
   function switchUser(user) {
     go(link({ view: current().view, user }));
-    updateHeader(current()); // At once, since the click on a tab can come before the view is drawn.
+    // The tabs must link to the new user at once, because one can be clicked before the view is drawn.
+    updateHeader(current());
   }
   const userField = scopeField(t("User"), "user", "", { list: "users" }, switchUser);
   const users = h("datalist", { id: "users" });
-  const tabs = new Map([...VIEWS].map(([name, [title]]) => [name, h("a", title)]));
+  const tabs = new Map([...VIEWS].map(([name, { title }]) => [name, h("a", title)]));
   const signOut = h("button.small", { onclick: forgetEverything }, t("Forget key"));
   const otherLanguage = h("button.small", { onclick: switchLanguage }, language === "en" ? "中文" : "English");
   fill(
@@ -77,7 +81,7 @@ async function content(state) {
     return location.replace(link({ ...state, user: first?.user_id ?? FIRST_USER }));
   }
   if (!VIEWS.has(state.view)) return empty(t("There is no such view."));
-  const [title, ...rest] = VIEWS.get(state.view)[1](state);
+  const [title, ...rest] = VIEWS.get(state.view).build(state);
   return [title, state.view !== "playground" && unknownUserNotice(state.user), rest];
 }
 
@@ -89,12 +93,12 @@ function unknownUserNotice(user) {
   return place;
 }
 
-/** A view is built anew for each address, so the keyboard's place is carried over by name. */
+/** Draws the view of the current address. Its elements are all new, so focus is restored by the control's name. */
 async function render() {
   const state = current();
   const focused = state.view === shownView && main.contains(document.activeElement) && document.activeElement.name;
   leaveView();
-  document.title = `${VIEWS.get(state.view)?.[0] ?? ""} · Quoth`;
+  document.title = `${VIEWS.get(state.view)?.title ?? ""} · Quoth`;
   updateHeader(state);
   markShown();
   showImportsElsewhere();
@@ -102,7 +106,7 @@ async function render() {
     main,
     load(() => content(state)),
   );
-  await new Promise((resolve) => setTimeout(resolve));
+  await new Promise((resolve) => setTimeout(resolve)); // The view's controls are added in a later task.
   const target = focused ? main.querySelector(`[name="${CSS.escape(focused)}"]`) : main.querySelector("[autofocus]");
   if (target || shownView) (target ?? main).focus({ preventScroll: true });
   shownView = state.view;
@@ -113,8 +117,8 @@ onMissingKey((wasRefused) => {
     ? t("That key was refused.")
     : t("This service needs an API key. It is kept only in this tab.");
   const key = field(t("API key"), "key", "", { type: "password", size: "whole", required: true });
-  asking ??= dialog(t("API key"), text, t("Continue"), [key]).finally(() => (asking = null));
-  return asking.then((values) => values?.key.trim());
+  keyDialog ??= dialog(t("API key"), text, t("Continue"), [key]).finally(() => (keyDialog = null));
+  return keyDialog.then((values) => values?.key.trim());
 });
 document.documentElement.lang = language;
 addEventListener("hashchange", render);

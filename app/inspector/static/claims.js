@@ -16,7 +16,7 @@ export function claimList(result, frame) {
     element.classList.add("item", isWeak ? "weak" : "strong");
     return element;
   }
-  // Only an extractive claim has a rank, and its text is nothing but its quotes.
+  // A claim with a rank is extractive. Its text only repeats its quotes, so it is not shown.
   const claim = ({ text, citations, match, rank }) => [
     !rank && text !== citations[0].quote && h("p.text", text),
     citations.map((citation) => quote(citation, (match ?? result.match) === "weak")),

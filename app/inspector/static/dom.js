@@ -1,11 +1,11 @@
 // Builds elements. A string only ever becomes a text node, so stored text cannot become markup.
 
-const SVG = new Set(["svg", "line", "circle", "text", "title", "marker", "path"]);
+const SVG_TAGS = new Set(["svg", "line", "circle", "text", "title", "marker", "path"]);
 
 /** h("p.muted", {title: "x"}, "text", child). The attributes are optional, and empty children are left out. */
 export function h(selector, ...rest) {
   const [tag, ...classes] = selector.split(".");
-  const element = SVG.has(tag)
+  const element = SVG_TAGS.has(tag)
     ? document.createElementNS("http://www.w3.org/2000/svg", tag)
     : document.createElement(tag);
   if (classes.length) element.classList.add(...classes);

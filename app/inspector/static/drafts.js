@@ -7,9 +7,9 @@ const PREFIX = "quoth-draft:";
 const keysUnder = (prefix) => Object.keys(sessionStorage).filter((key) => key.startsWith(prefix));
 const prefixOf = (user) => `${PREFIX}${encodeURIComponent(user)}:`;
 
-const attached = new WeakMap();
+const draftOfForm = new WeakMap();
 
-export const hasDraftOnScreen = () => [...document.forms].some((form) => attached.get(form)?.exists);
+export const hasDraftOnScreen = () => [...document.forms].some((form) => draftOfForm.get(form)?.exists);
 export const hasDrafts = () => keysUnder(PREFIX).length > 0;
 export const discardDrafts = (user) =>
   keysUnder(user ? prefixOf(user) : PREFIX).forEach((key) => sessionStorage.removeItem(key));
@@ -18,7 +18,7 @@ export class Draft {
   #key;
   #stored;
 
-  /** `name` tells it from the other drafts of the user on screen. `stored` is the text of what it would replace. */
+  /** `name` must be unique among the current user's drafts. `stored` is the saved text that it would replace. */
   constructor(name, stored = "") {
     this.#key = prefixOf(current().user) + name;
     this.#stored = stored;
@@ -38,11 +38,11 @@ export class Draft {
     return base === this.#stored ? null : base;
   }
 
-  /** Only fields that were changed are kept, so that the others follow a change made elsewhere. */
+  /** Restores the draft into `form`, and records typing. Untouched fields are left out, so they stay up to date. */
   attach(form) {
     const untouched = Object.fromEntries(new FormData(form));
     for (const [name, value] of Object.entries(this.#kept?.values ?? {})) form.elements[name].value = value;
-    attached.set(form, this);
+    draftOfForm.set(form, this);
     form.addEventListener("input", () => {
       const changed = [...new FormData(form)].filter(([name, value]) => value !== untouched[name]);
       if (!changed.length) return this.discard();

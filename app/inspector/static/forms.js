@@ -8,7 +8,7 @@ import { announce, problem } from "./widgets.js";
 
 let shownAddress = null;
 
-/** The frame calls this as it draws a view. Until then, a control on screen belongs to the view before. */
+/** Called when a view is drawn. From a change of address until then, the old view's controls do nothing. */
 export const markShown = () => (shownAddress = location.hash);
 
 /** Runs `work` once at a time. Its error is shown beside `control`, and what was typed stays. */
@@ -33,7 +33,7 @@ export function action(label, work, kind = "small") {
   return button;
 }
 
-/** `options` makes it a list to choose from: an object of values and their labels. */
+/** An input with its label. `rows` makes it a textarea, and `options`, which maps values to labels, a select. */
 export function field(label, name, value, { size, options, rows, ...attributes } = {}) {
   const choice = ([key, text]) => Object.assign(h("option", text), { value: key });
   const control = options
@@ -43,7 +43,7 @@ export function field(label, name, value, { size, options, rows, ...attributes }
   return h(size ? `label.field.${size}` : "label.field", label, control);
 }
 
-/** A field that says whose data is on screen. It applies as soon as it is left, so it never shows another's. */
+/** A field that chooses the user or conversation. It applies when it loses focus, so it matches the data shown. */
 export function scopeField(label, name, value, attributes, apply = (typed) => go(linkWith({ [name]: typed }))) {
   function onchange(event) {
     if (hasDraftOnScreen()) {
@@ -51,6 +51,7 @@ export function scopeField(label, name, value, attributes, apply = (typed) => go
     }
     apply(event.target.value.trim());
   }
+  // Choosing one of the field's suggestions applies it at once.
   const oninput = (event) => event.inputType === "insertReplacementText" && onchange(event);
   return field(label, name, value, { ...attributes, onchange, oninput });
 }

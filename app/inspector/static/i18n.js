@@ -2,18 +2,20 @@
 
 import CHINESE from "./zh.js";
 
-const CHOICE = "quoth-language";
+const STORAGE_NAME = "quoth-language";
 
-export const language = localStorage.getItem(CHOICE) ?? (navigator.language.startsWith("zh") ? "zh-CN" : "en");
+export const language = localStorage.getItem(STORAGE_NAME) ?? (navigator.language.startsWith("zh") ? "zh-CN" : "en");
 
 export function switchLanguage() {
-  localStorage.setItem(CHOICE, language === "en" ? "zh-CN" : "en");
+  localStorage.setItem(STORAGE_NAME, language === "en" ? "zh-CN" : "en");
   location.reload();
 }
 
+/** Translates `text`, and replaces {0}, {1} and so on with `values`. */
 export function t(text, ...values) {
-  const form = language !== "en" && Object.hasOwn(CHINESE, text) ? CHINESE[text] : text;
-  return form.replace(/\{(\d)\}/g, (_, at) => (typeof values[at] === "number" ? number(values[at]) : values[at]));
+  const template = language !== "en" && Object.hasOwn(CHINESE, text) ? CHINESE[text] : text;
+  const format = (value) => (typeof value === "number" ? number(value) : value);
+  return template.replace(/\{(\d)\}/g, (_, index) => format(values[index]));
 }
 
 // The browser's own region decides the order of dates, if it has the page's language.

@@ -36,7 +36,7 @@ export function showImportsElsewhere() {
 
 export class ImportJob {
   element = h("div.item.stack.tight");
-  state = "running"; // Then previewed, refused or finished.
+  state = "running"; // It becomes "previewed", "refused" or "finished".
   summary = "";
   isSeen = false;
   isDryRun = true;
@@ -60,7 +60,7 @@ export class ImportJob {
     this.#run(true);
   }
 
-  /** With the options of the preview on screen. */
+  /** Stores the file, with the same options as the preview on screen. */
   store() {
     this.#run(false);
   }
@@ -68,6 +68,7 @@ export class ImportJob {
   #run(isDryRun) {
     const run = ++this.#latestRun;
     const options = { ...this.#options, dry_run: isDryRun };
+    // Changing an option starts a new run, and an older run must not overwrite what the new one shows.
     const ifLatest =
       (show) =>
       (...values) =>
@@ -96,7 +97,7 @@ export class ImportJob {
     return isOnScreen(this) && refresh();
   }
 
-  /** The reason for refusing a file is also the advice, so it is shown even if only the server has words for it. */
+  /** The server's reason says how to mend the file, so it is shown even where the page has no translation of it. */
   #refuse({ message, detail }) {
     const summary = this.isDryRun
       ? t("This file was not imported.")

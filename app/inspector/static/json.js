@@ -10,11 +10,11 @@ export function parseJson(text) {
   });
 }
 
-/** For JSON that a person typed. The server keeps any whole number, and a fraction only as far as a double does. */
+/** Parses typed JSON. The server stores a fraction as a double, so one that would be rounded is refused. */
 export function parseTypedJson(text) {
   JSON.parse(text, (_, value, { source } = {}) => {
     const isFraction = typeof value === "number" && /[.e]/i.test(source ?? "");
-    if (isFraction && digits(source) !== digits(String(value))) {
+    if (isFraction && significantDigits(source) !== significantDigits(String(value))) {
       throw new RangeError(t("The number {0} would be rounded. Put it in quotation marks to keep it.", source));
     }
     return value;
@@ -22,4 +22,4 @@ export function parseTypedJson(text) {
   return parseJson(text);
 }
 
-const digits = (number) => number.replace(/e.*|[-.]/gi, "").replace(/^0+|0+$/g, "");
+const significantDigits = (number) => number.replace(/e.*|[-.]/gi, "").replace(/^0+|0+$/g, "");

@@ -1,4 +1,4 @@
-// Plain words for the values that the API uses. No view shows such a value without them.
+// The labels that views show in place of the API's own values.
 
 import { t } from "./i18n.js";
 

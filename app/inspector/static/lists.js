@@ -9,7 +9,7 @@ import { empty, load } from "./widgets.js";
 const openedPages = new Map();
 
 /** A list that reads one page at a time. When its view is drawn again, it is as long as the person had made it. */
-export function paged(path, query, render, nothing) {
+export function paged(path, query, render, emptyText) {
   const key = url(path, query);
   const list = h("div.stack.tight");
   let cursor;
@@ -18,6 +18,7 @@ export function paged(path, query, render, nothing) {
     (await addPage())?.focus();
     openedPages.set(key, pages);
   });
+  /** Resolves to the first new item, which is made able to take the focus. */
   async function addPage() {
     const page = await get(path, { ...query, cursor });
     const items = page.items.map(render);
@@ -25,13 +26,15 @@ export function paged(path, query, render, nothing) {
     pages += 1;
     cursor = page.next_cursor;
     more.hidden = !cursor;
-    return items[0] && Object.assign(items[0], { tabIndex: items[0].href ? 0 : -1 });
+    const [firstItem] = items;
+    if (firstItem) firstItem.tabIndex = firstItem.href ? 0 : -1;
+    return firstItem;
   }
   return load(async () => {
     do await addPage();
     while (cursor && pages < (openedPages.get(key) ?? 1));
     setTimeout(() => revealChosen(list));
-    return list.children.length ? [list, more] : empty(nothing);
+    return list.children.length ? [list, more] : empty(emptyText);
   });
 }
 
@@ -48,7 +51,7 @@ export function suggest(datalist, path, option) {
   return datalist;
 }
 
-/** For an input whose `list` is "conversations". */
+/** The suggestions of any input whose `list` attribute is "conversations". */
 export function conversationSuggestions(path) {
   const option = ({ conversation_id, title }) => h("option", { value: conversation_id }, title);
   return suggest(h("datalist", { id: "conversations" }), path, option);

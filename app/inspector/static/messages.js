@@ -7,26 +7,26 @@ import { moment, t } from "./i18n.js";
 import { ROLES } from "./labels.js";
 import { chip, folded, json } from "./widgets.js";
 
-const AROUND = 300;
-const SHOWN = 900;
-const EXCERPT = 300;
+const CHARACTERS_BEFORE_MARK = 300;
+const CHARACTERS_SHOWN = 900;
+const EXCERPT_LENGTH = 300;
 const GENERATED_ID = /[0-9a-f]{8}-[0-9a-f-]{27}|[0-9a-f]{24}/i;
 
-/** The API counts code points, and JavaScript counts halves of them. */
+/** Turns the API's offset, in code points, into a string index. An emoji takes two places in a JavaScript string. */
 function offset(text, codePoints) {
   let at = 0;
   for (let seen = 0; seen < codePoints && at < text.length; seen++) at += text.codePointAt(at) > 0xffff ? 2 : 1;
   return at;
 }
 
-export const shortened = (text) => (text.length > EXCERPT ? `${text.slice(0, EXCERPT)}…` : text);
+export const shortened = (text) => (text.length > EXCERPT_LENGTH ? `${text.slice(0, EXCERPT_LENGTH)}…` : text);
 
 const citedSpan = (text, { start, end }) => [offset(text, Number(start)), offset(text, Number(end))];
 
 /** Text with `spans` marked. A long one shows the part around the first, until all is asked for. */
 export function marked(text, spans = []) {
-  const from = text.length > SHOWN ? Math.max(0, (spans[0]?.[0] ?? 0) - AROUND) : 0;
-  const to = Math.max(from + SHOWN, spans[0]?.[1] ?? 0);
+  const from = text.length > CHARACTERS_SHOWN ? Math.max(0, (spans[0]?.[0] ?? 0) - CHARACTERS_BEFORE_MARK) : 0;
+  const to = Math.max(from + CHARACTERS_SHOWN, spans[0]?.[1] ?? 0);
   const body = h("div.text", pieces(text, spans, from, to));
   const showAll = (event) => {
     fill(body, pieces(text, spans, 0, text.length));
@@ -64,7 +64,8 @@ export function sourceLink({ message_id, start, end }, ...children) {
   return h("a", { href: linkTo("history", { message: message_id, start, end }) }, children);
 }
 
-export const quotes = (citations) => citations.map((each) => h("div.quote.text.muted", sourceLink(each, each.quote)));
+export const quotes = (citations) =>
+  citations.map((citation) => h("div.quote.text.muted", sourceLink(citation, citation.quote)));
 
 export function messageItem(message, { spans, isCurrent, badge, more } = {}) {
   const details = { ...(message.meta && { meta: message.meta }), ...message.extra };

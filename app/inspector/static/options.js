@@ -5,7 +5,7 @@ import { field } from "./forms.js";
 import { t } from "./i18n.js";
 import { DATE_ORDERS, IMPORT_OPTIONS } from "./labels.js";
 
-/** These are about the person, and so hold for all of their files. The others describe one file. */
+/** These options describe the person, so they apply to all of their files. The others describe one file. */
 export const SHARED_OPTIONS = ["me", "timezone", "date_order", "redact"];
 export const FILE_OPTIONS = Object.keys(IMPORT_OPTIONS).filter((name) => !SHARED_OPTIONS.includes(name));
 

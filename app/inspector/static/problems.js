@@ -3,7 +3,7 @@
 import { t } from "./i18n.js";
 import { DATE_ORDERS, IMPORT_OPTIONS } from "./labels.js";
 
-const BY_STATUS = {
+const MESSAGE_BY_STATUS = {
   401: t("That key was refused."),
   403: t("This key is not allowed to do that."),
   404: t("That is not there any more."),
@@ -16,9 +16,11 @@ const BY_STATUS = {
   504: t("The model did not give a usable answer."),
 };
 
-/** The error's message is for anyone, and its `detail` is the server's own account, in English. */
+/** An error whose `message` is in plain words and translated, and whose `detail` is the server's English text. */
 export function failure(status, body) {
-  const error = new Error(known(body?.detail ?? "") ?? BY_STATUS[status] ?? t("The server ran into a problem."));
+  const error = new Error(
+    knownRewording(body?.detail ?? "") ?? MESSAGE_BY_STATUS[status] ?? t("The server ran into a problem."),
+  );
   return Object.assign(error, { status, detail: body?.detail });
 }
 
@@ -92,13 +94,13 @@ const REWORDED = [
   [/^content\.([^:]+): /, (name) => t("“{0}” does not fit the schema.", name)],
 ];
 
-function known(text) {
+function knownRewording(text) {
   const [pattern, say] = REWORDED.find(([candidate]) => candidate.test(text)) ?? [];
   return pattern && say(pattern.exec(text)[1]);
 }
 
-/** A sentence of the server's, for a person to read. */
-export const reworded = (text) => known(text) ?? withoutFlags(text);
+/** Rewords one of the server's sentences for a person who is no programmer. */
+export const reworded = (text) => knownRewording(text) ?? withoutFlags(text);
 
 /** The server's advice names the flags of `quoth import`. On this page, each of them is a field. */
 function withoutFlags(text) {

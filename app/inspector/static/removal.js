@@ -49,7 +49,7 @@ export async function eraseConversation(conversation) {
   proceed(next);
 }
 
-/** Resolves to what was erased, or to null if the person thinks better of it. */
+/** Resolves to what was erased, or to null if the person cancels. */
 export async function eraseImport(user, import_id) {
   const erase = (dry_run) => write("DELETE", userPath("/messages", user), undefined, { import_id, dry_run });
   const { messages, notes } = await erase(true);

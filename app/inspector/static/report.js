@@ -7,7 +7,7 @@ import { speaker } from "./messages.js";
 import { reworded } from "./problems.js";
 import { facts, table, warnings } from "./widgets.js";
 
-const MOST_PROBLEMS = 20;
+const MAX_PROBLEMS = 20;
 
 export function importReport(report, hasNew) {
   const summary = summarise(report, hasNew);
@@ -18,7 +18,7 @@ export function importReport(report, hasNew) {
     message.content,
   ]);
   const problems = report.problems
-    .slice(0, MOST_PROBLEMS)
+    .slice(0, MAX_PROBLEMS)
     .map(({ file, position, message }) => [`${file}, ${position}`, reworded(message)]);
   const skipped = ([reason, count]) => h("p.muted", t("Left out {0}: {1}", count, label(PHRASES, reason)));
   const body = [

@@ -21,10 +21,12 @@ export function versions(path, query, describe) {
   let chosen = [];
 
   function compare(revision, box) {
-    chosen = box.checked ? [...chosen, { revision, box }] : chosen.filter((each) => each.box !== box);
+    chosen = box.checked ? [...chosen, { revision, box }] : chosen.filter((ticked) => ticked.box !== box);
     if (chosen.length > 2) chosen.shift().box.checked = false;
     if (!chosen.length) return fill(comparison);
-    const [older, newer] = [chosen[0].revision, chosen[1]?.revision ?? newest].sort((a, b) => a.version - b.version);
+    const [older, newer] = [chosen[0].revision, chosen[1]?.revision ?? newest].sort(
+      (one, other) => one.version - other.version,
+    );
     const title = h("p.muted", t("From version {0} to version {1}", older.version, newer.version));
     return fill(comparison, title, h("pre", difference(describe(older), describe(newer))));
   }

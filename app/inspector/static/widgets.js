@@ -30,7 +30,7 @@ export function table(headers, rows) {
   return h("div.scroll", h("table", head, body));
 }
 
-/** Shows that `build` is at work, and then its result or its error. Of several calls, the last wins. */
+/** Shows that `build` is at work, and then its result or its error. If calls share a `place`, the latest is shown. */
 export function load(build, place = h("div.stack")) {
   const loading = h("p.loading", { role: "status" }, t("Loading…"));
   const show = (content) => loading.parentNode === place && fill(place, content);

@@ -8,19 +8,20 @@ import { OMISSIONS, SECTIONS } from "../labels.js";
 import { sourceLink } from "../messages.js";
 import { card, chip, folded, load, table, warnings } from "../widgets.js";
 
-const OF_MESSAGES = ["profile", "semantic_recall", "last_messages"];
-const OF_NOTES = ["rules", "note_index", "notes"];
-const EXCERPT = 160;
+const MESSAGE_SECTIONS = ["profile", "semantic_recall", "last_messages"];
+const NOTE_SECTIONS = ["rules", "note_index", "notes"];
+const EXCERPT_LENGTH = 160;
 
-export default function budget({ sections, tokens, max_tokens, warnings: said }) {
+export default function budget({ sections, tokens, max_tokens, warnings: serverWarnings }) {
   const shown = sections
-    .map((section, at) => ({ ...section, background: `var(--c${at})` }))
+    .map((section, index) => ({ ...section, background: `var(--c${index})` }))
     .filter((section) => section.tokens || section.omitted_total);
-  const part = ({ name, tokens: own, background }) =>
-    own > 0 && h("span", { title: SECTIONS[name], style: { background, width: `${(100 * own) / max_tokens}%` } });
-  const row = ({ name, background, tokens: own, included, omitted_total }) => [
+  const part = ({ name, tokens: sectionTokens, background }) =>
+    sectionTokens > 0 &&
+    h("span", { title: SECTIONS[name], style: { background, width: `${(100 * sectionTokens) / max_tokens}%` } });
+  const row = ({ name, background, tokens: sectionTokens, included, omitted_total }) => [
     [h("span.swatch", { style: { background } }), SECTIONS[name]],
-    ...[own, included, omitted_total].map(number),
+    ...[sectionTokens, included, omitted_total].map(number),
   ];
   const title = t("{0} of {1} tokens", tokens, max_tokens);
   return card(
@@ -28,11 +29,11 @@ export default function budget({ sections, tokens, max_tokens, warnings: said })
     h("div.budget", { role: "img", "aria-label": title }, shown.map(part)),
     shown.length > 0 && table([t("Section"), t("Tokens"), t("Included"), t("Left out")], shown.map(row)),
     shown.filter((section) => section.omitted_total).map(omissions),
-    warnings(said),
+    warnings(serverWarnings),
   );
 }
 
-/** A context gives only their ids, so their text is read when the list is opened. */
+/** Lists what a section left out. A context gives only ids, so the texts are read when the list is opened. */
 function omissions({ name, omitted, omitted_total, omitted_counts }) {
   const totals = Object.entries(omitted_counts).map(([reason, count]) => chip(t("{0}: {1}", OMISSIONS[reason], count)));
   const item = async ({ id, reason }) => h("div.item", await excerpt(name, id), h("span.muted", OMISSIONS[reason]));
@@ -50,14 +51,16 @@ function omissions({ name, omitted, omitted_total, omitted_counts }) {
 }
 
 async function excerpt(section, id) {
-  const text = async (kind) => (await unless404(get(userPath(`/${kind}/${segment(id)}`))))?.content.slice(0, EXCERPT);
-  if (OF_MESSAGES.includes(section)) return sourceLink({ message_id: id }, (await text("messages")) || t("No text"));
-  if (OF_NOTES.includes(section))
+  const text = async (kind) =>
+    (await unless404(get(userPath(`/${kind}/${segment(id)}`))))?.content.slice(0, EXCERPT_LENGTH);
+  if (MESSAGE_SECTIONS.includes(section))
+    return sourceLink({ message_id: id }, (await text("messages")) || t("No text"));
+  if (NOTE_SECTIONS.includes(section))
     return h("a", { href: linkTo("notes", { note: id }) }, (await text("notes")) ?? t("No text"));
   return h("span", SECTIONS[section]);
 }
 
-/** Several lines of the profile can come from one message. */
+/** Lists each message once for a reason, since several lines of the profile can come from one message. */
 const distinct = (omitted) => [
   ...new Map(omitted.map((omission) => [omission.reason + omission.id, omission])).values(),
 ];

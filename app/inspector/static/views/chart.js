@@ -8,27 +8,35 @@ import { empty } from "../widgets.js";
 /** Drag, or press the arrow keys with Shift and then Enter, to choose a range. */
 export default function chart({ items }) {
   if (!items.length) return empty(t("No messages."));
-  const most = Math.max(...items.map(({ messages }) => messages));
-  let anchor = null;
-  const span = (at) => [Math.min(anchor ?? at, at), Math.max(anchor ?? at, at)];
-  const paint = (at) =>
-    bars.forEach((bar, index) => bar.classList.toggle("chosen", index >= span(at)[0] && index <= span(at)[1]));
-  const choose = (at) => go(linkWith({ since: items[span(at)[0]].since, until: items[span(at)[1]].until }));
-  function move(event, at) {
-    const next = bars[at + { ArrowLeft: -1, ArrowRight: 1 }[event.key]];
-    if (event.key === "Enter") choose(at);
-    if (!next) return;
-    anchor = event.shiftKey ? (anchor ?? at) : null;
-    [bars[at].tabIndex, next.tabIndex] = [-1, 0];
-    next.focus();
-    paint(bars.indexOf(next));
+  const highestCount = Math.max(...items.map(({ messages }) => messages));
+  let anchor = null; // The index of the bar where the selection began.
+  const rangeTo = (index) => ({ first: Math.min(anchor ?? index, index), last: Math.max(anchor ?? index, index) });
+  function highlightTo(index) {
+    const { first, last } = rangeTo(index);
+    bars.forEach((bar, position) => bar.classList.toggle("chosen", position >= first && position <= last));
   }
-  const bars = items.map(({ since, messages }, at) => {
+  function chooseTo(index) {
+    const { first, last } = rangeTo(index);
+    go(linkWith({ since: items[first].since, until: items[last].until }));
+  }
+  function onKey(event, index) {
+    if (event.key === "Enter") chooseTo(index);
+    const nextIndex = index + { ArrowLeft: -1, ArrowRight: 1 }[event.key];
+    const nextBar = bars[nextIndex];
+    if (!nextBar) return;
+    anchor = event.shiftKey ? (anchor ?? index) : null;
+    // Only one bar is a tab stop, so that Tab leaves the chart in one press.
+    bars[index].tabIndex = -1;
+    nextBar.tabIndex = 0;
+    nextBar.focus();
+    highlightTo(nextIndex);
+  }
+  const bars = items.map(({ since, messages }, index) => {
     const label = `${moment(since)} · ${t("Messages: {0}", messages)}`;
-    const height = messages ? `max(3px, ${(100 * messages) / most}%)` : "0";
+    const height = messages ? `max(3px, ${(100 * messages) / highestCount}%)` : "0";
     return h(
       "button",
-      { title: label, "aria-label": label, tabindex: at ? -1 : 0, onkeydown: (event) => move(event, at) },
+      { title: label, "aria-label": label, tabindex: index ? -1 : 0, onkeydown: (event) => onKey(event, index) },
       h("span", { style: { height } }),
     );
   });
@@ -49,8 +57,8 @@ export default function chart({ items }) {
       plot.setPointerCapture(event.pointerId);
       anchor = barAt(event);
     },
-    onpointermove: (event) => plot.hasPointerCapture(event.pointerId) && paint(barAt(event)),
-    onpointerup: (event) => plot.hasPointerCapture(event.pointerId) && choose(barAt(event)),
+    onpointermove: (event) => plot.hasPointerCapture(event.pointerId) && highlightTo(barAt(event)),
+    onpointerup: (event) => plot.hasPointerCapture(event.pointerId) && chooseTo(barAt(event)),
   };
   const plot = h("div.chart", { role: "group", "aria-label": t("Activity"), ...dragging }, bars);
   return h("div", plot, axis);

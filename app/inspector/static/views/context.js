@@ -1,3 +1,5 @@
+// The context that a model would be sent for a conversation, and that conversation's observations.
+
 import { refresh } from "../address.js";
 import { ask, get, userPath, write } from "../api.js";
 import { h } from "../dom.js";
@@ -22,11 +24,11 @@ export default function context(state) {
   return [
     heading(t("Context"), t("Exactly what a model would be sent before its turn, and what was left out.")),
     card("", request),
-    load(() => built(state)),
+    load(() => buildContext(state)),
   ];
 }
 
-async function built({ conversation, q, max_tokens, as_of }) {
+async function buildContext({ conversation, q, max_tokens, as_of }) {
   const latest = conversation ? null : (await get(userPath("/conversations"), { page_size: 1 })).items[0];
   const body = {
     conversation_id: conversation ?? latest?.conversation_id ?? null,

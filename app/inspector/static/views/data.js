@@ -1,3 +1,5 @@
+// Importing, exporting and erasing a user's data.
+
 import { current, refresh } from "../address.js";
 import { request, userPath } from "../api.js";
 import { h } from "../dom.js";
@@ -8,19 +10,20 @@ import { optionsForm, SHARED_OPTIONS } from "../options.js";
 import { eraseImport, eraseUser } from "../removal.js";
 import { card, heading, timezone } from "../widgets.js";
 
-const chosenOptions = new Map(); // By user, so that they outlast a change of view as the imports do.
+// Each user's import options. They are kept here so that, like the imports, they outlast a change of view.
+const chosenOptions = new Map();
 
 export default function data({ user }) {
   return [
     heading(t("Data"), t("Bring history in, take it out, or erase it.")),
-    importing(user),
-    h("div.columns.three", exporting(user), undoing(user), erasing(user)),
+    importCard(user),
+    h("div.columns.three", exportCard(user), undoCard(user), eraseCard(user)),
   ];
 }
 
 const optionsOf = (user) => chosenOptions.get(user) ?? { timezone: timezone() };
 
-function importing(user) {
+function importCard(user) {
   const storeAll = () => previewed().forEach((job) => job.store());
   const previewed = () => importsOf(user).filter((job) => job.state === "previewed");
   const all = action(t("Import all that are previewed"), storeAll, "primary");
@@ -63,7 +66,7 @@ function sharedOptions(user) {
   });
 }
 
-function exporting(user) {
+function exportCard(user) {
   async function download() {
     const address = URL.createObjectURL(await (await request(userPath("/export", user))).blob());
     h("a", { href: address, download: `quoth-${user}.jsonl` }).click();
@@ -76,7 +79,7 @@ function exporting(user) {
   );
 }
 
-function undoing(user) {
+function undoCard(user) {
   const id = field(t("Import id"), "import_id", "", {
     size: "wide",
     required: true,
@@ -89,7 +92,7 @@ function undoing(user) {
   );
 }
 
-function erasing(user) {
+function eraseCard(user) {
   async function erase() {
     if (await eraseUser(user)) importsOf(user).forEach((job) => job.remove());
   }

@@ -8,20 +8,20 @@ import { t } from "../i18n.js";
 import { label, PHRASES, PROMOTION_SIGNALS } from "../labels.js";
 import { announce, card, chip, empty, folded, table, warnings } from "../widgets.js";
 
-const SHOWN = 20;
+const SCORES_SHOWN = 20;
 
 const noteLink = (note, text) => h("a", { href: linkTo("notes", { note }) }, text.slice(0, 160));
 
 export default async function dream() {
   const [path, notesPath] = [userPath("/notes:dream"), userPath("/notes")];
-  const { light, deep, rem, warnings: said } = await ask(path, { dry_run: true });
+  const { light, deep, rem, warnings: serverWarnings } = await ask(path, { dry_run: true });
   const duplicates = light.duplicates.map(({ keep, note_ids, content }) =>
     h("p", chip(`×${note_ids.length}`), " ", noteLink(keep, content)),
   );
   const proposals = rem.proposals.map((proposed) => proposal(notesPath, proposed));
   const listOf = (items) => (items.length ? items : empty(t("Nothing was found.")));
   return [
-    warnings(said),
+    warnings(serverWarnings),
     promotions(path, light.staged, deep),
     h(
       "div.columns",
@@ -67,7 +67,7 @@ function promotions(path, staged, deep) {
 function scores({ weights, candidates }) {
   const names = Object.keys(weights);
   const rows = candidates
-    .slice(0, SHOWN)
+    .slice(0, SCORES_SHOWN)
     .map(({ note_id, content, score, signals, promoted, held_back }) => [
       chip(score.toFixed(2), promoted && "good"),
       ...names.map((name) => signals[name].toFixed(2)),
@@ -78,7 +78,7 @@ function scores({ weights, candidates }) {
 
 function proposal(path, { note }) {
   const accept = () => write("POST", path, note).then(refresh);
-  const sources = note.sources.map((id, at) => noteLink(id, `[${at + 1}]`));
+  const sources = note.sources.map((id, index) => noteLink(id, `[${index + 1}]`));
   return h(
     "div.item",
     h("p.text", note.content),

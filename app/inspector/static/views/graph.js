@@ -7,8 +7,12 @@ import { t } from "../i18n.js";
 import { RELATIONS } from "../labels.js";
 import { card, chip, empty, warnings } from "../widgets.js";
 
-const [WIDTH, HEIGHT, MARGIN] = [1100, 440, 110];
-const [NODES, LABELLED, ROUNDS] = [150, 40, 250];
+const WIDTH = 1100;
+const HEIGHT = 440;
+const MARGIN = 110;
+const MAX_NODES = 150;
+const MAX_LABELLED_NODES = 40;
+const LAYOUT_ROUNDS = 250;
 
 export default async function graph() {
   const {
@@ -16,8 +20,8 @@ export default async function graph() {
     edges,
     node_count,
     edge_count,
-    warnings: said,
-  } = await get(userPath("/notes:graph"), { limit: NODES });
+    warnings: serverWarnings,
+  } = await get(userPath("/notes:graph"), { limit: MAX_NODES });
   if (!nodes.length) return card("", empty(t("No notes.")));
   const places = layOut(nodes, edges);
   const arrow = h(
@@ -29,7 +33,7 @@ export default async function graph() {
     const [from, to] = [places.get(from_id), places.get(to_id)];
     return h(`line.${type}`, { x1: from.x, y1: from.y, x2: to.x, y2: to.y }, h("title", reason));
   });
-  const drawing = h(nodes.length > LABELLED ? "svg.graph.crowded" : "svg.graph", {
+  const drawing = h(nodes.length > MAX_LABELLED_NODES ? "svg.graph.crowded" : "svg.graph", {
     viewBox: `0 0 ${WIDTH} ${HEIGHT}`,
     role: "group",
     "aria-label": t("Graph"),
@@ -44,49 +48,79 @@ export default async function graph() {
     chip(`${RELATIONS.causal} →`, "warn"),
     chip(RELATIONS.contradiction, "bad"),
   );
-  return card("", h("div.row.spread", h("p.muted", counts), legend), warnings(said), h("div.scroll", drawing));
+  return card(
+    "",
+    h("div.row.spread", h("p.muted", counts), legend),
+    warnings(serverWarnings),
+    h("div.scroll", drawing),
+  );
 }
 
 function dot({ note_id, content, status, tier }, { x, y }) {
   const anchor = document.createElementNS("http://www.w3.org/2000/svg", "a");
   const characters = [...content.slice(0, 80)];
-  const most = /\p{sc=Han}/u.test(content) ? 14 : 28;
-  // The attribute, since `href` of an SVG link is no plain property.
+  const labelLength = /\p{sc=Han}/u.test(content) ? 14 : 28;
+  // The `href` property of an SVG link is read-only, so the attribute is set.
   anchor.setAttribute("href", linkTo("notes", { note: note_id }));
   anchor.classList.add(status);
   anchor.append(
     h("title", content.slice(0, 300)),
     h("circle", { cx: x, cy: y, r: tier === "L2" ? 8 : 11 }),
-    h("text", { x, y: y + 26 }, characters.slice(0, most).join("") + (characters.length > most ? "…" : "")),
+    h(
+      "text",
+      { x, y: y + 26 },
+      characters.slice(0, labelLength).join("") + (characters.length > labelLength ? "…" : ""),
+    ),
   );
   return anchor;
 }
 
-/** Notes repel each other and edges pull. It starts from a spiral, so the same graph is always drawn the same. */
+/** Gives each note a point. It starts from a spiral and not at random, so the same graph is always drawn the same. */
 function layOut(nodes, edges) {
-  const spiral = (at) => ({ x: Math.sqrt(at + 1) * Math.cos(2.4 * at), y: Math.sqrt(at + 1) * Math.sin(2.4 * at) });
-  const places = new Map(nodes.map(({ note_id }, at) => [note_id, spiral(at)]));
+  const places = new Map(nodes.map(({ note_id }, index) => [note_id, onSpiral(index)]));
   const points = [...places.values()];
-  for (let round = 0; round < ROUNDS; round++) {
-    const heat = 0.15 * (1 - round / ROUNDS);
-    const push = (a, b, force) => {
-      const [dx, dy] = [a.x - b.x, a.y - b.y];
-      const step = Math.max(-0.3, Math.min(0.3, heat * force(Math.hypot(dx, dy) + 0.01)));
-      [a.x, a.y, b.x, b.y] = [a.x + dx * step, a.y + dy * step, b.x - dx * step, b.y - dy * step];
-    };
-    points.forEach((a, at) => points.slice(0, at).forEach((b) => push(a, b, (distance) => 1 / distance ** 2)));
-    for (const { from_id, to_id } of edges)
-      push(places.get(from_id), places.get(to_id), (distance) => Math.min(0, 1.2 / distance - 1));
-    for (const point of points) push(point, { x: 0, y: 0 }, () => -0.6);
+  const relatedPairs = edges.map(({ from_id, to_id }) => [places.get(from_id), places.get(to_id)]);
+  for (let round = 0; round < LAYOUT_ROUNDS; round++) {
+    // The steps shrink in each round, so that the points come to rest.
+    applyForces(points, relatedPairs, 0.15 * (1 - round / LAYOUT_ROUNDS));
   }
-  for (const [axis, size, margin] of [
-    ["x", WIDTH, MARGIN],
-    ["y", HEIGHT, MARGIN / 2.5],
-  ]) {
-    const values = points.map((point) => point[axis]);
-    const [least, range] = [Math.min(...values), Math.max(...values) - Math.min(...values)];
-    for (const point of points)
-      point[axis] = range ? margin + ((size - 2 * margin) * (point[axis] - least)) / range : size / 2;
-  }
+  stretch(points, "x", WIDTH, MARGIN);
+  stretch(points, "y", HEIGHT, MARGIN / 2.5);
   return places;
+}
+
+function onSpiral(index) {
+  const radius = Math.sqrt(index + 1);
+  const angle = 2.4 * index; // The golden angle, which spreads points evenly.
+  return { x: radius * Math.cos(angle), y: radius * Math.sin(angle) };
+}
+
+/** All notes repel each other, related ones attract, and the centre keeps unrelated ones from drifting away. */
+function applyForces(points, relatedPairs, strength) {
+  const repulsion = (distance) => strength / distance ** 2;
+  const attraction = (distance) => strength * Math.min(0, 1.2 / distance - 1);
+  points.forEach((point, index) => points.slice(0, index).forEach((other) => pushApart(point, other, repulsion)));
+  for (const [from, to] of relatedPairs) pushApart(from, to, attraction);
+  for (const point of points) pushApart(point, { x: 0, y: 0 }, () => -0.6 * strength);
+}
+
+/** Moves both points by a share of the distance between them. A negative force pulls them together. */
+function pushApart(one, other, forceAt) {
+  const dx = one.x - other.x;
+  const dy = one.y - other.y;
+  const share = Math.max(-0.3, Math.min(0.3, forceAt(Math.hypot(dx, dy) + 0.01)));
+  one.x += dx * share;
+  one.y += dy * share;
+  other.x -= dx * share;
+  other.y -= dy * share;
+}
+
+/** Scales the points along one axis to fill the drawing. */
+function stretch(points, axis, size, margin) {
+  const values = points.map((point) => point[axis]);
+  const least = Math.min(...values);
+  const range = Math.max(...values) - least;
+  for (const point of points) {
+    point[axis] = range ? margin + ((size - 2 * margin) * (point[axis] - least)) / range : size / 2;
+  }
 }

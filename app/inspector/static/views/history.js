@@ -1,3 +1,5 @@
+// The log of messages, by time and by conversation, or one message among its neighbours.
+
 import { linkTo, linkWith } from "../address.js";
 import { get, userPath, write } from "../api.js";
 import { fill, h } from "../dom.js";

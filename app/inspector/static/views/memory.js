@@ -1,3 +1,5 @@
+// Working memory: its editor and its versions.
+
 import { refresh } from "../address.js";
 import { get, unless404, userPath, write } from "../api.js";
 import { h } from "../dom.js";
@@ -58,7 +60,7 @@ function editor(path, query, stored) {
   );
 }
 
-/** What was not touched is not sent. So a template or a schema can be saved alone, as over the API. */
+/** The request's body. It leaves out untouched fields, so that a template or a schema can be saved with no content. */
 function changes(values, stored) {
   const isChanged = (name) => values[name] !== asText(stored?.[name]).replace(/\r\n?/g, "\n");
   const body = { expected_version: stored?.version ?? 0 };

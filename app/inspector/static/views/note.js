@@ -92,7 +92,10 @@ function details(note) {
   ];
 }
 
-/** Keeping a note rejects all its rivals, so those outside this conflict are shown too. The server refuses any other. */
+/**
+ * Keeping a note rejects every note that it conflicts with, so those outside this conflict are shown too. The request
+ * names the versions shown, and the server refuses to reject a note that the person has not seen.
+ */
 async function conflict(note) {
   const path = notePath(note.note_id);
   const read = (ids) => Promise.all(ids.map((id) => get(notePath(id))));
@@ -119,7 +122,7 @@ async function conflict(note) {
 }
 
 async function relations(id) {
-  const { items, warnings: said } = await get(`${notePath(id)}/related`, { limit: 20 });
+  const { items, warnings: serverWarnings } = await get(`${notePath(id)}/related`, { limit: 20 });
   const item = (note) =>
     h(
       "a.item",
@@ -127,5 +130,5 @@ async function relations(id) {
       h("span.text", note.content.slice(0, 300)),
       h("span.row", ...note.relations.map(({ type, reason }) => h("span.chip", { title: reason }, RELATIONS[type]))),
     );
-  return [warnings(said), items.length ? h("div.stack.tight", items.map(item)) : empty(t("No relations."))];
+  return [warnings(serverWarnings), items.length ? h("div.stack.tight", items.map(item)) : empty(t("No relations."))];
 }

@@ -13,7 +13,7 @@ import dream from "./dream.js";
 import graph from "./graph.js";
 import { chosenNote, newNote, noteChips } from "./note.js";
 
-const MOST_FOUND = 50;
+const MAX_RESULTS = 50;
 
 export default function notes(state) {
   const tab = ([name, title]) =>
@@ -33,10 +33,10 @@ function body(state) {
 }
 
 async function counts() {
-  const { total, open_conflicts, warnings: said } = await get(userPath("/notes:status"));
+  const { total, open_conflicts, warnings: serverWarnings } = await get(userPath("/notes:status"));
   const href = linkTo("notes", { status: "conflict" });
   const conflicts = open_conflicts > 0 && h("a.chip.bad", { href }, t("Open conflicts: {0}", open_conflicts));
-  return [h("div.row", chip(t("Notes: {0}", total)), conflicts), warnings(said)];
+  return [h("div.row", chip(t("Notes: {0}", total)), conflicts), warnings(serverWarnings)];
 }
 
 function list({ q, status, note: chosen }) {
@@ -48,11 +48,11 @@ function list({ q, status, note: chosen }) {
       h("span.row", noteChips(note)),
     );
   async function found() {
-    const request = { query_text: q, status, top_k: MOST_FOUND, count_use: false };
-    const { items, warnings: said } = await ask(userPath("/notes:search"), request);
+    const request = { query_text: q, status, top_k: MAX_RESULTS, count_use: false };
+    const { items, warnings: serverWarnings } = await ask(userPath("/notes:search"), request);
     return [
-      warnings(said),
-      items.length === MOST_FOUND && h("p.muted", t("These are the best {0}. There may be more.", MOST_FOUND)),
+      warnings(serverWarnings),
+      items.length === MAX_RESULTS && h("p.muted", t("These are the best {0}. There may be more.", MAX_RESULTS)),
       items.length ? h("div.stack.tight", items.map(item)) : empty(t("Nothing was found.")),
     ];
   }

@@ -12,7 +12,7 @@ import { card, empty, folded, heading, load, timezone, warnings } from "../widge
 import { nothingLasting, readProfile } from "./profile.js";
 
 const FIRST_CONVERSATION = "playground";
-const SHOWN = 30;
+const MESSAGES_SHOWN = 30;
 const POLL_MS = 1500;
 
 let poll = null;
@@ -21,18 +21,12 @@ export default function playground({ user, conversation = FIRST_CONVERSATION }) 
   const transcript = h("div.stack.tight.scrolling.transcript");
   const [recalled, profile] = [h("div.stack"), h("div.stack.tight")];
   async function update() {
-    const query = { conversation_id: conversation, order: "desc", page_size: SHOWN };
+    const query = { conversation_id: conversation, order: "desc", page_size: MESSAGES_SHOWN };
     const { items } = await get(userPath("/messages", user), query);
     fill(transcript, items.length ? items.toReversed().map((message) => messageItem(message)) : opening());
     transcript.scrollTop = transcript.scrollHeight;
-    load(
-      () =>
-        related(
-          items.find(({ role }) => role === "user"),
-          conversation,
-        ),
-      recalled,
-    );
+    const lastFromUser = items.find(({ role }) => role === "user");
+    load(() => related(lastFromUser, conversation), recalled);
     load(() => profileLines(profile), profile);
   }
   const restart = action(t("New conversation"), () =>
@@ -44,7 +38,7 @@ export default function playground({ user, conversation = FIRST_CONVERSATION }) 
     transcript,
     load(update),
     composer(user, conversation, () => transcript.isConnected && update()),
-    elsewhere(user),
+    otherWaysToAdd(user),
   );
   return [
     heading(t("Playground"), t("Tell Quoth some things, then ask about them, and see what it remembers.")),
@@ -121,7 +115,7 @@ async function profileLines(place) {
   return topics.length ? topics.map(topic) : nothingLasting();
 }
 
-function elsewhere(user) {
+function otherWaysToAdd(user) {
   const item = JSON.stringify({ role: "user", content: t("I am allergic to peanuts.") });
   const address = new URL(userPath("/messages:batch", user), location.href).href.replaceAll("'", "%27");
   // The key itself stays off the screen.

@@ -1,3 +1,5 @@
+// A question, the claims that answer it, and the steps that found them.
+
 import { linkWith } from "../address.js";
 import { get, stream } from "../api.js";
 import { claimList } from "../claims.js";

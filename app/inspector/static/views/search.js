@@ -1,3 +1,5 @@
+// One query in the three searches side by side, with the reasons for each rank.
+
 import { ask } from "../api.js";
 import { h } from "../dom.js";
 import { field, queryForm } from "../forms.js";
@@ -6,10 +8,10 @@ import { label, ROLES, SIGNALS } from "../labels.js";
 import { messageItem } from "../messages.js";
 import { card, empty, endOfDay, folded, heading, load, timezone, warnings } from "../widgets.js";
 
-const HITS = 10;
-const REASONS = 5;
-const MOST_TERMS = 50;
-const MOST_MARKS = 200;
+const HITS_SHOWN = 10;
+const REASONS_SHOWN = 5;
+const MAX_TERMS = 50;
+const MAX_MARKS = 200;
 const COMMON_WORDS = new Set(
   (
     "a about am an and are as at be can did do does for have how i in is it me my of on or should that the to was " +
@@ -34,8 +36,8 @@ function results({ user, q, role, as_of }) {
   async function hits(route, options) {
     const request = { user_id: user, query_text: q, filter: { role }, as_of: endOfDay(as_of), ...options };
     const found = await ask(`v1/messages/${route}`, request);
-    const items = found.items.map((hit, at) =>
-      messageItem(hit, { spans: wordSpans(hit.content, q), more: hit.explain && reasons(hit.explain, at === 0) }),
+    const items = found.items.map((hit, index) =>
+      messageItem(hit, { spans: wordSpans(hit.content, q), more: hit.explain && reasons(hit.explain, index === 0) }),
     );
     return [
       warnings(found.warnings ?? []),
@@ -49,22 +51,25 @@ function results({ user, q, role, as_of }) {
     );
   return h(
     "div.columns.three",
-    column(t("Best overall"), "search", { top_k: HITS, explain: true, timezone: timezone() }),
-    column(t("By keywords alone"), "lexical_search", { page_size: HITS }),
-    column(t("By meaning alone"), "semantic_search", { top_k: HITS }),
+    column(t("Best overall"), "search", { top_k: HITS_SHOWN, explain: true, timezone: timezone() }),
+    column(t("By keywords alone"), "lexical_search", { page_size: HITS_SHOWN }),
+    column(t("By meaning alone"), "semantic_search", { top_k: HITS_SHOWN }),
   );
 }
 
-/** Where the query's words occur, in any ending. It is a guide for the eye, and only near to how the server matches. */
+/** Finds the query's words in `text`, with any English ending. This only approximates how the server matches. */
 function wordSpans(text, query) {
-  const telling = (terms) => terms.filter((term) => !COMMON_WORDS.has(term)).slice(0, MOST_TERMS);
-  const pairs = [...query.matchAll(/(?=(\p{sc=Han}{2}|(?<!\p{sc=Han})\p{sc=Han}))/gu)].map((match) => match[1]);
-  const words = telling(query.toLowerCase().match(/(?:(?!\p{sc=Han})[\p{L}\p{N}]){2,}/gu) ?? []);
+  const uncommon = (terms) => terms.filter((term) => !COMMON_WORDS.has(term)).slice(0, MAX_TERMS);
+  // Chinese has no spaces, so each pair of neighbouring characters is a term, and so is a character that stands alone.
+  const chinesePairs = [...query.matchAll(/(?=(\p{sc=Han}{2}|(?<!\p{sc=Han})\p{sc=Han}))/gu)].map((match) => match[1]);
+  const words = uncommon(query.toLowerCase().match(/(?:(?!\p{sc=Han})[\p{L}\p{N}]){2,}/gu) ?? []);
   const stems = words.map((word) => word.replace(/(?<=.{3})(?:ing|ed|ies|es|e|s|y)$/, ""));
-  const whole = stems.map((stem) => `(?<![a-z\\d])${stem}(?:[a-z]?(?:ing|ed)|ies|ied|es|e|s|y)?(?![a-z\\d])`);
-  const terms = [...whole, ...telling(pairs)];
+  const stemsWithEndings = stems.map(
+    (stem) => `(?<![a-z\\d])${stem}(?:[a-z]?(?:ing|ed)|ies|ied|es|e|s|y)?(?![a-z\\d])`,
+  );
+  const terms = [...stemsWithEndings, ...uncommon(chinesePairs)];
   if (!terms.length) return [];
-  const found = [...text.matchAll(new RegExp(terms.join("|"), "giu"))].slice(0, MOST_MARKS);
+  const found = [...text.matchAll(new RegExp(terms.join("|"), "giu"))].slice(0, MAX_MARKS);
   return found.map((match) => [match.index, match.index + match[0].length]);
 }
 
@@ -75,7 +80,7 @@ function reasons(shares, isOpen) {
     const [group] = signal.split(".");
     groups.set(group, (groups.get(group) ?? 0) + share);
   }
-  const largest = [...groups].sort((one, other) => Math.abs(other[1]) - Math.abs(one[1])).slice(0, REASONS);
+  const largest = [...groups].sort((one, other) => Math.abs(other[1]) - Math.abs(one[1])).slice(0, REASONS_SHOWN);
   const row = ([group, share]) => {
     const style = { width: `${(100 * Math.abs(share)) / Math.abs(largest[0][1])}%` };
     const bar = h(share < 0 ? "i.against" : "i", { style });
