@@ -89,8 +89,13 @@ async def connect(url: str | None, **variables: str) -> AsyncIterator[Driver]:
 
 
 def bench_variables() -> dict[str, str]:
-    """The settings that keep the benchmarks' data apart from yours. It stays there, so a second run embeds nothing."""
-    return {"QUOTH_DATA_DIR": str(load_settings().cache_dir / "benchmarks")}
+    """The settings that keep the benchmarks' data apart from yours. It stays there, so a second run embeds nothing.
+
+    Each embedder has its own folder, or a run would be scored on the profile that another embedder had made.
+    """
+    settings = load_settings()
+    embedder = hashlib.sha256(settings.embedding_model.encode()).hexdigest()[:8]
+    return {"QUOTH_DATA_DIR": str(settings.cache_dir / f"benchmarks-{embedder}")}
 
 
 @contextmanager
