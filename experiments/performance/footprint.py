@@ -22,7 +22,7 @@ async def measure_storage(bench: Bench) -> None:
     messages = await bench.core.db.fetchval("SELECT count(*) FROM quoth.messages")
     text = await bench.core.db.fetchval("SELECT avg(octet_length(content))::float8 FROM quoth.messages")
     print(f"Bytes a message, of {messages} with {text:.0f} bytes of text each")
-    for table in ("messages", "terms", "vectors", "sentences"):
+    for table in ("messages", "terms", "vectors", "sentences", "segments"):
         sql = "SELECT pg_table_size($1::text::regclass), pg_indexes_size($1::text::regclass)"
         [(rows, indexes)] = await bench.core.db.fetch(sql, f"quoth.{table}")
         print(f"  {table:10}{rows / messages:7.0f} in rows{indexes / messages:7.0f} in indexes")
