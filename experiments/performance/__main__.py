@@ -14,6 +14,7 @@ import random
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import partial
+from itertools import cycle
 from pathlib import Path
 
 from app.errors import load_settings
@@ -48,6 +49,7 @@ async def _bench(
             corpus=corpus,
             questions=questions[: options.questions],
             all_questions=questions,
+            new_questions=cycle(questions),
             sizes=options.sizes,
             others=options.others,
         )

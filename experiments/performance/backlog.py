@@ -64,7 +64,7 @@ async def _own_words_first(bench: Bench, items: list[dict[str, Any]]) -> None:
 
 async def _queries_meanwhile(bench: Bench, items: list[dict[str, Any]]) -> None:
     """Another user's searches. They pause between them, or they would leave the backlog no time to run."""
-    questions = cycle(bench.all_questions)
+    questions = bench.new_questions
 
     async def search() -> float:
         await asyncio.sleep(_QUERY_PAUSE_SECONDS)

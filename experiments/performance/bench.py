@@ -2,7 +2,7 @@
 
 import statistics
 import time
-from collections.abc import AsyncIterator, Awaitable
+from collections.abc import AsyncIterator, Awaitable, Iterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -43,7 +43,9 @@ class Bench(Server):
     floors: Floors
     corpus: list[dict[str, Any]]
     questions: list[str]
-    all_questions: list[str]  # For measurements in which none may come twice.
+    all_questions: list[str]
+    # A server remembers its model's output for a minute, so a repeated question would be timed without the model.
+    new_questions: Iterator[str]
     sizes: list[int]
     others: int
 

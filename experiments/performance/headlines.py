@@ -55,7 +55,7 @@ async def _release_server(bench: Bench, commit: str) -> AsyncIterator[Server]:
 async def _contexts(bench: Bench, earlier: Server) -> None:
     """A server remembers what its model made of the last minute's queries, so new and repeated ones are apart."""
     user, count = sized_user(bench.sizes[0]), 3 * len(bench.questions)
-    new, repeated = cycle(bench.all_questions), cycle(bench.questions)
+    new, repeated = bench.new_questions, cycle(bench.questions)
     servers = (bench, earlier)
     for server in servers:
         await _rate(server, user, islice(repeated, count))

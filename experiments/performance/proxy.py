@@ -1,4 +1,4 @@
-"""What the proxy adds to the time until a reply's first token, beside a context call for the same question."""
+"""What the proxy adds to the time until a reply's first token, beside a context call. Each has a new question."""
 
 import asyncio
 import statistics
@@ -46,8 +46,8 @@ async def measure_proxy(bench: Bench, upstream: str) -> None:
         await bench.core.embeddings.embed_for(OPERATOR.authorise(user), 120)
         for label, headers in (("named", {"X-Conversation-Id": _CONVERSATION}), ("found", {})):
             times = [
-                await _compare(bench, upstream, {"X-User-Id": user, **headers}, history, question)
-                for question in [*bench.questions[:_WARM_UP], *bench.questions]
+                await _compare(bench, upstream, {"X-User-Id": user, **headers}, history)
+                for _ in range(_WARM_UP + len(bench.questions))
             ]
             added, context = zip(*times[_WARM_UP:], strict=True)
             report(f"{length} messages sent, conversation {label}", *map(statistics.median, (added, context)))
@@ -55,12 +55,13 @@ async def measure_proxy(bench: Bench, upstream: str) -> None:
 
 
 async def _compare(
-    bench: Bench, upstream: str, headers: dict[str, str], history: list[dict[str, Any]], question: str
+    bench: Bench, upstream: str, headers: dict[str, str], history: list[dict[str, Any]]
 ) -> tuple[float, float]:
+    question = next(bench.new_questions)
     body = {"model": "m", "stream": True, "messages": [*history, {"role": "user", "content": question}]}
     proxied = await _first_token(bench, "/v1/chat/completions", headers, body)
     direct = await _first_token(bench, f"{upstream}/chat/completions", {}, body)
-    asking = {"conversation_id": _CONVERSATION, "query": question}
+    asking = {"conversation_id": _CONVERSATION, "query": next(bench.new_questions)}
     return proxied - direct, await bench.timed("POST", "/v1/context", headers["X-User-Id"], json=asking)
 
 

@@ -24,15 +24,18 @@ class Search(NamedTuple):
     in_process: Callable[[], Awaitable[object]]
 
 
-async def _searches(bench: Bench, user: AuthorisedId, question: str) -> dict[str, Search]:
-    core, by_text = bench.core, {"user_id": user, "query_text": question}
-    by_vector = {"user_id": user, "query_embedding": (await core.model.embed_query(user, question)).tolist()}
-    recall, context = {"question": question, "mode": "extractive"}, {"conversation_id": "c1", "query": question}
+async def _searches(bench: Bench, user: AuthorisedId) -> dict[str, Search]:
+    """One search of each kind. Each has a new question of its own, so none reuses the model's work for another."""
+    core, questions = bench.core, bench.new_questions
+    by_words, by_text = ({"user_id": user, "query_text": next(questions)} for _ in range(2))
+    by_vector = {"user_id": user, "query_embedding": (await core.model.embed_query(user, next(questions))).tolist()}
+    recall = {"question": next(questions), "mode": "extractive"}
+    context = {"conversation_id": "c1", "query": next(questions)}
     return {
         "lexical search": Search(
             "messages/lexical_search",
-            by_text,
-            lambda: core.lexical_search(user, LexicalRequest.model_validate(by_text)),
+            by_words,
+            lambda: core.lexical_search(user, LexicalRequest.model_validate(by_words)),
         ),
         "semantic search by vector": Search(
             "messages/semantic_search",
@@ -64,19 +67,19 @@ async def _compare(bench: Bench, user: str, name: str, searches: list[Search]) -
     """A call and its floor take turns, so that a noisy moment slows both."""
     pairs = [(search, await bench.floors.record(search.in_process)) for search in searches]
     with_health, times, floors = name.startswith(("lexical", "semantic")), [], []
-    for search, recording in [*pairs[-_WARM_UP:], *pairs]:
+    for search, recording in pairs:
         times.append(await bench.timed("POST", f"/v1/{search.path}", user, json=search.body))
         health = await bench.timed("GET", "/healthz") if with_health else 0
         floors.append(await bench.floors.replay(recording) + health)
     label = f"{name} / floor{' + health' * with_health}"
-    report(label, statistics.median(times[-len(pairs) :]), statistics.median(floors[-len(pairs) :]))
+    report(label, statistics.median(times[_WARM_UP:]), statistics.median(floors[_WARM_UP:]))
 
 
 async def measure_reads(bench: Bench) -> None:
     for size in bench.sizes:
         print(f"A user with {size} messages")
         await _positions(bench, size)
-        searches = [await _searches(bench, sized_user(size), question) for question in bench.questions]
+        searches = [await _searches(bench, sized_user(size)) for _ in range(_WARM_UP + len(bench.questions))]
         for name in searches[0]:
             await _compare(bench, sized_user(size), name, [by_name[name] for by_name in searches])
     await _beside_simpler_calls(bench, sized_user(bench.sizes[0]))
@@ -85,17 +88,21 @@ async def measure_reads(bench: Bench) -> None:
 async def _beside_simpler_calls(bench: Bench, user: str) -> None:
     turns = [
         (
-            await bench.ranked(user, question),
-            await bench.timed("POST", "/v1/messages/semantic_search", json={"user_id": user, "query_text": question}),
+            await bench.ranked(user, next(bench.new_questions)),
+            await _semantic_by_text(bench, user, next(bench.new_questions)),
             await bench.timed("POST", "/v1/context", user, json={"conversation_id": "c1"}),
             await bench.timed("GET", f"/v1/users/{user}/messages"),
         )
-        for question in bench.questions
+        for _ in bench.questions
     ]
     ranked, semantic, context, listing = map(statistics.median, zip(*turns, strict=True))
     print("The smallest user")
     report("ranked search / semantic search by text", ranked, semantic)
     report("context without a query / range of 50", context, listing)
+
+
+async def _semantic_by_text(bench: Bench, user: str, question: str) -> float:
+    return await bench.timed("POST", "/v1/messages/semantic_search", json={"user_id": user, "query_text": question})
 
 
 async def measure_plans(bench: Bench) -> None:
@@ -123,11 +130,7 @@ async def measure_plans(bench: Bench) -> None:
 
 
 async def _statements(bench: Bench, user: AuthorisedId) -> list[Recording]:
-    searches = [
-        search
-        for question in bench.questions[:_WARM_UP]
-        for search in (await _searches(bench, user, question)).values()
-    ]
+    searches = [search for _ in range(_WARM_UP) for search in (await _searches(bench, user)).values()]
     return [Recording((await bench.floors.record(search.in_process)).statements) for search in searches]
 
 

@@ -19,7 +19,7 @@ _SAMPLES = 10
 def _next_call(bench: Bench, own: str, rng: random.Random) -> tuple[str, str, str, Any]:
     """A method, a path, a user and a body. Clients write under their own user, and read any."""
     user = rng.choice([own, other_user(rng.randrange(bench.others)), *(sized_user(size) for size in bench.sizes[:2])])
-    question, said = rng.choice(bench.questions), rng.choice(bench.corpus)["content"]
+    question, said = rng.choice(bench.all_questions), rng.choice(bench.corpus)["content"]
     search, turn = {"user_id": user, "query_text": question}, {"role": "user", "content": said, "conversation_id": "c1"}
     return rng.choice(
         [

@@ -5,7 +5,6 @@ import io
 import json
 import statistics
 from datetime import UTC, datetime
-from itertools import cycle
 
 from app.db.catalog import stored_tables
 from experiments.performance.bench import Bench, milliseconds, p95, report
@@ -47,7 +46,7 @@ async def _copy(bench: Bench, rows: dict[str, io.BytesIO]) -> None:
 async def measure_import(bench: Bench) -> None:
     size = min(_IMPORTED, 2 * max(bench.sizes))
     file = "\n".join(map(json.dumps, history(bench.corpus, size))).encode()
-    user, questions = sized_user(bench.sizes[0]), cycle(bench.questions)
+    user, questions = sized_user(bench.sizes[0]), bench.new_questions
     await bench.erase("importer")
     idle = [await bench.ranked(user, next(questions)) for _ in range(4 * len(bench.questions))]
     importing = asyncio.create_task(bench.timed("POST", "/v1/users/importer/import", content=file))
