@@ -8,8 +8,11 @@ import threading
 import time
 
 _SWITCH_SECONDS = 0.0001
-_M_MMAP_THRESHOLD = -3  # From glibc's malloc.h.
+# These two are the numbers of options in glibc's malloc.h.
+_M_MMAP_THRESHOLD = -3
+_M_ARENA_MAX = -8
 _OWN_MAPPING_BYTES = 512 * 1024
+_MAX_HEAPS = 2
 _TRIM_SECONDS = 1
 
 
@@ -19,11 +22,18 @@ def tune_interpreter() -> None:
     gc.enable()
     # A request takes the GIL back from a busy thread dozens of times, and waits for this interval every time.
     sys.setswitchinterval(_SWITCH_SECONDS)
+
+
+def tune_allocator() -> None:
+    """Have glibc give freed memory back to the system. Call it once, before the start makes any threads."""
+    if platform.libc_ver()[0] != "glibc":
+        return
+    glibc = ctypes.CDLL(None)
     # Left alone, glibc keeps large blocks for reuse once it has freed one, and one huge request's memory never returns.
-    if platform.libc_ver()[0] == "glibc":
-        glibc = ctypes.CDLL(None)
-        glibc.mallopt(_M_MMAP_THRESHOLD, _OWN_MAPPING_BYTES)
-        threading.Thread(target=_keep_trimming, args=[glibc], name="trim", daemon=True).start()
+    glibc.mallopt(_M_MMAP_THRESHOLD, _OWN_MAPPING_BYTES)
+    # By default each thread gets a heap of its own, and each heap keeps some megabytes that trimming cannot free.
+    glibc.mallopt(_M_ARENA_MAX, _MAX_HEAPS)
+    threading.Thread(target=_keep_trimming, args=[glibc], name="trim", daemon=True).start()
 
 
 def _keep_trimming(glibc: ctypes.CDLL) -> None:

@@ -10,7 +10,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from app.api.application import create_app
 from app.errors import SetupError, load_settings
-from app.interpreter import tune_interpreter
+from app.interpreter import tune_allocator, tune_interpreter
 from app.process_log import configure_logging
 from app.service import Service, open_service
 
@@ -21,6 +21,7 @@ _SETUP_ERROR = f"{SetupError.__module__}.{SetupError.__name__}: "
 async def _open_from_environment() -> AsyncIterator[Service]:
     settings = load_settings()
     configure_logging(settings)
+    tune_allocator()
     async with AsyncExitStack() as stack:
         with _interruptible():
             service = await stack.enter_async_context(open_service(settings))

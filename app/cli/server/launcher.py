@@ -13,7 +13,7 @@ from app.api.protocol import BoundedHead
 from app.cli.demo import show_demo
 from app.cli.running import cancel_once, on_stop_signal
 from app.cli.server.listener import start_listening, url_of
-from app.interpreter import tune_interpreter
+from app.interpreter import tune_allocator, tune_interpreter
 from app.service import Service, open_service
 from app.settings import Settings
 
@@ -44,6 +44,7 @@ class Launcher:
         self._server: _Server | None = None
 
     def run(self, demo: bool) -> None:
+        tune_allocator()
         loop_factory = uvicorn.Config("", log_config=None).get_loop_factory()
         with asyncio.Runner(loop_factory=loop_factory) as runner, suppress(asyncio.CancelledError):
             runner.run(self._open_and_serve(demo))
