@@ -8,7 +8,7 @@ import statistics
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor, wait
-from itertools import cycle
+from itertools import cycle, product
 from pathlib import Path
 
 import httpx
@@ -38,8 +38,10 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads peak memo
 class Neighbour:
     def __init__(self, server, rng):
         self._http = httpx.Client(base_url=server.url, trust_env=False, timeout=60)
+        # None comes again within minutes, since the server would answer a recent one without running its model.
         self._questions = cycle(
-            f"What did I say about the {first} and the {second}?" for first in WORDS for second in WORDS
+            "What did I say about the {}, the {}, the {} and the {}?".format(*words)
+            for words in product(WORDS, repeat=4)
         )
         items = [said(" ".join(rng.choices(WORDS, k=12))) for _ in range(600)]
         ok(self._http.post("/v1/users/quiet/messages:batch", json={"items": items}))
