@@ -105,4 +105,5 @@ async def test_another_users_search_stays_quick(databases, tmp_path, embeddings,
     if full:
         print(f"Noisy neighbour: {len(rises)} cases, {len(busy)} searches, idle p95 {1000 * idle:.0f} ms")
         print(f"p95 {p95(busy) / idle:.2f} times idle, slowest {max(busy):.2f} s, memory +{max(rises)} MiB")
-        assert p95(busy) < MOST_TIMES_IDLE * idle and max(rises) < MOST_MIB
+        assert max(rises) < MOST_MIB
+        assert p95(busy) < MOST_TIMES_IDLE * idle
