@@ -64,7 +64,7 @@ class MessageReader:
     async def neighbors(self, visible: Visibility, message_id: str, query: NeighborsQuery) -> Neighbors:
         anchor, budget = await self.text_of(visible, message_id), ReadBudget()
         items = await self.around(visible, anchor, query, budget)
-        nearest_first = _outwards_from(items.index(anchor), items)
+        nearest_first = outwards_from(items.index(anchor), items)
         return Neighbors(items=items, warnings=budget.warnings() + await attach(self._db, nearest_first))
 
     async def around(
@@ -140,9 +140,9 @@ def _nearest_first(rows: Sequence[Record], anchor: Message) -> list[Record]:
     """The rows by how many messages away they are from the anchor, which is not among them."""
     in_order = sorted(rows, key=lambda row: (row["ts"], row["seq"]))
     rows_before = sum((row["ts"], row["seq"]) < anchor.order for row in rows)
-    return _outwards_from(rows_before - 0.5, in_order)  # The anchor lies between two rows.
+    return outwards_from(rows_before - 0.5, in_order)  # The anchor lies between two rows.
 
 
-def _outwards_from(centre: float, items: Sequence[Item]) -> list[Item]:
+def outwards_from(centre: float, items: Sequence[Item]) -> list[Item]:
     """The items by the distance of their index from `centre`."""
     return [items[index] for index in sorted(range(len(items)), key=lambda index: abs(index - centre))]

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from app.models.embedder import Vector
+from app.search.sentences import KIND_LEVELS
 from app.text.analysis import terms_by_position
 from app.text.chunking import Span
 
@@ -17,7 +18,7 @@ WORD_BUCKETS, SUBJECT_BUCKETS = 2**16, 2**14
 
 _LOOKED_BACK_CHARS = 3000
 _FRAME_CHARS, _FRAME_WORDS = 200, 12
-_LEAST_PROBABILITY = 1 / 255  # The probability of each kind is stored in one byte.
+_LEAST_PROBABILITY = 1 / KIND_LEVELS  # The smallest that can be stored, apart from zero.
 _LEAD_IN = re.compile(r"[:：](?![/\d])")
 _PUNCTUATION = re.compile(r"""[?？!！:："“「`{}=<>()\[\]_]""")
 

@@ -11,6 +11,7 @@ from app.citations.evidence import PASSAGE_TOKENS, Evidence, Passage
 from app.citations.submit_tool import SUBMIT
 from app.errors import InvalidArgument, NotFound, invalid_fields
 from app.log.message import Message
+from app.log.read import outwards_from
 from app.log.schemas import NeighborsQuery, RangeQuery
 from app.log.visibility import Visibility
 from app.models.chat import Json, ToolCall
@@ -110,8 +111,7 @@ class Toolbox:
         clues = Clues({}, by_meaning=seen.span) if seen else self._task.clues
         anchor_tokens = min(_ANCHOR_TOKENS, room // 3)
         anchor = await self._show([(around[anchor_index], clues)], room, anchor_tokens)
-        other_indexes = [index for index in range(len(around)) if index != anchor_index]
-        nearest_first = [around[index] for index in sorted(other_indexes, key=lambda index: abs(index - anchor_index))]
+        _, *nearest_first = outwards_from(anchor_index, around)
         others = await self._show([(message, self._task.clues) for message in nearest_first], room - anchor_tokens - 50)
         return ToolResult(f"{anchor.text}\nAround it:\n{others.text}", anchor.hits + others.hits)
 
